@@ -1,0 +1,286 @@
+// Weir: a task scheduler for the processes of one Linux host.
+//
+// A program connects to a pool, opens a queue, submits tasks to it and waits for their results. A
+// task is a call to a function in a shared library, or a command; it runs in one of the pool's
+// worker processes once its class is under its cap and the resources it needs are free.
+//
+// Conventions
+// - A call that can fail returns 0 (or a count) on success and a negative WEIR_E... otherwise.
+//   weir_strerror() names the kind of error and weir_error_detail() its cause.
+// - Any thread may use a handle at any time, up to the call that closes it. A forked child may
+//   only close the handles it inherits; it can connect anew.
+// - Times are nanoseconds on the monotonic clock. A time-out of 0 does not wait.
+// - In an options struct, set `size` to its sizeof. Zero is the default of every other field. The
+//   library copies what it needs before it returns.
+// - The library never exits, prints or installs a signal handler.
+#ifndef WEIR_H
+#define WEIR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/uio.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define WEIR_VERSION "0.1.0"
+
+// A time-out that never runs out.
+#define WEIR_FOREVER INT64_MAX
+
+// ---- Errors -------------------------------------------------------------------------------------
+
+#define WEIR_ERROR_MAP(X)                                                     \
+    X(WEIR_EAGAIN, -1, "not yet")                                             \
+    X(WEIR_EINVAL, -2, "invalid argument")                                    \
+    X(WEIR_ENOPOOL, -3, "no such pool")                                       \
+    X(WEIR_ECLOSED, -4, "the pool has ended or takes no more work")           \
+    X(WEIR_ESTALE, -5, "unknown or expired task")                             \
+    X(WEIR_EFULL, -6, "no room until this handle releases some of its tasks") \
+    X(WEIR_ELIMIT, -7, "limit exceeded")                                      \
+    X(WEIR_ENOENT, -8, "not found")                                           \
+    X(WEIR_EEXIST, -9, "already exists")                                      \
+    X(WEIR_EACCES, -10, "permission denied")                                  \
+    X(WEIR_EVERSION, -11, "the library and the pool are different versions")  \
+    X(WEIR_EFORKED, -12, "the handle belongs to the parent process")          \
+    X(WEIR_ESYSTEM, -13, "the operating system refused")
+
+enum weir_error {
+#define WEIR_ERROR_CODE(name, code, text) name = (code),
+    WEIR_ERROR_MAP(WEIR_ERROR_CODE)
+#undef WEIR_ERROR_CODE
+};
+
+// Names the kind of an error. The string is static.
+const char *weir_strerror(int error);
+
+// Gives the cause of this thread's latest error, as a sentence fit to show a user. The string is
+// valid until the thread's next call into the library.
+const char *weir_error_detail(void);
+
+// ---- Pools --------------------------------------------------------------------------------------
+
+typedef struct weir_pool weir_pool;
+
+// Connects to a running pool. A NULL name means $WEIR_POOL, else "default"; inside a task that is
+// the task's own pool. Errors: WEIR_ENOPOOL, WEIR_EACCES, WEIR_EVERSION, WEIR_ELIMIT.
+int weir_connect(const char *name, weir_pool **pool);
+
+typedef struct weir_pool_options {
+    size_t size;
+    // Overrides what is detected, name by name: "cpu=4,licence=3".
+    const char *resources;
+    // How many workers start warm and stay when the pool is idle. Default: one for each CPU.
+    int workers;
+    // "KEY=VALUE" strings, ended by NULL, as for `weir start --set`.
+    const char *const *settings;
+} weir_pool_options;
+
+// Starts a private pool and connects to it. The pool ends when this handle is disconnected or this
+// process dies. Its workers share this process's stdout and stderr. `options` may be NULL.
+int weir_launch(const weir_pool_options *options, weir_pool **pool);
+
+// The pool's name, by which other processes can connect. Valid as long as the handle.
+const char *weir_pool_name(const weir_pool *pool);
+
+// Cancels the handle's unfinished tasks, and frees its queues, its results and the handle itself.
+// Detached tasks go on. NULL is allowed.
+void weir_disconnect(weir_pool *pool);
+
+// ---- Queues -------------------------------------------------------------------------------------
+
+typedef struct weir_queue weir_queue;
+
+typedef struct weir_queue_options {
+    size_t size;
+
+    // What a task runs: either the weir_function called `function` in the shared library at the
+    // path `library`...
+    const char *library;
+    const char *function;
+    // (a weir_setup in that library, which each worker calls once before its first task)
+    const char *setup;
+    // ...or this NULL-ended command, looked up in PATH. No shell sees it. The task's input is its
+    // stdin, its stdout is the result, and its exit status is the code...
+    const char *const *command;
+    // (unless three descriptors are given here, to be its stdin, stdout and stderr)
+    const int *streams;
+    // ...or whatever this NULL-ended command, which calls weir_serve(), makes of `function`.
+    const char *const *worker;
+
+    // What each task holds while it runs: "cpu=2,memory=512M,licence=1". cpu is 1 unless named.
+    const char *needs;
+    // The class shares a cap and a fair share among queues, pool-wide. The default is named after
+    // the function or command and its needs.
+    const char *class_name;
+    // At most this many tasks of the class run at once, from all processes together. The lowest
+    // cap wins, among the open queues' and the operator's.
+    int cap;
+
+    // How many more times to run a task that crashed or timed out; at most 255.
+    int retries;
+    // Ends an attempt that has run for this long.
+    int64_t timeout_ns;
+    // Gives up on a task that has not started this long after it was submitted.
+    int64_t deadline_ns;
+    // Spends retries on WEIR_FAILED too.
+    bool retry_failures;
+    // Tasks belong to the pool: they outlive this handle, any handle can wait for them by id, and
+    // a command's output goes to weir_logs(). They never come back from weir_wait_any().
+    bool detached;
+    // Replaces a worker after it has run this many tasks.
+    int tasks_per_worker;
+} weir_queue_options;
+
+// Opens a queue. Its tasks run in the caller's present directory and environment, with the library
+// as it is now. Errors: WEIR_EINVAL, WEIR_ENOENT (no such library), WEIR_ELIMIT. A library that
+// does not load, or lacks the function, gives each task the status WEIR_NOT_STARTED.
+int weir_queue_open(weir_pool *pool, const weir_queue_options *options, weir_queue **queue);
+
+// Frees the queue. Tasks already submitted go on as before. NULL is allowed.
+void weir_queue_close(weir_queue *queue);
+
+// ---- Submitting ---------------------------------------------------------------------------------
+
+// Names one task. Never 0. A stale id is an error, never another task.
+typedef uint64_t weir_task;
+
+typedef struct weir_task_options {
+    size_t size;
+    // Comes back in the result.
+    uint64_t tag;
+    // Returns WEIR_EAGAIN where the call would wait for room.
+    bool nonblocking;
+    // More arguments for the queue's command, ended by NULL.
+    const char *const *arguments;
+} weir_task_options;
+
+// Copies the input and queues a task. Each task must be given to weir_release() in the end.
+// While the pool's memory is full the call waits, unless only this handle's own releases could
+// make room: that is WEIR_EFULL. An input that could never fit is WEIR_ELIMIT.
+int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task);
+
+// The same with options, which may be NULL.
+int weir_submit_with(weir_queue *queue, const void *input, size_t size,
+                     const weir_task_options *options, weir_task *task);
+
+// Submits one task for each input, in order. Returns how many were accepted, which is less than
+// `count` if an error came up midway, or the error if none was.
+int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
+                      const weir_task_options *options, weir_task *tasks);
+
+// Submits without a copy. weir_reserve() gives a buffer of `size` bytes in the pool's memory, which
+// is the caller's until weir_commit() queues the task with the first `size` bytes of it as input.
+// weir_release() drops a task that was never committed. Not for detached queues.
+int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *options, void **input,
+                 weir_task *task);
+int weir_commit(weir_pool *pool, weir_task task, size_t size);
+
+// ---- Results ------------------------------------------------------------------------------------
+
+#define WEIR_STATUS_MAP(X)                                                                   \
+    X(WEIR_DONE, 1, "done")                       /* it returned or exited with 0 */         \
+    X(WEIR_FAILED, 2, "failed")                   /* `code` is what it returned */           \
+    X(WEIR_CRASHED, 3, "crashed")                 /* `code` is the signal; 0 if it exited */ \
+    X(WEIR_TIMED_OUT, 4, "timed out")             /* it ran past `timeout_ns` */             \
+    X(WEIR_CANCELLED, 5, "cancelled")             /* by weir_cancel() */                     \
+    X(WEIR_MISSED_DEADLINE, 6, "missed deadline") /* it waited past `deadline_ns` */         \
+    X(WEIR_NOT_STARTED, 7, "not started")         /* it cannot be run; `code` is an errno or 0 */
+
+typedef enum weir_status {
+#define WEIR_STATUS_CODE(name, code, text) name = (code),
+    WEIR_STATUS_MAP(WEIR_STATUS_CODE)
+#undef WEIR_STATUS_CODE
+} weir_status;
+
+// The pointers are never NULL, and stay valid until weir_release() or weir_disconnect().
+typedef struct weir_result {
+    weir_task task;
+    weir_status status;
+    int code;
+    const void *data; // the output, aligned to 16 bytes and read-only
+    size_t size;
+    uint64_t tag;
+    const char *message; // the status in words, with the cause where Weir knows one
+    int attempts;        // 1 + the retries it used
+    int reserved_int;
+    uint64_t reserved[5];
+} weir_result;
+
+// Waits for a task of this handle, or for a detached one. Returns 0 for any final status, as often
+// as it is asked. Errors: WEIR_EAGAIN (the wait ran out), WEIR_ESTALE, WEIR_ECLOSED.
+int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result);
+
+// Waits until some of this handle's tasks have finished and fills in up to `max` results, in no set
+// order. A task that either wait has returned is not returned here again. Returns the count, which
+// is 0 if the wait runs out.
+int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, size_t max);
+
+// Returns a descriptor that polls as readable while weir_wait_any() may have results or an error to
+// give; a call that returns 0 clears it. The handle owns it: do not read or close it.
+int weir_poll_fd(weir_pool *pool);
+
+// Frees the task's result and makes its id stale. An unfinished task still runs, and its result is
+// dropped. For a detached task this frees only the handle's copy of the result.
+int weir_release(weir_pool *pool, weir_task task);
+
+// Cancels any task of the pool. A running one gets SIGTERM, then SIGKILL after the pool's grace
+// period. The outcome is in the result: a task that has finished keeps its status.
+int weir_cancel(weir_pool *pool, weir_task task);
+
+// Sends a signal to the process group of a running command, which is then not retried. WEIR_EAGAIN
+// if it is not running.
+int weir_signal(weir_pool *pool, weir_task task, int signal);
+
+// Writes to `fd` what a detached command has printed so far.
+int weir_logs(weir_pool *pool, weir_task task, int fd);
+
+// ---- Inside a task ------------------------------------------------------------------------------
+
+// The running task. The library owns it, and may add fields at the end.
+typedef struct weir_call {
+    void *state; // what the set-up hook or weir_serve() gave; the same for all the worker's tasks
+    const char *function;
+    weir_task task;
+    int attempt; // from 1
+} weir_call;
+
+// A task. Returns 0, or an error code of its own. `input` is aligned to 16 bytes, and is valid
+// until it returns. From C++, declare it extern "C".
+typedef int weir_function(weir_call *call, const void *input, size_t size);
+
+// A set-up hook. Returns 0, or anything else if the worker cannot run tasks.
+typedef int weir_setup(void **state);
+
+// Returns the task's output buffer, `size` bytes long, or NULL if there is no room. Calling it
+// again resizes the buffer and keeps its contents, but may move it. One thread at a time.
+void *weir_output(weir_call *call, size_t size);
+
+// Makes this process a worker, which passes each task to `function` until the pool retires it. It
+// must have been started by the pool, as a queue's `worker`. With a NULL function it runs
+// libraries and commands as the pool's own workers do. The process must exit once this returns.
+int weir_serve(weir_function *function, void *state);
+
+// ---- Operating a pool ---------------------------------------------------------------------------
+
+#define WEIR_NO_CAP (-1)
+
+// Sets the operator's cap on a class: 0 pauses it and WEIR_NO_CAP clears it. Lowering a cap ends
+// no running task.
+int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
+
+// Gives the JSON text of `weir status --json` or `weir tasks --json`, by the subject "status" or
+// "tasks". The caller frees it with free().
+int weir_report(weir_pool *pool, const char *subject, char **json);
+
+// Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new
+// tasks and finishes those it has. The handle must still be disconnected.
+int weir_stop(weir_pool *pool, bool drain);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

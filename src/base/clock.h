@@ -1,0 +1,18 @@
+// Time is int64_t nanoseconds on the monotonic clock, which a change of the date does not move.
+#pragma once
+
+#include <time.h>
+
+#include "base/units.h"
+
+static inline int64_t clock_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND_NS + now.tv_nsec;
+}
+
+static inline struct timespec clock_timespec(int64_t duration_ns)
+{
+    return (struct timespec){.tv_sec = duration_ns / SECOND_NS, .tv_nsec = duration_ns % SECOND_NS};
+}

@@ -1,0 +1,58 @@
+#include "base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/limits.h"
+
+static _Thread_local char detail[MESSAGE_SIZE];
+
+static void describe(const char *cause, const char *format, va_list arguments)
+{
+    char text[MESSAGE_SIZE];
+    vsnprintf(text, sizeof text, format, arguments);
+
+    if (cause)
+        snprintf(detail, sizeof detail, "%.900s: %.100s", text, cause);
+    else
+        memcpy(detail, text, sizeof detail);
+}
+
+void error_describe(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    describe(NULL, format, arguments);
+    va_end(arguments);
+}
+
+void error_describe_errno(const char *format, ...)
+{
+    int number = errno;
+
+    va_list arguments;
+    va_start(arguments, format);
+    describe(strerror(number), format, arguments);
+    va_end(arguments);
+
+    errno = number;
+}
+
+const char *error_detail(void)
+{
+    return detail;
+}
+
+const char *status_name(int status)
+{
+    switch (status) {
+#define STATUS_CASE(name, code, text) \
+    case name:                        \
+        return text;
+        WEIR_STATUS_MAP(STATUS_CASE)
+    default:
+        return "unknown";
+    }
+}

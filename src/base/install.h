@@ -1,0 +1,7 @@
+// Weir's helper programs lie in the folder "weir" beside libweir.so, wherever that was installed.
+#pragma once
+
+#include <limits.h>
+
+// `in_library` is any address in libweir. Returns `path`.
+char *install_path(const void *in_library, const char *name, char path[PATH_MAX]);

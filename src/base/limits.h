@@ -1,0 +1,36 @@
+// Every fixed limit of a pool. docs/limits.md states them for users.
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    // Sizes of tables. Entry 0 of each means "none", so users get one fewer.
+    CLIENTS_MAX = 2048,
+    WORKERS_MAX = 1024,
+    SEATS_MAX = 2 * WORKERS_MAX, // room for workers that are stopped or on their way out
+    QUEUES_MAX = 8192,
+    CHANNELS_MAX = 4096,
+    CLASSES_MAX = 4096,
+    IDENTITIES_MAX = QUEUES_MAX + SEATS_MAX,
+
+    RESOURCES_MAX = 32,
+    RETRIES_MAX = 255,
+    POOL_FDS_MAX = 65536,
+
+    // Sizes of strings, with their NUL.
+    POOL_NAME_SIZE = 64,
+    RESOURCE_NAME_SIZE = 32,
+    CLASS_NAME_SIZE = 256,
+    FUNCTION_NAME_SIZE = 256,
+    NEEDS_TEXT_SIZE = 1024,
+    MESSAGE_SIZE = 1024,
+};
+
+#define KIB ((uint64_t)1 << 10)
+#define MIB ((uint64_t)1 << 20)
+#define GIB ((uint64_t)1 << 30)
+
+#define SHARED_MEMORY_MIN (4 * MIB)
+#define SHARED_MEMORY_MAX (256 * GIB)
+#define ARGUMENTS_SIZE_MAX (4 * MIB)
+#define IDENTITY_SIZE_MAX (4 * MIB)

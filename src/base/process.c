@@ -1,0 +1,135 @@
+#include "base/process.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/file.h"
+
+int process_open(pid_t pid)
+{
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+}
+
+bool process_is_pidfd(int fd)
+{
+    // Other errors mean that the process is dead, or out of our sight.
+    return syscall(SYS_pidfd_send_signal, fd, 0, NULL, 0) == 0 || errno != EBADF;
+}
+
+void process_signal(int pidfd, int signal)
+{
+    syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
+}
+
+bool process_is_stopped(pid_t pid)
+{
+    char path[64];
+    char stat[256];
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+
+    // The state follows the command's name, which may itself hold a parenthesis.
+    const char *name_end = file_read_text(path, stat, sizeof stat) ? strrchr(stat, ')') : NULL;
+    return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+}
+
+// /proc may belong to another pid namespace, so a number from it counts only if we can wait for it.
+static bool kill_child(pid_t pid)
+{
+    siginfo_t info;
+    return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+           kill(pid, SIGKILL) == 0;
+}
+
+static int kill_children_of_thread(int threads, const char *thread, bool (*spare)(pid_t))
+{
+    char path[NAME_MAX + sizeof "/children"];
+    memcpy(stpcpy(path, thread), "/children", sizeof "/children");
+    int fd = openat(threads, path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return 0;
+
+    int killed = 0;
+    pid_t pid = 0;
+    char list[1024];
+    for (ssize_t size; (size = read(fd, list, sizeof list)) > 0;) {
+        for (ssize_t i = 0; i < size; i++) {
+            if (list[i] != ' ') {
+                pid = pid * 10 + (list[i] - '0');
+                continue;
+            }
+            killed += !(spare && spare(pid)) && kill_child(pid);
+            pid = 0;
+        }
+    }
+
+    close(fd);
+    return killed;
+}
+
+int process_kill_children(bool (*spare)(pid_t child))
+{
+    int threads = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (threads < 0)
+        return 0;
+
+    int killed = 0;
+    _Alignas(struct dirent64) char entries[2048];
+    for (ssize_t size; (size = getdents64(threads, entries, sizeof entries)) > 0;) {
+        for (ssize_t at = 0; at < size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            if (entry->d_name[0] != '.')
+                killed += kill_children_of_thread(threads, entry->d_name, spare);
+            at += entry->d_reclen;
+        }
+    }
+
+    close(threads);
+    return killed;
+}
+
+void process_end_descendants(void)
+{
+    for (;;) {
+        pid_t reaped = waitpid(-1, NULL, WNOHANG | __WALL);
+        if (reaped > 0)
+            continue;
+        if (reaped < 0 || process_kill_children(NULL) == 0)
+            return;
+        waitpid(-1, NULL, __WALL);
+    }
+}
+
+void process_reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        sigaction(number, &(struct sigaction){.sa_handler = SIG_DFL}, NULL);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static unsigned fork_depth;
+
+static void count_fork(void)
+{
+    fork_depth++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, count_fork);
+}
+
+unsigned process_fork_depth(void)
+{
+    return fork_depth;
+}

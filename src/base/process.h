@@ -1,0 +1,27 @@
+// Other processes, named in ways that cannot reach a stranger: by pidfd, or as our own children.
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+int process_open(pid_t pid); // a pidfd, or -1 and errno
+bool process_is_pidfd(int fd);
+void process_signal(int pidfd, int signal);
+
+// Whether a signal or a debugger has stopped it.
+bool process_is_stopped(pid_t pid);
+
+// Sends SIGKILL to each child that `spare` (which may be NULL) does not vouch for. Returns how many
+// there were, zombies included. Safe in a signal handler.
+int process_kill_children(bool (*spare)(pid_t child));
+
+// Kills and reaps until no child is left. In a subreaper that ends every descendant, since the
+// children of each victim become ours. Safe in a signal handler.
+void process_end_descendants(void);
+
+// Gives a process that is about to exec the default action for each signal, and none blocked.
+void process_reset_signals(void);
+
+// Counts the forks between the first process and this one, so that what a child inherits can be
+// told from its own without a system call.
+unsigned process_fork_depth(void);

@@ -1,0 +1,26 @@
+// Users' text: trimmed on the way in, made safe for a terminal or a log on the way out.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+// Strips white space (no-break spaces and a byte-order mark too) from both ends, in place.
+char *text_trim(char *text);
+
+// Copies as many whole characters as fit. Returns false if that is not all of them.
+bool text_copy(char *buffer, size_t size, const char *text);
+
+bool text_is_utf8(const char *text);
+
+// Copies `length` bytes, with control characters and bytes that are not UTF-8 written as \xNN.
+// Stops where the buffer ends. Returns the buffer.
+char *text_escape(char *buffer, size_t size, const char *text, size_t length);
+
+// Finds what a misspelt word was meant to be. Set `word`, and offer each candidate in turn.
+struct suggestion {
+    const char *word;
+    const char *best; // NULL while none is close
+    size_t distance;
+};
+
+void text_suggest(struct suggestion *suggestion, const char *candidate);
