@@ -1,0 +1,195 @@
+#include "shm/block.h"
+
+#include "base/fault.h"
+#include "base/macros.h"
+
+#define VACANT ((uint64_t)1 << 63)
+
+enum { SMALLEST_SHIFT = 6, SEALED = 0 }; // the smallest block is 4 << 6 bytes
+
+unsigned block_size_class(uint64_t size)
+{
+    if (size <= block_class_size(1))
+        return 1;
+
+    unsigned shift = 61 - __builtin_clzll(size - 1);
+    unsigned quarters = (size - 1) >> shift; // 4 to 7, and the block has one more
+    return MIN(4 * (shift - SMALLEST_SHIFT) + quarters - 2, SIZE_CLASSES);
+}
+
+uint64_t block_class_size(unsigned size_class)
+{
+    if (size_class == SIZE_CLASS_PAGE)
+        return UNIT_SIZE;
+    return (uint64_t)(4 + (size_class - 1) % 4) << (SMALLEST_SHIFT + (size_class - 1) / 4);
+}
+
+uint32_t block_slab_units(unsigned size_class)
+{
+    return howmany(block_class_size(size_class), UNIT_SIZE);
+}
+
+static uint32_t slab_blocks(unsigned size_class)
+{
+    return MAX(UNIT_SIZE / block_class_size(size_class), 1);
+}
+
+static uint64_t vacant(client_id client, unsigned size_class)
+{
+    return VACANT | (uint64_t)client << 8 | size_class;
+}
+
+static const struct slab *slab_at(const struct segment *segment, uint32_t unit)
+{
+    const struct slab *slabs = segment->books->slabs.at;
+    return unit < segment->books->unit_count && slabs[unit].units ? &slabs[unit] : NULL;
+}
+
+struct search {
+    const struct segment *segment;
+    uint64_t vacant;
+    uint32_t slab_blocks;
+    weir_task holder;
+    _Atomic block_id *intent;
+};
+
+static block_id search_slab(const struct search *search, block_id first)
+{
+    block_id end = block_unit(first) * SLAB_BLOCKS_MAX + search->slab_blocks;
+
+    for (block_id block = first; block < end; block++) {
+        _Atomic uint64_t *word = &search->segment->holders[block];
+        uint64_t expected = search->vacant;
+        if (atomic_load_explicit(word, memory_order_relaxed) != expected)
+            continue;
+
+        atomic_store_explicit(search->intent, block, memory_order_relaxed);
+        FAULT_POINT(block_intended);
+        if (atomic_compare_exchange_strong(word, &expected, search->holder)) {
+            FAULT_POINT(block_taken);
+            return block;
+        }
+    }
+    return 0;
+}
+
+// From `first` to the end of the slab `last_unit`, or of the shelf.
+static block_id search_shelf(const struct search *search, block_id first, uint32_t last_unit)
+{
+    const struct books *books = search->segment->books;
+
+    // The scheduler may relink the shelf under us, so the walk is bounded.
+    uint32_t unit = block_unit(first);
+    for (uint32_t steps = books->slabs.end; unit && steps > 0; steps--) {
+        block_id block = search_slab(search, first);
+        if (block || unit == last_unit)
+            return block;
+
+        unit = books->slabs.at[unit].next;
+        first = unit * SLAB_BLOCKS_MAX;
+    }
+    return 0;
+}
+
+block_id block_take(const struct segment *segment, client_id client, unsigned size_class,
+                    weir_task holder, _Atomic block_id *intent)
+{
+    struct search search = {segment, vacant(client, size_class), slab_blocks(size_class), holder,
+                            intent};
+
+    // Start at the block last taken: either it or its successor is likely to be free.
+    _Atomic block_id *cursor = &segment->board->desks[client].cursors[size_class];
+    block_id last = atomic_load_explicit(cursor, memory_order_relaxed);
+    const struct slab *slab = slab_at(segment, block_unit(last));
+    if (!slab || slab->client != client || slab->size_class != size_class)
+        last = 0;
+
+    block_id block = search_shelf(&search, last, 0);
+    if (!block) {
+        uint32_t first_unit = segment->books->clients.at[client].shelves[size_class];
+        block = search_shelf(&search, first_unit * SLAB_BLOCKS_MAX, block_unit(last));
+    }
+
+    if (block && block != last)
+        atomic_store_explicit(cursor, block, memory_order_relaxed);
+    return block;
+}
+
+void block_give(const struct segment *segment, block_id block, weir_task holder)
+{
+    const struct slab *slab = block ? slab_at(segment, block_unit(block)) : NULL;
+    if (slab && holder != SEALED)
+        atomic_compare_exchange_strong(&segment->holders[block], &holder,
+                                       vacant(slab->client, slab->size_class));
+}
+
+unsigned char *block_bytes(const struct segment *segment, block_id block, weir_task holder,
+                           uint64_t size)
+{
+    const struct slab *slab = slab_at(segment, block_unit(block));
+    if (!slab || atomic_load(&segment->holders[block]) != holder)
+        return NULL;
+
+    unsigned size_class = slab->size_class;
+    uint32_t number = block % SLAB_BLOCKS_MAX;
+    if (size_class == SIZE_CLASS_PAGE || size > block_class_size(size_class) ||
+        number >= slab_blocks(size_class))
+        return NULL;
+
+    return segment->units + (size_t)block_unit(block) * UNIT_SIZE +
+           number * block_class_size(size_class);
+}
+
+bool block_page_owner(const struct segment *segment, uint32_t unit, client_id *owner)
+{
+    const struct slab *slab = unit < segment->books->page_units ? slab_at(segment, unit) : NULL;
+    if (slab)
+        *owner = slab->client;
+    return slab != NULL;
+}
+
+block_id slab_find(const struct segment *segment, uint32_t unit,
+                   bool (*matches)(block_id block, weir_task holder))
+{
+    block_id first = unit * SLAB_BLOCKS_MAX;
+    block_id end = first + slab_blocks(segment->books->slabs.at[unit].size_class);
+
+    for (block_id block = first; block < end; block++) {
+        uint64_t holder = atomic_load(&segment->holders[block]);
+        if (holder != SEALED && !(holder & VACANT) && matches(block, holder))
+            return block;
+    }
+    return 0;
+}
+
+void slab_unseal(const struct segment *segment, uint32_t unit)
+{
+    const struct slab *slab = &segment->books->slabs.at[unit];
+    block_id first = unit * SLAB_BLOCKS_MAX;
+
+    for (block_id block = first; block < first + slab_blocks(slab->size_class); block++)
+        if (atomic_load(&segment->holders[block]) == SEALED)
+            atomic_store(&segment->holders[block], vacant(slab->client, slab->size_class));
+
+    atomic_store(&segment->board->desks[slab->client].cursors[slab->size_class], first);
+}
+
+bool slab_seal(const struct segment *segment, uint32_t unit, bool force)
+{
+    const struct slab *slab = &segment->books->slabs.at[unit];
+    _Atomic uint64_t *words = &segment->holders[(size_t)unit * SLAB_BLOCKS_MAX];
+    uint64_t free_word = vacant(slab->client, slab->size_class);
+
+    for (uint32_t i = 0; i < slab_blocks(slab->size_class); i++) {
+        uint64_t expected = force ? atomic_load(&words[i]) : free_word;
+        if (atomic_compare_exchange_strong(&words[i], &expected, SEALED) || force)
+            continue;
+
+        while (i > 0)
+            atomic_store(&words[--i], free_word);
+        return false;
+    }
+
+    FAULT_POINT(slab_sealed);
+    return true;
+}

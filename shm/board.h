@@ -1,0 +1,137 @@
+// The board and the cells: the words through which clients and workers deal with each other. Every
+// process can write them, so the scheduler believes nothing here until it has checked it.
+//
+// Each struct is changed only by the module named above it. Atomic operations are sequentially
+// consistent unless they say otherwise: most of these protocols have two sides that each write one
+// word and then read the other's, and nothing weaker stops both from missing the other.
+#pragma once
+
+#include <assert.h>
+
+#include "shm/books.h"
+
+// Two cache lines, since processors fetch them in pairs.
+#define APART _Alignas(128)
+
+enum {
+    CELL_SIZE = 256,
+    UNIT_SIZE = 128 * 1024,
+    UNIT_CELLS = UNIT_SIZE / CELL_SIZE,
+    CELL_BITS = 24,
+    CELLS_MAX = 1 << CELL_BITS,
+    PAGES_MAX = CELLS_MAX / UNIT_CELLS,
+    TASK_INLINE_SIZE = 192,
+    CHUNK_SLOTS = 30,
+    LANES_MAX = QUEUES_MAX + CHANNELS_MAX,
+    LOOKOUTS = 2,
+    FLAGS_MAX = 64 * 64,
+};
+
+typedef uint32_t cell_id;  // 0 is none
+typedef uint32_t block_id; // 0 is none
+typedef uint16_t lane_id;
+
+// bell.c
+struct bell {
+    _Atomic uint32_t word;
+};
+
+// flags.c
+struct flags {
+    APART _Atomic uint64_t summary;
+    _Atomic uint64_t words[FLAGS_MAX / 64];
+};
+
+// task.c. The input is `preamble_size` bytes for the runner and then `input_size` for the task.
+struct task {
+    _Atomic uint64_t state;
+    struct bell bell;
+    int32_t code;
+    int64_t submitted_ns;
+    uint64_t tag;
+    uint64_t input_size;
+    uint64_t output_size;
+    block_id input_block;
+    block_id output_block;
+    uint32_t preamble_size;
+    queue_id queue;
+    uint8_t output_offset; // within `bytes`
+    uint8_t output_is_message;
+    unsigned char bytes[TASK_INLINE_SIZE];
+};
+
+// lane.c. It spares the two words that a process with a stale task id may yet touch.
+struct chunk {
+    _Atomic uint64_t state;
+    struct bell bell;
+    _Atomic cell_id next;
+    _Atomic uint64_t slots[CHUNK_SLOTS];
+};
+
+union cell {
+    struct task task;
+    struct chunk chunk;
+};
+
+// lane.c
+struct lane {
+    APART _Atomic uint64_t head;
+    APART _Atomic uint64_t tail;
+};
+
+// channel.c
+struct channel {
+    APART _Atomic worker_id lookouts[LOOKOUTS];
+    atomic_bool wanted;
+    _Atomic uint64_t sleepers[SEATS_MAX / 64];
+};
+
+// lease.c and seat.c: one worker's place.
+struct seat {
+    APART _Atomic uint32_t lease;
+    struct bell bell;
+    _Atomic weir_task task;     // the last that it tried to claim
+    _Atomic int64_t started_ns; // when
+    _Atomic block_id blocks[2]; // the last that it tried to take for output
+    _Atomic uint64_t tasks_run;
+    _Atomic uint64_t signal; // for it to pass on to its command
+    atomic_bool prepared;
+    _Atomic uint8_t wakeups;
+    char complaint[MESSAGE_SIZE]; // why it could not prepare
+};
+
+// desk.c, notices.c and block.c: one client's place.
+struct desk {
+    APART struct bell bell;
+    _Atomic uint32_t poll;
+    atomic_bool left;
+    atomic_bool garbled;
+    APART _Atomic uint64_t notice_groups[PAGES_MAX / 64 / 64];
+    APART _Atomic uint64_t notice_pages[PAGES_MAX / 64];
+    _Atomic block_id cursors[SIZE_CLASSES];
+};
+
+struct board {
+    APART _Atomic uint32_t doorbell;
+    struct flags wanted_channels;
+    struct flags calling_workers;
+    struct flags calling_clients;
+    struct lane lanes[LANES_MAX];
+    struct channel channels[CHANNELS_MAX];
+    struct seat seats[SEATS_MAX];
+    struct desk desks[CLIENTS_MAX];
+
+    // One bit for each cell. Clients share an array, since no two of them own the same page; the
+    // pool gets notices about anybody's tasks.
+    APART _Atomic uint64_t client_notices[CELLS_MAX / 64];
+    _Atomic uint64_t pool_notices[CELLS_MAX / 64];
+};
+
+static_assert(sizeof(struct task) == CELL_SIZE && sizeof(struct chunk) == CELL_SIZE, "one cell");
+static_assert(offsetof(struct task, bytes) == 64, "a task's header is one cache line");
+static_assert(offsetof(struct task, bell) == offsetof(struct chunk, bell), "the bell is spared");
+static_assert(ATOMIC_LLONG_LOCK_FREE == 2,
+              "an atomic with a hidden lock would not cross processes");
+static_assert(CHANNELS_MAX <= (int)FLAGS_MAX && SEATS_MAX <= (int)FLAGS_MAX &&
+                  CLIENTS_MAX <= (int)FLAGS_MAX,
+              "each has a flag");

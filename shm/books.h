@@ -1,0 +1,198 @@
+// The books: what the scheduler has decided, and all that its successor needs in order to carry on.
+// Only the scheduler writes them (and the keeper, a worker's exit); everyone else maps them
+// read-only.
+//
+// Entry 0 of every table means "none". An entry is filled in first and marked `live` last, so one
+// store commits it. The keeper and the scheduler share one descriptor table, and the descriptors
+// named here are numbers in it.
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/folder.h"
+#include "base/macros.h"
+#include "base/resources.h"
+
+typedef uint16_t client_id;
+typedef uint16_t worker_id;
+typedef uint16_t queue_id;
+typedef uint16_t channel_id;
+typedef uint16_t class_id;
+typedef uint16_t identity_id;
+
+enum {
+    CLIENT_POOL = 0,                    // owns the tasks and the memory that outlive clients
+    IDENTITY_COMMANDS = IDENTITIES_MAX, // any worker with this identity can run any command
+    SIZE_CLASSES = 128,
+    UNITS_MAX = 1 << 23,
+};
+
+#define TABLE(type, size)                                                    \
+    struct {                                                                 \
+        _Atomic uint32_t end; /* no entry from here on has ever been used */ \
+        type at[size];                                                       \
+    }
+
+#define FOR_EACH_LIVE(index, table)                            \
+    for (uint16_t index = 1; (index) < (table).end; (index)++) \
+        if ((table).at[index].live)
+
+// The first entry that is not live, or 0 if the table is full. Its `live` must come first.
+#define TABLE_VACANCY(table) \
+    table_vacancy(&(table).end, (table).at, sizeof(table).at[0], COUNT_OF((table).at))
+
+static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries, size_t entry_size,
+                                     size_t count)
+{
+    for (uint32_t index = 1; index < count; index++) {
+        if (!*(const atomic_bool *)((const char *)entries + index * entry_size)) {
+            *end = MAX(*end, index + 1);
+            return index;
+        }
+    }
+    return 0;
+}
+
+#define COUNTER_MAP(X)                                                                        \
+    X(leases_granted)                                                                         \
+    X(leases_seized) X(workers_started) X(workers_lost) X(tasks_requeued) X(wakeups_repeated) \
+        X(clients_lost) X(clients_cut_off) X(clients_refused) X(scheduler_restarts)
+
+struct counters {
+#define COUNTER_FIELD(name) uint64_t name;
+    COUNTER_MAP(COUNTER_FIELD)
+    uint64_t tasks_run; // by workers that have gone
+};
+
+enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
+
+struct class_entry {
+    atomic_bool live;
+    int cap; // the operator's, or WEIR_NO_CAP
+    char name[CLASS_NAME_SIZE];
+};
+
+struct identity_entry {
+    atomic_bool live;
+    int fd; // a sealed file in the format of identity.h
+    uint64_t hash;
+};
+
+// The queues that one lease covers: those with the same class, needs, priority and identity.
+struct channel_entry {
+    atomic_bool live;
+    class_id class;
+    identity_id identity;
+    int priority;
+    _Atomic uint32_t version; // changes when a queue joins or leaves
+    struct amounts needs;
+};
+
+// What a queue asks for its tasks. Compared with memcmp(), so it starts out zeroed.
+struct queue_terms {
+    int64_t timeout_ns;
+    int64_t deadline_ns;
+    int32_t cap;
+    int32_t retries;
+    int32_t tasks_per_worker;
+    uint8_t retry_failures;
+    uint8_t is_command;
+    uint8_t detached;
+    uint8_t unused;
+    char function[FUNCTION_NAME_SIZE];
+};
+
+struct queue_entry {
+    atomic_bool live;
+    client_id client;
+    channel_id channel;
+    identity_id identity;
+    uint64_t serial;  // differs between the queues that have had this entry
+    uint64_t request; // that opened it
+    int streams[3];   // or -1
+    struct queue_terms terms;
+};
+
+enum client_phase {
+    CLIENT_GREETING, // accepted, and yet to say hello
+    CLIENT_CONNECTED,
+    CLIENT_CUT_OFF, // its tasks are cancelled, but it may still write to its memory
+    CLIENT_GONE,    // its memory is freed once no worker holds a task of its
+};
+
+struct client_entry {
+    atomic_bool live;
+    _Atomic enum client_phase phase;
+    pid_t pid;
+    int socket;
+    int pidfd;
+    int poll_fd; // an eventfd, or -1
+    int64_t accepted_ns;
+    uint64_t stamp_request;                 // the latest request that made a task...
+    weir_task stamp_task;                   // ...and that task
+    _Atomic uint32_t shelves[SIZE_CLASSES]; // the first slab of each size class
+};
+
+enum worker_fate {
+    WORKER_ALIVE,
+    WORKER_REAPED, // its descendants may live on
+    WORKER_GONE,
+};
+
+struct worker_entry {
+    atomic_bool live;
+    _Atomic pid_t pid; // the kernel writes it, in clone()
+    int pidfd;
+    int socket;
+    int output; // a pipe from its stdout and stderr, or -1
+    _Atomic identity_id identity;
+    _Atomic channel_id channel; // of its lease; the store to this commits a grant
+    int64_t granted_ns;
+    atomic_bool retiring;
+    int64_t kill_ns; // when it gets SIGKILL, or 0
+
+    // Written by the keeper.
+    int wait_status;
+    _Atomic enum worker_fate fate;
+};
+
+// A run of units that belongs to one client and is cut into blocks of one size. See block.h.
+struct slab {
+    _Atomic uint32_t units; // 0 unless a slab starts at this unit
+    _Atomic uint32_t next;  // on the same shelf
+    _Atomic client_id client;
+    _Atomic uint8_t size_class;
+};
+
+struct books {
+    // Read for every task.
+    _Atomic enum pool_phase phase;
+    atomic_bool dormant; // the scheduler has stopped ticking
+
+    // Fixed when the pool starts.
+    uint32_t page_units; // units below this hold cells, and the rest payloads
+    uint32_t unit_count;
+    int64_t spin_ns;
+    bool io_uring;
+    uint64_t log_size;
+    char folder[PATH_MAX];
+
+    _Atomic uint64_t generation_floor; // above that of every task in a page that was freed
+    uint64_t queue_serial;
+    struct counters counters;
+
+    char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
+    struct amounts totals;
+
+    // The channel of each queue whose lane is served, packed for workers to scan.
+    _Atomic channel_id lane_channels[QUEUES_MAX];
+
+    TABLE(struct class_entry, CLASSES_MAX) classes;
+    TABLE(struct identity_entry, IDENTITIES_MAX) identities;
+    TABLE(struct channel_entry, CHANNELS_MAX) channels;
+    TABLE(struct queue_entry, QUEUES_MAX) queues;
+    TABLE(struct client_entry, CLIENTS_MAX) clients;
+    TABLE(struct worker_entry, SEATS_MAX) workers;
+    TABLE(struct slab, UNITS_MAX) slabs;
+};

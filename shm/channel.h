@@ -1,0 +1,33 @@
+// Where a channel's submitters find its idle lease holders.
+//
+// An idle holder is either a lookout, which spins on the lanes, or a sleeper. Whoever leaves a task
+// waiting alerts the channel: that is nothing if there is a lookout, else a ring for one sleeper,
+// else a call to the scheduler for another lease. In return, a worker looks at the lanes once more
+// after it stops being a lookout or starts being a sleeper, and if it then takes a task or leaves,
+// it alerts the channel for whatever still waits.
+//
+// There are two lookouts, and the second acts only while the first is away. It spares a stream of
+// tiny tasks a wake-up for each, without setting two workers to race for a lone task.
+#pragma once
+
+#include "shm/segment.h"
+
+enum { POST_NONE = -1, POST_FIRST = 0 };
+
+void channel_alert(const struct segment *segment, channel_id channel);
+bool channel_has_lookout(const struct channel *channel);
+
+// Returns the post that the worker now has, or POST_NONE if both are taken.
+int channel_post_lookout(struct channel *channel, worker_id worker);
+bool channel_post_is_manned(const struct channel *channel, int post);
+void channel_leave_post(struct channel *channel, worker_id worker, int post);
+
+void channel_list_sleeper(struct channel *channel, worker_id worker);
+void channel_unlist_sleeper(struct channel *channel, worker_id worker);
+
+// For the scheduler: removes every mark that a worker has left.
+void channel_forget(struct channel *channel, worker_id worker);
+
+// While a channel is marked as wanted, nobody calls the scheduler about it. The scheduler clears
+// the mark before it measures the lanes, and sets it again if tasks have to wait.
+void channel_set_wanted(struct channel *channel, bool wanted);

@@ -1,0 +1,53 @@
+// The word in a worker's seat through which it and the scheduler agree on a lease.
+//
+//            scheduler         worker          worker
+//     NONE ───────────▶ FRESH ───────▶ BUSY ◀─────────▶ IDLE
+//       ▲                               │                │
+//       └─────── worker, when urged ────┴── scheduler ───┘
+//
+// A worker claims tasks only while BUSY, and the scheduler takes a lease back only while IDLE, so
+// the lease's resources are never in two hands. From a busy worker the scheduler can only ask, by
+// setting an urge, which the worker reads between tasks.
+//
+// A stopped worker answers nothing, so from any state the scheduler may make its lease SEIZED and
+// then look for a task in its hands. The worker, for its part, looks for SEIZED after each claim
+// and hands the task back unstarted. One of them sees the other.
+#pragma once
+
+#include "shm/board.h"
+
+enum lease_state { LEASE_NONE, LEASE_FRESH, LEASE_BUSY, LEASE_IDLE, LEASE_SEIZED };
+
+// When the worker is to give the lease back.
+enum lease_urge {
+    LEASE_KEEP,
+    LEASE_WHEN_IDLE,
+    LEASE_AFTER_TASK, // a fresh lease is good for one task, or nobody might ever run any
+    LEASE_AT_ONCE,
+};
+
+union lease {
+    struct {
+        uint8_t state;
+        uint8_t urge;
+        channel_id channel;
+    };
+    uint32_t word;
+};
+
+static inline union lease lease_load(const struct seat *seat)
+{
+    return (union lease){.word = atomic_load(&seat->lease)};
+}
+
+// For the worker. Each returns false if it no longer has the lease, or must give it back.
+bool lease_begin(struct seat *seat, channel_id channel);
+bool lease_rest(struct seat *seat);
+
+// Gives back a lease that is BUSY or SEIZED. False if there was none.
+bool lease_return(struct seat *seat);
+
+// For the scheduler.
+void lease_offer(struct seat *seat, channel_id channel);
+void lease_urge(struct seat *seat, enum lease_urge urge); // ends an idle lease there and then
+void lease_seize(struct seat *seat);

@@ -1,0 +1,33 @@
+// How long to stay awake for something that may be about to happen: spin briefly, then yield, then
+// sleep. Each waiter learns from its own waits, so one that always ends up asleep stops spinning.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// What a waiter has learnt. Starts zeroed.
+struct patience {
+    unsigned misses;        // recent waits that were too long to spin through
+    bool crowded;           // the last yield let another process run
+    int64_t yield_after_ns; // no yielding until then
+    int64_t yield_ban_ns;   // how long the last such ban was
+};
+
+// One wait.
+struct spin {
+    struct patience *patience;
+    int64_t limit_ns;
+    int64_t start_ns;
+    int64_t end_ns;
+    int64_t now_ns; // as last read
+    unsigned turns;
+};
+
+// `limit_ns` is the most that a wait may spin; 0 turns spinning off.
+struct spin spin_begin(struct patience *patience, int64_t limit_ns);
+
+// Lets a moment pass. Returns false once it is time to sleep.
+bool spin_turn(struct spin *spin);
+
+// Learns from a wait that is over.
+void spin_end(struct spin *spin, bool slept);

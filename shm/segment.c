@@ -1,0 +1,131 @@
+#include "shm/segment.h"
+
+#include <fcntl.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+
+#define BOOKS_SIZE roundup(sizeof(struct books), UNIT_SIZE)
+#define BOARD_SIZE roundup(sizeof(struct board), UNIT_SIZE)
+#define UNIT_HOLDERS_SIZE (UNIT_CELLS * sizeof(uint64_t))
+
+static size_t units_offset(uint32_t unit_count)
+{
+    return BOOKS_SIZE + BOARD_SIZE + roundup(unit_count * UNIT_HOLDERS_SIZE, UNIT_SIZE);
+}
+
+static void *map(int fd, size_t offset, size_t size, int protection)
+{
+    void *mapping = mmap(NULL, size, protection, MAP_SHARED | MAP_NORESERVE, fd, (off_t)offset);
+    if (mapping == MAP_FAILED) {
+        error_describe_errno("cannot map the pool's %s of address space (see ulimit -v, and the "
+                             "setting shared_memory)",
+                             units_size(size).text);
+        return NULL;
+    }
+
+    // A core dump would fill in every hole.
+    madvise(mapping, size, MADV_DONTDUMP);
+    return mapping;
+}
+
+static int map_view(struct segment *segment, int fd, int doorbell)
+{
+    struct stat status;
+    unsigned char *base =
+        fstat(fd, &status) == 0 ? map(fd, 0, status.st_size, PROT_READ | PROT_WRITE) : NULL;
+    if (!base)
+        return WEIR_ESYSTEM;
+
+    struct books *books = (struct books *)base;
+    size_t offset = units_offset(books->unit_count);
+    size_t cells_size = (size_t)books->page_units * UNIT_SIZE;
+    const union cell *read_only_cells = map(fd, offset, cells_size, PROT_READ);
+    if (!read_only_cells) {
+        munmap(base, status.st_size);
+        return WEIR_ESYSTEM;
+    }
+
+    mprotect(base + offset + cells_size, UNIT_SIZE, PROT_NONE);
+    *segment = (struct segment){
+        .books = books,
+        .board = (struct board *)(base + BOOKS_SIZE),
+        .holders = (_Atomic uint64_t *)(base + BOOKS_SIZE + BOARD_SIZE),
+        .units = base + offset,
+        .read_only_cells = read_only_cells,
+        .cell_count = books->page_units * UNIT_CELLS,
+        .size = status.st_size,
+        .doorbell = doorbell,
+    };
+    return 0;
+}
+
+static bool write_field(int fd, size_t offset, uint32_t value)
+{
+    return pwrite(fd, &value, sizeof value, (off_t)offset) == sizeof value;
+}
+
+int segment_create(struct segment *segment, uint64_t memory_size)
+{
+    // Either kind of unit gets twice the addresses that it can fill, so gaps rarely matter.
+    uint32_t payload_units = 2 * howmany(memory_size, UNIT_SIZE);
+    uint32_t page_units = MIN(payload_units, PAGES_MAX);
+    uint32_t unit_count = page_units + 1 + payload_units;
+    size_t size = units_offset(unit_count) + (size_t)unit_count * UNIT_SIZE;
+
+    int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int fd = memfd_create("weir", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    bool made = doorbell >= 0 && fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
+                fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
+                write_field(fd, offsetof(struct books, page_units), page_units) &&
+                write_field(fd, offsetof(struct books, unit_count), unit_count);
+
+    int error = made ? map_view(segment, fd, doorbell) : error_system("cannot create the segment");
+    if (error) {
+        file_close(&fd);
+        file_close(&doorbell);
+        return error;
+    }
+
+    // Generations start at random, which makes the ids of an earlier pool stale in this one.
+    uint64_t random = 0;
+    getentropy(&random, sizeof random);
+    segment->books->generation_floor = 1 + (random >> 30);
+    return fd;
+}
+
+int segment_map(struct segment *segment, int fd, int doorbell)
+{
+    int error = map_view(segment, fd, doorbell);
+    if (!error)
+        mprotect(segment->books, BOOKS_SIZE, PROT_READ);
+    return error;
+}
+
+void segment_unmap(struct segment *segment)
+{
+    munmap((void *)segment->read_only_cells, (size_t)segment->cell_count * CELL_SIZE);
+    munmap(segment->books, segment->size);
+    file_close(&segment->doorbell);
+}
+
+void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count)
+{
+    madvise(segment->units + (size_t)unit * UNIT_SIZE, (size_t)count * UNIT_SIZE, MADV_REMOVE);
+
+    // Where pages are larger than a unit's holders, they are shared with a neighbour and stay.
+    if ((size_t)getpagesize() <= UNIT_HOLDERS_SIZE)
+        madvise((void *)&segment->holders[(size_t)unit * UNIT_CELLS], UNIT_HOLDERS_SIZE,
+                MADV_REMOVE);
+}
+
+bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)
+{
+    off_t units = segment->units - (unsigned char *)segment->books;
+    return fallocate(fd, 0, units + (off_t)unit * UNIT_SIZE, (off_t)count * UNIT_SIZE) == 0;
+}

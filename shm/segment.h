@@ -1,0 +1,44 @@
+// The segment is one sealed, sparse memfd:
+//
+//     books | board | holders | units of cells | guard | units of payloads
+//
+// Only the pages that are touched take memory. Nothing in it is a pointer.
+#pragma once
+
+#include "shm/board.h"
+
+// Changes with any change to the books, the board or the wire format.
+enum { LAYOUT_VERSION = 1 };
+
+// One process's view of it.
+struct segment {
+    struct books *books;
+    struct board *board;
+    _Atomic uint64_t *holders;
+    unsigned char *units;
+    const union cell *read_only_cells; // what users' pointers point into
+    cell_id cell_count;
+    size_t size;
+    int doorbell; // an eventfd
+};
+
+// Makes a segment for `memory_size` bytes of tasks and payloads, and maps all of it writable.
+// Returns its descriptor, or an error.
+int segment_create(struct segment *segment, uint64_t memory_size);
+
+// Maps a segment with its books read-only. On success the view owns `doorbell`.
+int segment_map(struct segment *segment, int fd, int doorbell);
+void segment_unmap(struct segment *segment);
+
+// Gives the memory of some units, and of their holders, back to the kernel. They then read as zero.
+void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count);
+
+// Commits memory to some units now, so that touching them cannot raise SIGBUS.
+bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count);
+
+// NULL if there is no such cell.
+static inline union cell *segment_cell(const struct segment *segment, cell_id cell)
+{
+    return cell >= UNIT_CELLS && cell < segment->cell_count ? (union cell *)segment->units + cell
+                                                            : NULL;
+}

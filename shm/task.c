@@ -1,0 +1,121 @@
+#include "shm/task.h"
+
+#include "base/fault.h"
+#include "shm/bell.h"
+#include "shm/block.h"
+#include "shm/desk.h"
+
+weir_task task_draft(const struct segment *segment, cell_id cell)
+{
+    struct task *task = task_at(segment, cell);
+    union task_state last = {.word = atomic_load_explicit(&task->state, memory_order_relaxed)};
+
+    // A cell that reads as zero may have had tasks before its page went back to the kernel.
+    union task_state draft = {.phase = TASK_DRAFT};
+    draft.generation = last.word ? (uint64_t)last.generation + 1 : segment->books->generation_floor;
+
+    task->input_size = 0;
+    task->preamble_size = 0;
+    task->input_block = 0;
+    task_clear_output(task);
+    atomic_store_explicit(&task->state, draft.word, memory_order_release);
+
+    FAULT_POINT(task_drafted);
+    return task_id(cell, draft);
+}
+
+void task_enter(struct task *task, enum task_phase phase, unsigned owner)
+{
+    union task_state state = {.word = atomic_load_explicit(&task->state, memory_order_relaxed)};
+
+    // Release pairs with the swap that claims the task: the winner sees the whole input.
+    atomic_store_explicit(&task->state, task_next(state, phase, owner, 0).word,
+                          memory_order_release);
+}
+
+void task_free(const struct segment *segment, weir_task id)
+{
+    struct task *task = task_at(segment, id);
+    block_id input_block = task->input_block;
+    block_id output_block = task->output_block;
+
+    // The state goes first, so that whoever copies a detached result can tell if it was too late.
+    union task_state free = {.phase = TASK_FREE, .generation = id >> CELL_BITS};
+    atomic_store_explicit(&task->state, free.word, memory_order_release);
+    FAULT_POINT(task_released);
+
+    block_give(segment, input_block, id);
+    block_give(segment, output_block, id);
+}
+
+unsigned char *task_input(const struct segment *segment, weir_task id, uint32_t preamble_size,
+                          uint64_t input_size)
+{
+    struct task *task = task_at(segment, id);
+    uint64_t size;
+    if (__builtin_add_overflow(input_size, preamble_size, &size))
+        return NULL;
+
+    if (task->input_block)
+        return block_bytes(segment, task->input_block, id, size);
+    return size <= TASK_INLINE_SIZE ? task->bytes : NULL;
+}
+
+const void *task_output(const struct segment *segment, weir_task id, uint64_t output_size)
+{
+    const struct task *task = task_at(segment, id);
+    if (task->output_block)
+        return block_bytes(segment, task->output_block, id, output_size);
+
+    size_t offset = task->output_offset;
+    if (offset > TASK_INLINE_SIZE || output_size > TASK_INLINE_SIZE - offset)
+        return NULL;
+    return segment->read_only_cells[task_cell(id)].task.bytes + offset;
+}
+
+void task_clear_output(struct task *task)
+{
+    task->code = 0;
+    task->output_size = 0;
+    task->output_block = 0;
+    task->output_offset = 0;
+    task->output_is_message = false;
+}
+
+bool task_finish(const struct segment *segment, client_id client, weir_task id,
+                 union task_state from, weir_status status)
+{
+    // After the swap the cell is the submitter's, which may reuse it at once.
+    struct task *task = task_at(segment, id);
+    block_id input_block = task->input_block;
+    if (!task_swap(task, from, task_next(from, TASK_FINISHED, 0, status)))
+        return false;
+
+    FAULT_POINT(task_finished);
+    task_announce(segment, client, id, input_block);
+    return true;
+}
+
+void task_announce(const struct segment *segment, client_id client, weir_task id,
+                   block_id input_block)
+{
+    // A detached task keeps its input, which also holds what `weir tasks` shows of it.
+    if (client != CLIENT_POOL)
+        block_give(segment, input_block, id);
+
+    bell_ring(&task_at(segment, id)->bell);
+    desk_notify(segment, client, task_cell(id));
+}
+
+bool task_refer(const struct segment *segment, weir_task id, union task_state from,
+                bool spend_retry)
+{
+    union task_state held = task_next(from, TASK_HELD, 0, 0);
+    held.retries += spend_retry;
+    if (!task_swap(task_at(segment, id), from, held))
+        return false;
+
+    FAULT_POINT(task_referred);
+    desk_notify(segment, CLIENT_POOL, task_cell(id));
+    return true;
+}

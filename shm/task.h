@@ -1,0 +1,127 @@
+// A task is a cell in its submitter's memory. One word holds its generation, phase, owner, retries
+// and status, and every change of hands is one compare-and-swap on that word:
+//
+//     FREE ─▶ DRAFT ─▶ QUEUED ─▶ RUNNING ─────────▶ FINISHED ─▶ FREE
+//                       ▲  │      │   └▶ ENDING        ▲
+//                       │  ▼      ▼        │           │
+//                       └── HELD ◀─────────┘           │
+//                            └─────────────────────────┘
+//
+//     phase      owner      who may write the cell
+//     DRAFT                 the submitter
+//     QUEUED     a lane     nobody
+//     RUNNING    a worker   that worker
+//     ENDING     a worker   that worker, which is doomed; `status` says why
+//     HELD                  the scheduler, to queue it again, or to finish it if `status` is set
+//     FINISHED              nobody; the submitter frees it
+//
+// The word always names whoever must act next, so after any death the scheduler can tell what is
+// left to do. An id is the cell and the generation, which goes up each time the cell is used.
+#pragma once
+
+#include "shm/segment.h"
+
+enum task_phase {
+    TASK_FREE,
+    TASK_DRAFT,
+    TASK_QUEUED,
+    TASK_HELD,
+    TASK_RUNNING,
+    TASK_ENDING,
+    TASK_FINISHED,
+};
+
+enum { GENERATION_BITS = 35, TASK_ID_BITS = GENERATION_BITS + CELL_BITS, PAYLOAD_ALIGNMENT = 16 };
+
+union task_state {
+    struct {
+        uint64_t phase : 3;
+        uint64_t status : 4;
+        uint64_t retries : 8;
+        uint64_t owner : 14;
+        uint64_t generation : GENERATION_BITS;
+    };
+    uint64_t word;
+};
+
+static_assert(LANES_MAX <= 1 << 14 && RETRIES_MAX < 1 << 8, "they fit in a task's state");
+
+static inline cell_id task_cell(weir_task id)
+{
+    return id % CELLS_MAX;
+}
+
+static inline weir_task task_id(cell_id cell, union task_state state)
+{
+    return (weir_task)state.generation << CELL_BITS | cell;
+}
+
+// The cell that `id` names, whatever it holds now; NULL if there is no such cell.
+static inline struct task *task_at(const struct segment *segment, weir_task id)
+{
+    return (struct task *)segment_cell(segment, task_cell(id));
+}
+
+// The state of the task `id`, which is FREE if its cell has moved on.
+static inline union task_state task_state(const struct task *task, weir_task id)
+{
+    union task_state state = {.word = atomic_load(&task->state)};
+    return task_id(task_cell(id), state) == id ? state : (union task_state){.word = 0};
+}
+
+// The id of whatever task the cell holds.
+static inline weir_task task_in_cell(const struct segment *segment, cell_id cell)
+{
+    return task_id(cell, (union task_state){.word = atomic_load(&task_at(segment, cell)->state)});
+}
+
+static inline union task_state task_next(union task_state state, enum task_phase phase,
+                                         unsigned owner, unsigned status)
+{
+    state.phase = phase;
+    state.owner = owner;
+    state.status = status;
+    return state;
+}
+
+// Whoever wins sees all that the cell's last owner wrote, and the next owner sees all that it
+// wrote.
+static inline bool task_swap(struct task *task, union task_state from, union task_state to)
+{
+    return atomic_compare_exchange_strong(&task->state, &from.word, to.word);
+}
+
+static inline bool task_is_with_worker(union task_state state, worker_id worker)
+{
+    return (state.phase == TASK_RUNNING || state.phase == TASK_ENDING) && state.owner == worker;
+}
+
+// Starts a new task in a free cell, with no input and no output.
+weir_task task_draft(const struct segment *segment, cell_id cell);
+
+// Moves a task on from DRAFT. Nobody else can know of it yet, so this needs no swap.
+void task_enter(struct task *task, enum task_phase phase, unsigned owner);
+
+// Frees a finished task or a draft, and its blocks.
+void task_free(const struct segment *segment, weir_task id);
+
+// The preamble and the input; NULL if the sizes or the block are not possible.
+unsigned char *task_input(const struct segment *segment, weir_task id, uint32_t preamble_size,
+                          uint64_t input_size);
+
+// The output, to be read only; NULL likewise.
+const void *task_output(const struct segment *segment, weir_task id, uint64_t output_size);
+
+void task_clear_output(struct task *task);
+
+// Finishes a task, unless its state is no longer `from`, and announces it.
+bool task_finish(const struct segment *segment, client_id client, weir_task id,
+                 union task_state from, weir_status status);
+
+// What follows a finish: frees the input, and wakes whoever waits. Safe to repeat at any time.
+void task_announce(const struct segment *segment, client_id client, weir_task id,
+                   block_id input_block);
+
+// Hands a running task to the scheduler to be queued again, unless its state is no longer `from`.
+bool task_refer(const struct segment *segment, weir_task id, union task_state from,
+                bool spend_retry);
