@@ -1,0 +1,197 @@
+#include "client/connection.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "shm/bell.h"
+#include "shm/desk.h"
+#include "shm/patience.h"
+
+#define PROBE_INTERVAL_NS (200 * MILLISECOND_NS)
+
+// A scheduler that dies just as it accepts a connection loses it.
+enum { GREETINGS_MAX = 4 };
+
+static int no_pool(const char *name)
+{
+    if (strcmp(name, "default") == 0)
+        return error_set(WEIR_ENOPOOL,
+                         "no pool \"default\" is running; start one with: weir start");
+    return error_set(WEIR_ENOPOOL,
+                     "no pool \"%s\" is running; start one with: weir start --pool %s", name, name);
+}
+
+static int dial(struct connection *connection, const struct folder *folder)
+{
+    struct sockaddr_un address = folder_socket(folder);
+    int *fd = &connection->link.socket;
+
+    *fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    if (*fd >= 0 && TEMP_FAILURE_RETRY(connect(*fd, (void *)&address, sizeof address)) == 0) {
+        FAULT_POINT(client_connected);
+        return 0;
+    }
+
+    if (errno == ENOENT || errno == ECONNREFUSED)
+        return WEIR_ENOPOOL;
+    return error_system("cannot connect to the pool \"%s\"", folder->pool);
+}
+
+static int greet(struct connection *connection, const struct folder *folder)
+{
+    struct fds self = {1, {process_open(getpid())}};
+    if (self.at[0] < 0)
+        return error_system("cannot open a pidfd (Weir needs Linux 5.4 or later)");
+
+    int result = WEIR_ECLOSED;
+    for (int tries = 0; tries < GREETINGS_MAX && result == WEIR_ECLOSED; tries++) {
+        result =
+            dial(connection, folder) ?: link_greet(&connection->link, &self, &connection->segment);
+        if (result < 0)
+            file_close(&connection->link.socket);
+    }
+
+    fds_close(&self);
+    return result;
+}
+
+int connection_open(struct connection *connection, const char *pool_name)
+{
+    struct folder folder;
+    int result = folder_open(&folder, pool_name, false) ?: greet(connection, &folder);
+    file_close(&folder.fd);
+    if (result < 0)
+        return result == WEIR_ENOPOOL ? no_pool(folder.pool) : result;
+
+    connection->client = result;
+    connection->fork_depth = process_fork_depth();
+    pthread_mutex_init(&connection->link_lock, NULL);
+    text_copy(connection->pool_name, sizeof connection->pool_name, folder.pool);
+    return 0;
+}
+
+static bool is_inherited(const struct connection *connection)
+{
+    return connection->fork_depth != process_fork_depth();
+}
+
+void connection_close(struct connection *connection)
+{
+    // Closing alone would not show: a forked child may hold the socket too.
+    if (!is_inherited(connection)) {
+        desk_leave(&connection->segment.board->desks[connection->client]);
+        shutdown(connection->link.socket, SHUT_RDWR);
+    }
+
+    file_close(&connection->link.socket);
+    segment_unmap(&connection->segment);
+}
+
+int connection_check_owner(const struct connection *connection)
+{
+    if (is_inherited(connection))
+        return error_set(WEIR_EFORKED, "this handle was inherited through fork(); the child must "
+                                       "call weir_connect() for one of its own");
+    return 0;
+}
+
+int connection_ask(struct connection *connection, struct request *request, const struct fds *sent,
+                   uint64_t *value, struct fds *received)
+{
+    int error = connection_check_owner(connection);
+    if (error)
+        return error;
+
+    pthread_mutex_lock(&connection->link_lock);
+    error = link_ask(&connection->link, request, sent, value, received);
+    pthread_mutex_unlock(&connection->link_lock);
+    return error;
+}
+
+static int ended(const struct connection *connection)
+{
+    return error_set(WEIR_ECLOSED, "the pool \"%s\" has ended", connection->pool_name);
+}
+
+int connection_check_open(const struct connection *connection)
+{
+    const struct books *books = connection->segment.books;
+    if (books->phase == POOL_ENDED)
+        return ended(connection);
+    if (books->clients.at[connection->client].phase != CLIENT_CONNECTED)
+        return error_set(WEIR_ECLOSED, "the pool \"%s\" has cut this handle off; its log says why",
+                         connection->pool_name);
+    return 0;
+}
+
+static bool hangs_up(const struct connection *connection, int timeout_ms)
+{
+    struct pollfd socket = {.fd = connection->link.socket, .events = POLLRDHUP};
+    return TEMP_FAILURE_RETRY(poll(&socket, 1, timeout_ms)) > 0;
+}
+
+int connection_probe(struct connection *connection, int64_t now_ns)
+{
+    int error = connection_check_open(connection);
+    if (error || now_ns - connection->probed_ns < PROBE_INTERVAL_NS)
+        return error;
+    if (hangs_up(connection, 0))
+        return ended(connection);
+
+    connection->probed_ns = now_ns;
+    return 0;
+}
+
+void connection_await_end(const struct connection *connection)
+{
+    hangs_up(connection, -1);
+}
+
+static int sleep_until(struct connection *connection, struct bell *bell, int64_t end_ns,
+                       bool (*ready)(void *context), void *context)
+{
+    for (;;) {
+        int64_t now_ns = clock_now_ns();
+        int error = connection_probe(connection, now_ns);
+        if (error || now_ns >= end_ns)
+            return ready(context) ? 0 : error ?: error_set(WEIR_EAGAIN, "the wait ran out");
+
+        uint32_t ticket = bell_announce(bell);
+        if (ready(context))
+            return 0;
+
+        bell_sleep(bell, ticket, MIN(end_ns - now_ns, PROBE_INTERVAL_NS));
+        if (ready(context))
+            return 0;
+    }
+}
+
+int connection_wait(struct connection *connection, struct bell *bell, int64_t timeout_ns,
+                    bool (*ready)(void *context), void *context)
+{
+    static _Thread_local struct patience patience;
+
+    if (ready(context))
+        return 0;
+    if (timeout_ns <= 0)
+        return sleep_until(connection, bell, 0, ready, context);
+
+    struct spin spin = spin_begin(&patience, connection->segment.books->spin_ns);
+    int64_t end_ns = time_after(spin.start_ns, timeout_ns);
+    bool done = false;
+    while (!done && spin.now_ns < end_ns && spin_turn(&spin))
+        done = ready(context);
+
+    int error = done ? 0 : sleep_until(connection, bell, end_ns, ready, context);
+    spin_end(&spin, !done);
+    return error;
+}

@@ -1,0 +1,42 @@
+// A client's connection: its socket to the scheduler and its view of the segment.
+#pragma once
+
+#include <pthread.h>
+
+#include "shm/wire.h"
+
+struct connection {
+    struct segment segment;
+    client_id client;
+    unsigned fork_depth;
+    _Atomic int64_t probed_ns;
+    pthread_mutex_t link_lock;
+    struct link link;
+    char pool_name[POOL_NAME_SIZE];
+};
+
+int connection_open(struct connection *connection, const char *pool_name);
+
+// In a forked child this only lets go of the child's copy.
+void connection_close(struct connection *connection);
+
+// link_ask(), from any thread.
+int connection_ask(struct connection *connection, struct request *request, const struct fds *sent,
+                   uint64_t *value, struct fds *received);
+
+// Fails in a forked child.
+int connection_check_owner(const struct connection *connection);
+
+// Fails if the books say that the pool has ended or has cut this client off.
+int connection_check_open(const struct connection *connection);
+
+// The same, and now and then asks the socket too, which tells if no scheduler is left to say so.
+int connection_probe(struct connection *connection, int64_t now_ns);
+
+// Returns once the keeper and the scheduler are both gone.
+void connection_await_end(const struct connection *connection);
+
+// Waits until `ready` returns true, sleeping on `bell` if that takes long. Returns 0, WEIR_EAGAIN
+// if the time runs out, or the error of connection_probe().
+int connection_wait(struct connection *connection, struct bell *bell, int64_t timeout_ns,
+                    bool (*ready)(void *context), void *context);

@@ -1,0 +1,154 @@
+// Detached tasks lie in the pool's memory, which the scheduler may reuse whenever one expires. So a
+// handle reads a result by copying it, and believes the copy if the task is still there afterwards.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "client/handle.h"
+#include "shm/block.h"
+
+struct copy {
+    struct list link;
+    weir_result result;
+    char message[MESSAGE_SIZE];
+    _Alignas(PAYLOAD_ALIGNMENT) unsigned char data[];
+};
+
+static int check_detached(const struct segment *segment, weir_task id)
+{
+    client_id owner;
+    if (!block_page_owner(segment, task_cell(id) / UNIT_CELLS, &owner) ||
+        task_state(task_at(segment, id), id).phase <= TASK_DRAFT)
+        return error_stale(id);
+    if (owner != CLIENT_POOL)
+        return error_set(WEIR_ESTALE,
+                         "task %" PRIu64 " is not detached, so only the handle that "
+                         "submitted it has its result, until it releases it",
+                         id);
+    return 0;
+}
+
+static struct copy *find_copy(const weir_pool *pool, weir_task id)
+{
+    FOR_EACH(struct copy, copy, &pool->copies, link)
+        if (copy->result.task == id)
+            return copy;
+    return NULL;
+}
+
+static int make_copy(weir_pool *pool, weir_task id)
+{
+    const struct segment *segment = &pool->connection.segment;
+    const struct task *task = task_at(segment, id);
+    union task_state state = task_state(task, id);
+
+    weir_result result;
+    result_read(segment, id, state, &result);
+    struct copy *copy = calloc(1, sizeof *copy + result.size);
+    if (!copy)
+        return error_system("cannot copy a result of %s", units_size(result.size).text);
+
+    memcpy(copy->data, result.data, result.size);
+    memccpy(copy->message, result.message, '\0', sizeof copy->message - 1);
+    atomic_thread_fence(memory_order_acquire);
+    if (state.phase != TASK_FINISHED || task_state(task, id).word != state.word) {
+        free(copy);
+        return error_stale(id);
+    }
+
+    copy->result = result;
+    copy->result.data = copy->data;
+    copy->result.message = copy->message;
+    list_append(&pool->copies, &copy->link);
+    return 0;
+}
+
+static int read_copy(weir_pool *pool, weir_task id, bool make, weir_result *result)
+{
+    pthread_mutex_lock(&pool->lock);
+    int error = find_copy(pool, id) ? 0 : make ? make_copy(pool, id) : WEIR_ENOENT;
+    if (!error)
+        *result = find_copy(pool, id)->result;
+    pool_unlock(pool);
+    return error;
+}
+
+int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result)
+{
+    if (read_copy(pool, id, false, result) == 0)
+        return 0;
+
+    int error = check_detached(&pool->connection.segment, id);
+    error = error ?: task_await(pool, id, timeout_ns);
+    return error ?: read_copy(pool, id, true, result);
+}
+
+int detached_release(weir_pool *pool, weir_task id)
+{
+    struct copy *copy = find_copy(pool, id);
+    if (!copy)
+        return check_detached(&pool->connection.segment, id);
+
+    list_remove(&copy->link);
+    free(copy);
+    return 0;
+}
+
+void detached_release_all(weir_pool *pool)
+{
+    for (struct list *node = pool->copies.next, *next; node != &pool->copies; node = next) {
+        next = node->next;
+        free(LIST_OWNER(node, struct copy, link));
+    }
+}
+
+static int open_log(const weir_pool *pool, weir_task id, bool older)
+{
+    char path[PATH_MAX + sizeof(struct log_name)];
+    snprintf(path, sizeof path, "%s/%s", pool->connection.segment.books->folder,
+             folder_task_log(id, older).text);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+static bool is_same_file(int fd, int other_fd)
+{
+    struct stat one;
+    struct stat other;
+    return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_ino == other.st_ino;
+}
+
+static bool pour(int from, int to)
+{
+    char buffer[16 * KIB];
+    ssize_t size = 0;
+    while (from >= 0 && (size = read(from, buffer, sizeof buffer)) > 0)
+        if (!file_write(to, buffer, size))
+            return false;
+    return size == 0;
+}
+
+int weir_logs(weir_pool *pool, weir_task task, int fd)
+{
+    int error = connection_check_owner(&pool->connection);
+    error = error ?: check_detached(&pool->connection.segment, task);
+    if (error)
+        return error;
+
+    // The newer file may become the older one between these two calls.
+    int newer = open_log(pool, task, false);
+    int older = open_log(pool, task, true);
+    if (is_same_file(newer, older))
+        file_close(&older);
+
+    error = pour(older, fd) && pour(newer, fd) ? 0 : error_system("cannot copy the log");
+    file_close(&older);
+    file_close(&newer);
+    return error;
+}

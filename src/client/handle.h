@@ -1,0 +1,69 @@
+// The two handles that users hold. Each part of them belongs to the module that is named beside it.
+#pragma once
+
+#include "client/connection.h"
+#include "client/roster.h"
+#include "shm/lane.h"
+#include "shm/notices.h"
+
+// wait.c
+struct inbox {
+    struct notice_reader reader;
+    atomic_bool holds_notices;
+    atomic_bool is_polled;
+    int event_fd;
+    int epoll_fd;
+};
+
+struct weir_pool {
+    struct connection connection;
+    bool is_private; // launch.c
+
+    pthread_mutex_t lock; // over all that follows, and the queues
+    struct roster roster;
+    struct inbox inbox;
+    struct list copies;             // detached.c
+    weir_queue *queues[QUEUES_MAX]; // queue.c
+};
+
+// queue.c
+struct weir_queue {
+    weir_pool *pool;
+    queue_id id;
+    channel_id channel;
+    bool is_command;
+    bool detached;
+    size_t references; // the user's, and one for each task in the roster
+    struct lane_writer writer;
+};
+
+// Takes the lock, unless the handle was inherited: the lock may then be held by no thread at all.
+static inline int pool_lock(weir_pool *pool)
+{
+    int error = connection_check_owner(&pool->connection);
+    if (!error)
+        pthread_mutex_lock(&pool->lock);
+    return error;
+}
+
+static inline void pool_unlock(weir_pool *pool)
+{
+    pthread_mutex_unlock(&pool->lock);
+}
+
+// queue.c, with the lock held. A task keeps its queue open until it is removed.
+weir_task queue_add_task(weir_queue *queue, bool nonblocking);
+void queue_remove_task(weir_pool *pool, weir_task id);
+
+// wait.c
+void inbox_open(struct inbox *inbox, client_id client);
+void inbox_close(struct inbox *inbox);
+int error_stale(weir_task id);
+int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns); // until it finishes or is freed
+void result_read(const struct segment *segment, weir_task id, union task_state state,
+                 weir_result *result);
+
+// detached.c
+int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
+int detached_release(weir_pool *pool, weir_task id); // with the lock held
+void detached_release_all(weir_pool *pool);

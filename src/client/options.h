@@ -1,0 +1,7 @@
+// Option structs grow at the end, and their first field says how much of them the caller knows.
+#pragma once
+
+#include <stddef.h>
+
+// Copies `given`, which may be NULL, into `options`, and zeroes what the caller does not know.
+int options_read(void *options, size_t size, const void *given, const char *type_name);

@@ -1,0 +1,68 @@
+// Letting go of a task: releasing it, cancelling it, signalling it.
+#include "base/fault.h"
+#include "client/handle.h"
+#include "shm/doorbell.h"
+
+static int release(weir_pool *pool, weir_task id)
+{
+    struct note *note = roster_find(&pool->roster, id);
+    if (!note)
+        return detached_release(pool, id);
+
+    const struct segment *segment = &pool->connection.segment;
+    if (!note->is_draft && task_state(task_at(segment, id), id).phase != TASK_FINISHED) {
+        roster_abandon(&pool->roster, note);
+        return 0;
+    }
+
+    // It is the scheduler that gives freed memory back to the kernel.
+    queue_remove_task(pool, id);
+    doorbell_rouse(segment);
+    return 0;
+}
+
+int weir_release(weir_pool *pool, weir_task task)
+{
+    int error = pool_lock(pool);
+    if (error)
+        return error;
+
+    error = release(pool, task);
+    pool_unlock(pool);
+    return error;
+}
+
+// A task that is still in this handle's own lane needs no help from the scheduler. Its slot stays
+// in the lane, and the next reader steps over it.
+static bool withdraw(weir_pool *pool, weir_task id)
+{
+    const struct segment *segment = &pool->connection.segment;
+    const struct note *note = roster_find(&pool->roster, id);
+    if (!note)
+        return false;
+
+    union task_state state = task_state(task_at(segment, id), id);
+    bool withdrawn = state.phase == TASK_QUEUED && state.owner == note->queue &&
+                     task_finish(segment, pool->connection.client, id, state, WEIR_CANCELLED);
+    FAULT_POINT(task_withdrawn);
+    return withdrawn || state.phase == TASK_FINISHED;
+}
+
+int weir_cancel(weir_pool *pool, weir_task task)
+{
+    int error = pool_lock(pool);
+    if (error)
+        return error;
+
+    bool withdrawn = withdraw(pool, task);
+    pool_unlock(pool);
+
+    struct request request = {.kind = REQUEST_CANCEL, .subject = task};
+    return withdrawn ? 0 : connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}
+
+int weir_signal(weir_pool *pool, weir_task task, int signal)
+{
+    struct request request = {.kind = REQUEST_SIGNAL, .subject = task, .number = signal};
+    return connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}

@@ -1,0 +1,263 @@
+// Submitting: draft a task, fill in its input, publish it in the queue's lane, alert the channel.
+// Only a shortage of memory involves the scheduler. All but the entry points hold the pool's lock.
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "client/handle.h"
+#include "client/nesting.h"
+#include "client/options.h"
+#include "shm/bell.h"
+#include "shm/block.h"
+#include "shm/channel.h"
+#include "shm/doorbell.h"
+#include "shm/preamble.h"
+
+// Other clients do not say when they free memory, so a blocked submitter asks again this often.
+#define ROOM_RETRY_NS (10 * MILLISECOND_NS)
+#define COPY_LOCKED_SIZE_MAX (16 * KIB)
+
+// Returns how many of the oldest `count` abandoned tasks had finished, and are now freed.
+static uint32_t sweep_abandoned(weir_pool *pool, uint32_t count)
+{
+    uint32_t freed = 0;
+    for (count = MIN(count, pool->roster.abandoned_count); count > 0; count--) {
+        weir_task id = roster_next_abandoned(&pool->roster);
+        if (id) {
+            queue_remove_task(pool, id);
+            freed++;
+        }
+    }
+    return freed;
+}
+
+// Returns 0 if it is worth trying again to take a block of this class.
+static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
+{
+    struct connection *connection = &pool->connection;
+    struct request request = {.kind = REQUEST_GROW, .number = size_class};
+    int error = connection_ask(connection, &request, NULL, NULL, NULL);
+    if (error != WEIR_EFULL && error != WEIR_EAGAIN)
+        return error;
+
+    if (sweep_abandoned(pool, UINT32_MAX) > 0)
+        return 0;
+    if (error == WEIR_EFULL && pool->roster.abandoned_count == 0)
+        return WEIR_EFULL;
+    if (nonblocking)
+        return WEIR_EAGAIN;
+
+    struct bell *bell = &connection->segment.board->desks[connection->client].bell;
+    pool_unlock(pool);
+    bell_sleep(bell, bell_announce(bell), ROOM_RETRY_NS);
+    pthread_mutex_lock(&pool->lock);
+    return 0;
+}
+
+static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking)
+{
+    const struct segment *segment = &pool->connection.segment;
+    unsigned size_class = block_size_class(size);
+    if (size_class == SIZE_CLASSES)
+        return error_set(WEIR_ELIMIT, "an input of %s is over the limit of any pool, %s",
+                         units_size(size).text, units_size(SHARED_MEMORY_MAX).text);
+
+    // A refusal is final only after one more try: a task may have finished meanwhile.
+    for (int error = 0;; error = make_room(pool, size_class, nonblocking)) {
+        _Atomic block_id intent; // nobody needs it: a dead client's blocks are all freed
+        block_id block = block_take(segment, pool->connection.client, size_class, id, &intent);
+        task_at(segment, id)->input_block = block;
+        if (block || error)
+            return block ? 0 : error;
+    }
+}
+
+static int check_accepting(const weir_pool *pool)
+{
+    // What a running task submits is part of the work that a draining pool must finish.
+    if (pool->connection.segment.books->phase == POOL_DRAINING && !nesting_in_worker())
+        return error_set(WEIR_ECLOSED, "the pool \"%s\" is draining", pool->connection.pool_name);
+    return connection_check_open(&pool->connection);
+}
+
+static int check_task(const weir_queue *queue, const weir_task_options *options, size_t preamble)
+{
+    if (options->arguments && !queue->is_command)
+        return error_set(WEIR_EINVAL, ".arguments is for a queue of commands");
+    if (preamble > ARGUMENTS_SIZE_MAX)
+        return error_set(WEIR_ELIMIT, "the arguments are over the limit of %s",
+                         units_size(ARGUMENTS_SIZE_MAX).text);
+    return check_accepting(queue->pool);
+}
+
+// The caller fills `size` bytes at `*input`, which is in a block if it is to be handed to the user.
+static int draft(weir_queue *queue, size_t size, const weir_task_options *options, bool in_block,
+                 weir_task *id, void **input)
+{
+    weir_pool *pool = queue->pool;
+    size_t preamble = preamble_size(options);
+    int error = check_task(queue, options, preamble);
+
+    sweep_abandoned(pool, 2);
+    while (!error && !(*id = queue_add_task(queue, options->nonblocking)))
+        error = make_room(pool, SIZE_CLASS_PAGE, options->nonblocking);
+    if (error)
+        return error;
+
+    uint64_t total = size < UINT64_MAX - preamble ? preamble + size : UINT64_MAX;
+    if (in_block || total > TASK_INLINE_SIZE)
+        error = take_input_block(pool, *id, total, options->nonblocking);
+    if (error) {
+        queue_remove_task(pool, *id);
+        return error;
+    }
+
+    struct task *task = task_at(&pool->connection.segment, *id);
+    task->queue = queue->id;
+    task->tag = options->tag;
+    task->preamble_size = preamble;
+    task->input_size = size;
+
+    unsigned char *bytes = task_input(&pool->connection.segment, *id, preamble, size);
+    if (preamble)
+        preamble_write(bytes, options);
+    *input = bytes + preamble;
+    return 0;
+}
+
+static int publish(weir_queue *queue, weir_task id, struct note *note)
+{
+    weir_pool *pool = queue->pool;
+    const struct segment *segment = &pool->connection.segment;
+    while (!lane_prepare(&queue->writer, &pool->roster.stock)) {
+        int error = make_room(pool, SIZE_CLASS_PAGE, note->nonblocking);
+        if (error)
+            return error;
+    }
+
+    struct task *task = task_at(segment, id);
+    task->submitted_ns = clock_now_ns();
+    task_enter(task, TASK_QUEUED, queue->id);
+    roster_mark_queued(note);
+    lane_push(&queue->writer, segment, id);
+
+    // With no lookout, one may have just left its post with this very task.
+    if (!channel_has_lookout(&segment->board->channels[queue->channel]) &&
+        task_state(task, id).phase == TASK_QUEUED)
+        channel_alert(segment, queue->channel);
+    doorbell_rouse(segment);
+    return 0;
+}
+
+// The scheduler copies the draft into the pool's own memory, as a task with another id.
+static int detach(weir_pool *pool, weir_task draft_id, weir_task *id)
+{
+    struct request request = {.kind = REQUEST_DETACH, .subject = draft_id};
+    return connection_ask(&pool->connection, &request, NULL, id, NULL);
+}
+
+static int submit(weir_queue *queue, const struct iovec *source, const weir_task_options *options,
+                  weir_task *result)
+{
+    weir_pool *pool = queue->pool;
+    if (!source->iov_base && source->iov_len > 0)
+        return error_set(WEIR_EINVAL, "the input is NULL, but its size is %zu", source->iov_len);
+
+    weir_task id;
+    void *input;
+    int error = draft(queue, source->iov_len, options, false, &id, &input);
+    if (error)
+        return error;
+
+    if (source->iov_len > COPY_LOCKED_SIZE_MAX) {
+        pool_unlock(pool);
+        memcpy(input, source->iov_base, source->iov_len);
+        pthread_mutex_lock(&pool->lock);
+    } else if (source->iov_len > 0) {
+        memcpy(input, source->iov_base, source->iov_len);
+    }
+
+    *result = id;
+    error = queue->detached ? detach(pool, id, result)
+                            : publish(queue, id, roster_find(&pool->roster, id));
+    if (error || queue->detached)
+        queue_remove_task(pool, id);
+    return error;
+}
+
+int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
+                      const weir_task_options *given, weir_task *tasks)
+{
+    weir_task_options options;
+    int error = options_read(&options, sizeof options, given, "weir_task_options");
+    error = error ?: pool_lock(queue->pool);
+    if (error)
+        return error;
+
+    size_t accepted = 0;
+    while (accepted < MIN(count, INT_MAX) &&
+           !(error = submit(queue, &inputs[accepted], &options, &tasks[accepted])))
+        accepted++;
+    pool_unlock(queue->pool);
+
+    if (error)
+        tasks[accepted] = 0;
+    return accepted > 0 ? (int)accepted : error;
+}
+
+int weir_submit_with(weir_queue *queue, const void *input, size_t size,
+                     const weir_task_options *options, weir_task *task)
+{
+    int accepted = weir_submit_batch(queue, &(struct iovec){(void *)input, size}, 1, options, task);
+    return MIN(accepted, 0);
+}
+
+int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task)
+{
+    return weir_submit_with(queue, input, size, NULL, task);
+}
+
+int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *given, void **input,
+                 weir_task *task)
+{
+    if (queue->detached)
+        return error_set(WEIR_EINVAL, "a detached task is copied; submit it with weir_submit()");
+
+    weir_task_options options;
+    int error = options_read(&options, sizeof options, given, "weir_task_options");
+    error = error ?: pool_lock(queue->pool);
+    if (error)
+        return error;
+
+    error = draft(queue, size, &options, true, task, input);
+    pool_unlock(queue->pool);
+    return error;
+}
+
+static int commit(weir_pool *pool, weir_task id, size_t size)
+{
+    struct note *note = roster_find(&pool->roster, id);
+    if (!note)
+        return error_stale(id);
+    if (!note->is_draft)
+        return error_set(WEIR_EINVAL, "the task has been submitted already");
+
+    struct task *task = task_at(&pool->connection.segment, id);
+    if (size > task->input_size)
+        return error_set(WEIR_EINVAL, "%zu bytes are more than the %zu that were reserved", size,
+                         (size_t)task->input_size);
+
+    task->input_size = size;
+    return check_accepting(pool) ?: publish(pool->queues[note->queue], id, note);
+}
+
+int weir_commit(weir_pool *pool, weir_task task, size_t size)
+{
+    int error = pool_lock(pool);
+    if (error)
+        return error;
+
+    error = commit(pool, task, size);
+    pool_unlock(pool);
+    return error;
+}

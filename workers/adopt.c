@@ -1,0 +1,93 @@
+#include "workers/adopt.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "shm/wire.h"
+
+int adopt_place(const struct identity *identity)
+{
+    umask(strtol(identity->umask, NULL, 8));
+    if (chdir(identity->directory) < 0)
+        return error_system("cannot enter the directory %s", identity->directory);
+    return 0;
+}
+
+static size_t length_of(const char *const *list)
+{
+    size_t length = 0;
+    while (list[length])
+        length++;
+    return length;
+}
+
+char **adopt_environment(const struct identity *identity, const char *const *extra)
+{
+    const char *const *own = (const char *const *)environ;
+    size_t given_count = length_of(identity->environment);
+    size_t extra_count = length_of(extra);
+    char **list = calloc(given_count + length_of(own) + extra_count + 1, sizeof *list);
+    if (!list)
+        return NULL;
+
+    char **next = mempcpy(list, identity->environment, given_count * sizeof *list);
+    for (; *own; own++)
+        if (identity_is_pools_variable(*own))
+            *next++ = (char *)*own;
+    memcpy(next, extra, extra_count * sizeof *list);
+    return list;
+}
+
+// The loader and the allocator read these once, when a program starts.
+static bool is_read_at_start(const char *variable)
+{
+    static const char *const prefixes[] = {"LD_", "GLIBC_TUNABLES=", "MALLOC_"};
+
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+static bool covers(const char *const *list, const char *const *other)
+{
+    for (; *other; other++) {
+        const char *const *match = list;
+        while (is_read_at_start(*other) && *match && strcmp(*match, *other) != 0)
+            match++;
+        if (is_read_at_start(*other) && !*match)
+            return false;
+    }
+    return true;
+}
+
+int adopt_identity(const struct identity *identity)
+{
+    int error = adopt_place(identity);
+    if (error)
+        return error;
+
+    const char *const *own = (const char *const *)environ;
+    bool execs = identity->program[0] || !covers(own, identity->environment) ||
+                 !covers(identity->environment, own);
+
+    char **environment =
+        adopt_environment(identity, (const char *[]){execs ? WORKER_VARIABLE "=1" : NULL, NULL});
+    if (!environment)
+        return error_system("cannot set the environment");
+
+    environ = environment;
+    if (!execs)
+        return 0;
+
+    fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
+    if (identity->program[0])
+        execvp(identity->program[0], (char *const *)identity->program);
+    else
+        execl("/proc/self/exe", "weir-worker", NULL);
+    return error_system("cannot run the worker \"%s\"", identity->program[0] ?: "weir-worker");
+}

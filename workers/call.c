@@ -1,0 +1,182 @@
+#include "workers/call.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/text.h"
+#include "shm/block.h"
+#include "shm/desk.h"
+#include "shm/seat.h"
+
+// Task code never gets a pointer into a page of cells: small payloads pass through here.
+static struct {
+    _Alignas(4096) unsigned char input[TASK_INLINE_SIZE];
+    _Alignas(2048) unsigned char output[TASK_INLINE_SIZE];
+} scratch;
+
+static block_id take_output_block(struct call *call, unsigned size_class)
+{
+    struct worker *worker = call->worker;
+
+    // While the output moves, the seat must name both its old block and its new one.
+    _Atomic block_id *intents = worker->seat->blocks;
+    _Atomic block_id *intent = &intents[call->output_block && intents[0] == call->output_block];
+
+    for (int error = 0;;) {
+        block_id block =
+            block_take(&worker->segment, call->client, size_class, call->public.task, intent);
+        if (block || error)
+            return block;
+
+        struct request request = {
+            .kind = REQUEST_GROW, .subject = call->public.task, .number = size_class};
+        error = link_ask(&worker->link, &request, NULL, NULL, NULL);
+    }
+}
+
+static bool grow_output(struct call *call, size_t size)
+{
+    const struct segment *segment = &call->worker->segment;
+    unsigned size_class = block_size_class(size);
+    if (size_class == SIZE_CLASSES) {
+        error_describe("an output of %s is over the limit of any pool", units_size(size).text);
+        return false;
+    }
+
+    block_id block = take_output_block(call, size_class);
+    unsigned char *bytes = block ? block_bytes(segment, block, call->public.task, size) : NULL;
+    if (!bytes)
+        return false;
+
+    memcpy(bytes, call->output, call->output_size);
+    block_give(segment, call->output_block, call->public.task);
+    call->output = bytes;
+    call->output_block = block;
+    call->output_capacity = block_class_size(size_class);
+    return true;
+}
+
+void *weir_output(weir_call *public, size_t size)
+{
+    struct call *call = (struct call *)public;
+    if (size > call->output_capacity && !grow_output(call, size))
+        return NULL;
+
+    call->output_size = size;
+    return call->output;
+}
+
+weir_status call_explain(struct call *call, weir_status status, int code)
+{
+    char message[MESSAGE_SIZE];
+    text_copy(message, sizeof message, error_detail());
+
+    call->output_size = 0;
+    if (!weir_output(&call->public, strlen(message) + 1))
+        call->output_size = call->output_capacity;
+    if (call->output_size > 0)
+        text_copy((char *)call->output, call->output_size, message);
+
+    call->output_is_message = true;
+    call->code = code;
+    return status;
+}
+
+// A client's own lane says which queue a task is from. In the scheduler's lane only the task does.
+static const struct queue_entry *find_queue(struct call *call, lane_id lane,
+                                            const struct task *task)
+{
+    const struct books *books = call->worker->segment.books;
+    call->queue_id = lane < QUEUES_MAX ? lane : task->queue % QUEUES_MAX;
+
+    const struct queue_entry *queue = &books->queues.at[call->queue_id];
+    bool fits = queue->live && queue->client == call->client &&
+                books->channels.at[queue->channel].identity == call->worker->entry->identity;
+    return fits ? queue : NULL;
+}
+
+static bool open_input(struct call *call, const struct task *task)
+{
+    call->preamble_size = task->preamble_size;
+    call->input_size = task->input_size;
+    const unsigned char *bytes = task_input(&call->worker->segment, call->public.task,
+                                            call->preamble_size, call->input_size);
+    if (!bytes)
+        return false;
+
+    // A retry needs the input whole. With none left, the output may take its place in the cell.
+    if (bytes == task->bytes) {
+        size_t size = call->preamble_size + call->input_size;
+        bytes = memcpy(scratch.input, bytes, size);
+        if (call->queue->terms.retries > call->state.retries)
+            call->output_offset = roundup(size, PAYLOAD_ALIGNMENT);
+    }
+
+    call->preamble = bytes;
+    call->input = bytes + call->preamble_size;
+    call->output_capacity = TASK_INLINE_SIZE - call->output_offset;
+    return true;
+}
+
+static bool missed_deadline(const struct call *call, const struct task *task)
+{
+    int64_t deadline_ns = call->queue->terms.deadline_ns;
+    return deadline_ns && call->state.retries == 0 &&
+           call->worker->seat->started_ns > time_after(task->submitted_ns, deadline_ns);
+}
+
+void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
+              weir_task id, union task_state state)
+{
+    const struct task *task = task_at(&worker->segment, id);
+    *call = (struct call){
+        .public = {.state = runner->state, .task = id, .attempt = state.retries + 1},
+        .worker = worker,
+        .state = state,
+        .output = scratch.output,
+    };
+
+    block_page_owner(&worker->segment, task_cell(id) / UNIT_CELLS, &call->client);
+    call->queue = find_queue(call, lane, task);
+    if (!call->queue || !open_input(call, task)) {
+        call->status = WEIR_NOT_STARTED;
+        desk_report_garbage(&worker->segment, call->client);
+        return;
+    }
+
+    call->public.function = call->queue->terms.function;
+    call->status = missed_deadline(call, task) ? WEIR_MISSED_DEADLINE : runner->run(runner, call);
+}
+
+static bool earns_retry(const struct call *call)
+{
+    if (!call->queue || call->interrupted || call->queue->terms.retries <= call->state.retries)
+        return false;
+    return call->status == WEIR_CRASHED ||
+           (call->status == WEIR_FAILED && call->queue->terms.retry_failures);
+}
+
+bool call_finish(struct call *call)
+{
+    const struct segment *segment = &call->worker->segment;
+    weir_task id = call->public.task;
+    seat_count_task(call->worker->seat);
+
+    if (earns_retry(call)) {
+        block_give(segment, call->output_block, id);
+        return task_refer(segment, id, call->state, true);
+    }
+
+    struct task *task = task_at(segment, id);
+    task->code = call->code;
+    task->output_size = call->output_size;
+    task->output_block = call->output_block;
+    task->output_offset = call->output_offset;
+    task->output_is_message = call->output_is_message;
+    if (!call->output_block)
+        memcpy(task->bytes + call->output_offset, call->output, call->output_size);
+
+    FAULT_POINT(output_written);
+    return task_finish(segment, call->client, id, call->state, call->status);
+}

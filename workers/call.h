@@ -1,0 +1,49 @@
+// One attempt at one task, from the claim to the finish.
+#pragma once
+
+#include "base/macros.h"
+#include "shm/task.h"
+#include "workers/worker.h"
+
+struct call {
+    weir_call public;
+    struct worker *worker;
+    queue_id queue_id;
+    const struct queue_entry *queue;
+
+    const unsigned char *preamble;
+    size_t preamble_size;
+    const unsigned char *input;
+    size_t input_size;
+
+    // For the runner to set.
+    int code;
+    bool interrupted; // somebody sent it a signal, and so does not want it retried
+
+    union task_state state;
+    weir_status status;
+    client_id client;
+    unsigned char *output;
+    size_t output_size;
+    size_t output_capacity;
+    size_t output_offset; // where in the cell it goes, while there is no block
+    block_id output_block;
+    bool output_is_message;
+};
+
+// A kind of worker: it runs functions from a library, or commands, or what weir_serve() was given.
+struct runner {
+    weir_status (*run)(const struct runner *runner, struct call *call);
+    weir_function *function;
+    void *state;
+};
+
+// Runs a task that the worker has claimed from `lane`.
+void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
+              weir_task id, union task_state state);
+
+// Publishes the outcome. False if the scheduler has ended the task, and with it this worker.
+bool call_finish(struct call *call);
+
+// For runners: makes the present error's detail the result's message, and returns `status`.
+weir_status call_explain(struct call *call, weir_status status, int code);

@@ -1,0 +1,22 @@
+// Where a command's output goes when it has no streams of its own: into its result, or, if it is
+// detached, into a log that keeps the newest part.
+#pragma once
+
+#include "workers/call.h"
+
+struct capture {
+    struct call *call;
+    int pipe; // -1 once it has ended
+    size_t size;
+    int folder; // these two are -1 unless it is logged
+    int log;
+    bool overflowed;
+};
+
+// Returns the end of the pipe that the command is to write to, or an error.
+int capture_open(struct capture *capture, struct call *call);
+
+// Takes in some of what the pipe holds. Returns false if it held nothing.
+bool capture_read(struct capture *capture);
+
+void capture_close(struct capture *capture);

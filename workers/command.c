@@ -1,0 +1,191 @@
+// Running commands. The worker is a subreaper and the command's only relative, so when the command
+// exits, whatever is left under the worker is the command's, and is killed before the task ends.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "shm/preamble.h"
+#include "shm/seat.h"
+#include "workers/adopt.h"
+#include "workers/capture.h"
+#include "workers/runners.h"
+
+// Blocked only while a command runs. SIGTERM ends the task; SIGURG says "look in your seat".
+static sigset_t watched;
+static int signals = -1;
+
+struct command {
+    struct call *call;
+    struct identity identity;
+    struct fds streams;
+    struct capture capture;
+    pid_t pid;
+};
+
+static int make_streams(struct command *command)
+{
+    struct call *call = command->call;
+    struct fds *streams = &command->streams;
+
+    int output = capture_open(&command->capture, call);
+    if (output < 0)
+        return output;
+
+    *streams = (struct fds){
+        3,
+        {file_seal("weir-input", call->input, call->input_size), output,
+         fcntl(call->queue->terms.detached ? output : STDERR_FILENO, F_DUPFD_CLOEXEC, 3)}};
+    if (streams->at[0] < 0 || streams->at[2] < 0 || lseek(streams->at[0], 0, SEEK_SET) < 0)
+        return error_system("cannot make the command's streams");
+    return 0;
+}
+
+static int spawn(struct command *command, char **words, char **environment)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int i = 0; i < 3; i++)
+        posix_spawn_file_actions_adddup2(&actions, command->streams.at[i], i);
+
+    sigset_t none;
+    sigemptyset(&none);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigmask(&attributes, &none);
+
+    // In a session of its own, it can use the terminal of `weir run` without job control.
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+
+    // posix_spawnp() searches the caller's PATH, not the one that it is given.
+    char **own_environment = environ;
+    environ = environment;
+    int number = posix_spawnp(&command->pid, words[0], &actions, &attributes, words, environment);
+    environ = own_environment;
+
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    errno = number;
+    return number ? error_system("cannot run \"%s\"", words[0]) : 0;
+}
+
+static int start(struct command *command)
+{
+    struct call *call = command->call;
+    int error =
+        worker_describe(call->worker, call->queue_id, &command->identity, &command->streams);
+    error = error ?: adopt_place(&command->identity);
+    if (!error && command->streams.count == 0)
+        error = make_streams(command);
+    if (error) {
+        errno = 0; // only an error from exec is the task's code
+        return error;
+    }
+
+    char task[48];
+    char attempt[32];
+    snprintf(task, sizeof task, "WEIR_TASK=%" PRIu64, call->public.task);
+    snprintf(attempt, sizeof attempt, "WEIR_ATTEMPT=%d", call->public.attempt);
+
+    char **environment =
+        adopt_environment(&command->identity, (const char *[]){task, attempt, NULL});
+    char **words = preamble_command(command->identity.program, call->preamble, call->preamble_size);
+    error = environment && words && words[0] ? spawn(command, words, environment)
+                                             : error_set(WEIR_EINVAL, "the command is garbled");
+    free(words);
+    free(environment);
+    return error;
+}
+
+static void pass_on(const struct command *command, int signal)
+{
+    if (signal == SIGURG) {
+        signal = seat_take_signal(command->call->worker->seat, command->call->public.task);
+        command->call->interrupted |= signal != 0;
+    }
+
+    if (signal != 0)
+        kill(-command->pid, signal);
+    if (signal == SIGTERM)
+        kill(-command->pid, SIGCONT);
+}
+
+static int supervise(struct command *command)
+{
+    for (;;) {
+        struct pollfd events[] = {{signals, POLLIN, 0}, {command->capture.pipe, POLLIN, 0}};
+        poll(events, COUNT_OF(events), -1);
+        if (events[1].revents)
+            capture_read(&command->capture);
+        if (command->capture.overflowed)
+            kill(-command->pid, SIGKILL);
+
+        struct signalfd_siginfo info;
+        while (events[0].revents && read(signals, &info, sizeof info) > 0)
+            if (info.ssi_signo != SIGCHLD)
+                pass_on(command, (int)info.ssi_signo);
+
+        int status;
+        for (pid_t pid; events[0].revents && (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+            if (pid == command->pid)
+                return status;
+    }
+}
+
+static weir_status conclude(struct command *command, int wait_status)
+{
+    struct call *call = command->call;
+    if (command->capture.overflowed) {
+        error_describe("the command's output does not fit: %s", error_detail());
+        return call_explain(call, WEIR_FAILED, ENOSPC);
+    }
+
+    call->code = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status);
+    return WIFSIGNALED(wait_status) ? WEIR_CRASHED : call->code ? WEIR_FAILED : WEIR_DONE;
+}
+
+static weir_status run_command(const struct runner *runner, struct call *call)
+{
+    (void)runner;
+
+    struct command command = {.call = call, .capture = {.pipe = -1, .folder = -1, .log = -1}};
+    sigprocmask(SIG_BLOCK, &watched, NULL);
+    int error = start(&command);
+    int number = errno;
+    fds_close(&command.streams);
+    identity_free(&command.identity);
+    FAULT_POINT(command_started);
+
+    int wait_status = error ? 0 : supervise(&command);
+    FAULT_POINT(command_exited);
+    process_end_descendants();
+    capture_close(&command.capture);
+    sigprocmask(SIG_UNBLOCK, &watched, NULL);
+
+    // An idle worker must not keep a file system busy.
+    (void)!chdir("/");
+    return error ? call_explain(call, WEIR_NOT_STARTED, number) : conclude(&command, wait_status);
+}
+
+int runner_for_commands(struct runner *runner)
+{
+    *runner = (struct runner){.run = run_command};
+
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
+    sigaddset(&watched, SIGURG);
+    signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
+    return signals >= 0 ? 0 : error_system("cannot create a signalfd");
+}

@@ -1,0 +1,72 @@
+// Running functions.
+#include <dlfcn.h>
+
+#include "base/error.h"
+#include "workers/runners.h"
+
+static void *library;
+static const char *library_path;
+
+static struct {
+    uint64_t queue_serial;
+    weir_function *function;
+} found[QUEUES_MAX];
+
+static weir_status invoke(weir_function *function, struct call *call)
+{
+    call->code = function(&call->public, call->input, call->input_size);
+    return call->code == 0 ? WEIR_DONE : WEIR_FAILED;
+}
+
+static weir_status run_given(const struct runner *runner, struct call *call)
+{
+    return invoke(runner->function, call);
+}
+
+void runner_for_function(struct runner *runner, weir_function *function, void *state)
+{
+    *runner = (struct runner){.run = run_given, .function = function, .state = state};
+}
+
+static void *look_up(const char *name)
+{
+    void *symbol = dlsym(library, name);
+    if (!symbol)
+        error_describe("the library %s has no function \"%s\" (in C++, declare it extern \"C\")",
+                       library_path, name);
+    return symbol;
+}
+
+static weir_status run_named(const struct runner *runner, struct call *call)
+{
+    (void)runner;
+
+    __auto_type entry = &found[call->queue_id];
+    if (entry->queue_serial != call->queue->serial || !entry->function) {
+        entry->queue_serial = call->queue->serial;
+        entry->function = (weir_function *)look_up(call->public.function);
+    }
+    return entry->function ? invoke(entry->function, call)
+                           : call_explain(call, WEIR_NOT_STARTED, 0);
+}
+
+int runner_for_library(struct runner *runner, const struct identity *identity)
+{
+    *runner = (struct runner){.run = run_named};
+
+    library_path = identity->library;
+    library = dlopen(library_path, RTLD_NOW);
+    if (!library)
+        return error_set(WEIR_ENOENT, "cannot load the library: %s", dlerror());
+    if (!identity->setup)
+        return 0;
+
+    weir_setup *setup = (weir_setup *)look_up(identity->setup);
+    if (!setup)
+        return WEIR_ENOENT;
+
+    int code = setup(&runner->state);
+    if (code != 0)
+        return error_set(WEIR_EINVAL, "the set-up hook \"%s\" returned %d", identity->setup, code);
+    return 0;
+}

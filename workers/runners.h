@@ -1,0 +1,10 @@
+// The kinds of worker. Each fills in a runner.
+#pragma once
+
+#include "workers/call.h"
+
+// Loads the identity's library and calls its set-up hook.
+int runner_for_library(struct runner *runner, const struct identity *identity);
+
+void runner_for_function(struct runner *runner, weir_function *function, void *state);
+int runner_for_commands(struct runner *runner);

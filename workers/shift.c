@@ -1,0 +1,231 @@
+#include "workers/shift.h"
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/process.h"
+#include "shm/channel.h"
+#include "shm/doorbell.h"
+#include "shm/lease.h"
+#include "shm/patience.h"
+#include "shm/seat.h"
+
+struct shift {
+    struct worker *worker;
+    const struct segment *segment;
+    const struct runner *runner;
+    channel_id channel_id;
+    struct channel *channel;
+    int post;
+    bool has_run_task;
+    bool must_exit;
+
+    // The clients' lanes, as of this version of the channel.
+    uint32_t version;
+    unsigned lane_count;
+    unsigned turn;
+    lane_id *lanes;
+
+    // What the last successful look found.
+    lane_id lane;
+    struct lane_front front;
+};
+
+static void list_lanes(struct shift *shift)
+{
+    const struct books *books = shift->segment->books;
+    shift->version = books->channels.at[shift->channel_id].version;
+
+    shift->lane_count = 0;
+    for (uint32_t queue = 1, end = books->queues.end; queue < end; queue++)
+        if (books->lane_channels[queue] == shift->channel_id)
+            shift->lanes[shift->lane_count++] = queue;
+}
+
+static bool look_in(struct shift *shift, lane_id lane)
+{
+    // A garbled lane is left to the scheduler, which will find it so too.
+    enum lane_sight sight;
+    do {
+        sight = lane_peek(shift->segment, lane, &shift->front);
+    } while (sight == LANE_UNSURE &&
+             (lane >= QUEUES_MAX || shift->segment->books->lane_channels[lane]));
+
+    // The lane may have gone to another channel's queue since it was listed.
+    shift->lane = lane;
+    return sight == LANE_READY &&
+           (lane >= QUEUES_MAX || shift->segment->books->lane_channels[lane] == shift->channel_id);
+}
+
+// The scheduler's lane takes its turn with the others, and has the first.
+static bool look(struct shift *shift)
+{
+    if (shift->version != shift->segment->books->channels.at[shift->channel_id].version)
+        list_lanes(shift);
+
+    for (unsigned tried = 0; tried <= shift->lane_count; tried++, shift->turn++) {
+        if (shift->turn > shift->lane_count)
+            shift->turn = 0;
+        if (look_in(shift, shift->turn ? shift->lanes[shift->turn - 1]
+                                       : lane_of_channel(shift->channel_id)))
+            return true;
+    }
+    return false;
+}
+
+static void take_post(struct shift *shift)
+{
+    if (shift->post == POST_NONE)
+        shift->post = channel_post_lookout(shift->channel, shift->worker->id);
+}
+
+static void leave_post(struct shift *shift)
+{
+    if (shift->post != POST_NONE)
+        channel_leave_post(shift->channel, shift->worker->id, shift->post);
+    shift->post = POST_NONE;
+}
+
+// Submitters may have counted on this worker, which is about to be busy or gone.
+static bool hand_over(struct shift *shift)
+{
+    leave_post(shift);
+
+    bool more = look(shift);
+    if (more)
+        channel_alert(shift->segment, shift->channel_id);
+    return more;
+}
+
+static bool may_claim(const struct shift *shift)
+{
+    enum lease_urge urge = lease_load(shift->worker->seat).urge;
+    return urge < LEASE_AFTER_TASK || (urge == LEASE_AFTER_TASK && !shift->has_run_task);
+}
+
+static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union task_state state)
+{
+    struct worker *worker = shift->worker;
+    bool more = hand_over(shift);
+
+    struct call call;
+    call_run(&call, worker, shift->runner, lane, id, state);
+    shift->has_run_task = true;
+
+    // If the task forked, and this is the child, the seat is not ours.
+    if (worker->fork_depth != process_fork_depth()) {
+        shift->must_exit = true;
+        return;
+    }
+
+    // The submitter may answer the result with another task at once, and should find a lookout.
+    if (!more)
+        take_post(shift);
+
+    int task_limit = call.queue ? call.queue->terms.tasks_per_worker : 0;
+    shift->must_exit =
+        !call_finish(&call) || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
+}
+
+// Runs tasks until there is none or the lease is to go back. `seen` is whether look() has just
+// found one.
+static void run_tasks(struct shift *shift, bool seen)
+{
+    for (; !shift->must_exit && may_claim(shift) && (seen || look(shift)); seen = false) {
+        lane_id lane = shift->lane;
+        weir_task id = shift->front.id;
+        union task_state state =
+            seat_claim(shift->segment, shift->worker->id, lane, &shift->front, clock_now_ns());
+        if (state.phase != TASK_RUNNING)
+            continue;
+
+        shift->turn++;
+        if (lease_load(shift->worker->seat).state == LEASE_SEIZED)
+            shift->must_exit = !task_refer(shift->segment, id, state, false);
+        else
+            run_claimed(shift, lane, id, state);
+    }
+}
+
+static bool lost_lease(const struct shift *shift)
+{
+    return lease_load(shift->worker->seat).state != LEASE_IDLE;
+}
+
+static bool has_news(void *context)
+{
+    return lost_lease(context) || look(context);
+}
+
+static bool watch(struct shift *shift, struct spin *spin)
+{
+    take_post(shift);
+
+    while (shift->post != POST_NONE && spin_turn(spin)) {
+        bool stands_by =
+            shift->post != POST_FIRST && channel_post_is_manned(shift->channel, POST_FIRST);
+        if (stands_by ? lost_lease(shift) : has_news(shift))
+            return true;
+    }
+    return false;
+}
+
+// Whoever takes a sleeper off the list rings it afterwards. Listing after announcing ensures that
+// the ring is heard, so that no worker sleeps unlisted.
+static bool enlist_and_look(void *context)
+{
+    struct shift *shift = context;
+    channel_list_sleeper(shift->channel, shift->worker->id);
+    leave_post(shift);
+    return has_news(shift);
+}
+
+// Returns whether a look() has just found a task.
+static bool idle(struct shift *shift)
+{
+    static struct patience patience;
+
+    struct spin spin = spin_begin(&patience, shift->segment->books->spin_ns);
+    bool awake = watch(shift, &spin);
+    if (!awake) {
+        worker_sleep(shift->worker, enlist_and_look, shift);
+        channel_unlist_sleeper(shift->channel, shift->worker->id);
+    }
+
+    spin_end(&spin, !awake);
+    return awake && !lost_lease(shift);
+}
+
+bool shift_work(struct worker *worker, const struct runner *runner, channel_id channel)
+{
+    static lane_id lanes[QUEUES_MAX];
+    static unsigned turn; // kept between shifts, so that short ones do not favour the first lanes
+
+    struct shift shift = {
+        .worker = worker,
+        .segment = &worker->segment,
+        .runner = runner,
+        .channel_id = channel,
+        .channel = &worker->segment.board->channels[channel],
+        .post = POST_NONE,
+        .lanes = lanes,
+        .turn = turn,
+    };
+    list_lanes(&shift);
+
+    for (bool seen = false; lease_begin(worker->seat, channel); seen = idle(&shift)) {
+        doorbell_rouse(shift.segment);
+        run_tasks(&shift, seen);
+        if (shift.must_exit)
+            return false;
+        if (!lease_rest(worker->seat))
+            break;
+    }
+
+    turn = shift.turn;
+    leave_post(&shift);
+    if (lease_return(worker->seat))
+        worker_call_scheduler(worker);
+    else
+        hand_over(&shift);
+    return true;
+}
