@@ -1,0 +1,144 @@
+#include "keeper/estate.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "scheduler/catalog.h"
+#include "shm/wire.h"
+
+enum { LOCK_RETRY_MS = 10, LOCK_TRIES_MAX = 500 };
+
+// Whether a pool there is taking work, rather than starting or ending.
+static bool answers(const struct folder *folder)
+{
+    struct sockaddr_un address = folder_socket(folder);
+    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    struct fds self = {1, {process_open(getpid())}};
+    setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
+               sizeof(struct timeval));
+
+    int error = connect(link.socket, (void *)&address, sizeof address) < 0
+                    ? WEIR_ENOPOOL
+                    : link_ask(&link, &(struct request){.kind = REQUEST_HELLO}, &self, NULL, NULL);
+    fds_close(&self);
+    file_close(&link.socket);
+    return error != WEIR_ENOPOOL && error != WEIR_ECLOSED;
+}
+
+// The kernel drops the lock when the keeper and the scheduler are both gone, so what a killed pool
+// leaves behind is never in the way, and no pid is ever read from a file.
+static int take_folder(struct folder *folder, const char *name)
+{
+    for (int tries = 0; tries < LOCK_TRIES_MAX; tries++) {
+        int error = folder_open(folder, name, true);
+        if (error && error != WEIR_ENOPOOL)
+            return error;
+
+        // A pool that was ending may have removed the folder after we opened it.
+        struct stat opened;
+        struct stat named;
+        bool locked = !error && flock(folder->fd, LOCK_EX | LOCK_NB) == 0;
+        if (locked && fstat(folder->fd, &opened) == 0 && stat(folder->path, &named) == 0 &&
+            opened.st_ino == named.st_ino)
+            return 0;
+
+        bool running = !error && !locked && answers(folder);
+        file_close(&folder->fd);
+        if (running)
+            break;
+        poll(NULL, 0, LOCK_RETRY_MS);
+    }
+
+    return error_set(WEIR_EEXIST, "the pool \"%s\" is already running", folder->pool);
+}
+
+static int open_files(struct estate *estate)
+{
+    const struct folder *folder = &estate->folder;
+    fchmod(folder->fd, 0700);
+    folder_clear(folder);
+
+    estate->null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    estate->log = openat(folder->fd, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (estate->null < 0 || estate->log < 0)
+        return error_system("cannot open the log in %s", folder->path);
+
+    struct sockaddr_un address = folder_socket(folder);
+    estate->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (estate->listener < 0 || bind(estate->listener, (void *)&address, sizeof address) < 0 ||
+        listen(estate->listener, CLIENTS_MAX) < 0)
+        return error_system("cannot listen in %s", folder->path);
+    return 0;
+}
+
+static int find_worker(struct estate *estate)
+{
+    char own_path[PATH_MAX];
+    if (!realpath("/proc/self/exe", own_path))
+        return error_system("cannot find /proc/self/exe");
+
+    snprintf(estate->worker_path, PATH_MAX, "%s/weir-worker", dirname(own_path));
+    if (access(estate->worker_path, X_OK) < 0)
+        return error_system("cannot run %s", estate->worker_path);
+    return 0;
+}
+
+static int open_books(struct estate *estate)
+{
+    estate->segment_fd = segment_create(&estate->segment, estate->settings.shared_memory);
+    if (estate->segment_fd < 0)
+        return estate->segment_fd;
+
+    struct books *books = estate->segment.books;
+    books->spin_ns = estate->settings.spin;
+    books->log_size = estate->settings.log_size;
+    books->io_uring = strcmp(getenv("WEIR_WAKEUPS") ?: "", "futex") != 0;
+    text_copy(books->folder, sizeof books->folder, estate->folder.path);
+    catalog_found(books, &estate->settings);
+    return 0;
+}
+
+// Workers inherit these, and pass them on to their tasks.
+static void export_variables(const struct estate *estate)
+{
+    char parent[PATH_MAX];
+    char host_name[HOST_NAME_MAX + 1] = "";
+    text_copy(parent, sizeof parent, estate->folder.path);
+    gethostname(host_name, sizeof host_name - 1);
+
+    setenv("WEIR_POOL", estate->folder.pool, true);
+    setenv("WEIR_RUNTIME_DIR", dirname(parent), true);
+    setenv("WEIR_NODE", host_name, true);
+    setenv(WORKER_VARIABLE, "1", true);
+    unsetenv("WEIR_TASK");
+    unsetenv("WEIR_ATTEMPT");
+}
+
+int estate_found(struct estate *estate, const char *pool_name)
+{
+    getrlimit(RLIMIT_NOFILE, &estate->file_limit);
+    rlim_t raised = MIN(estate->file_limit.rlim_max, POOL_FDS_MAX);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){raised, estate->file_limit.rlim_max});
+
+    int error = find_worker(estate) ?: take_folder(&estate->folder, pool_name);
+    if (error)
+        return error;
+
+    error = open_books(estate) ?: open_files(estate);
+    if (error)
+        folder_remove(&estate->folder);
+    else
+        export_variables(estate);
+    return error;
+}

@@ -1,0 +1,15 @@
+// What this process may use of the host: the least of the machine, its affinity and its cgroups.
+#pragma once
+
+#include <stdint.h>
+
+struct host {
+    int64_t cpu; // an amount
+    int64_t memory_size;
+};
+
+struct host host_detect(void);
+
+// Lowers `host` to the limits of the cgroups that `membership` names, in the format of
+// /proc/self/cgroup, and of their ancestors, with the hierarchies mounted under `root`.
+void host_apply_cgroups(struct host *host, const char *membership, const char *root);

@@ -1,0 +1,229 @@
+#include "keeper/keeper.h"
+
+#include <dirent.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/process.h"
+#include "shm/doorbell.h"
+
+#define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
+#define HEALTHY_NS SECOND_NS      // a scheduler that lasts this long was not doomed from its start
+
+enum { FAILURES_MAX = 10, CLONE_RETRY_MS = 100 };
+
+static const struct estate *estate;
+static struct books *books;
+
+static pid_t scheduler;
+static int64_t scheduler_started_ns;
+static int failures; // in a row
+
+static bool is_own_fd[POOL_FDS_MAX];
+static bool is_kept_fd[POOL_FDS_MAX];
+
+static void visit_open_fds(void (*visit)(int fd))
+{
+    DIR *entries = opendir("/proc/self/fd");
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        long fd = strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && fd != dirfd(entries) && fd < POOL_FDS_MAX)
+            visit((int)fd);
+    }
+
+    if (entries)
+        closedir(entries);
+}
+
+static void mark_own(int fd)
+{
+    is_own_fd[fd] = true;
+}
+
+static void mark_kept(int fd)
+{
+    if (fd >= 0)
+        is_kept_fd[fd] = true;
+}
+
+// Closes whatever the last scheduler had open and had not entered in the books.
+static void close_litter(void)
+{
+    memcpy(is_kept_fd, is_own_fd, sizeof is_kept_fd);
+    scheduler_list_fds(books, mark_kept);
+
+    int end = POOL_FDS_MAX;
+    while (!is_kept_fd[end - 1])
+        end--;
+    closefrom(end);
+    for (int fd = 0; fd < end; fd++)
+        if (!is_kept_fd[fd])
+            close(fd);
+}
+
+static void start_scheduler(void)
+{
+    if (scheduler_started_ns)
+        close_litter();
+
+    scheduler_started_ns = clock_now_ns();
+    long pid = syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0) {
+        // In a group of its own it gets SIGCONT if the keeper dies while it is stopped.
+        setpgid(0, 0);
+        prctl(PR_SET_NAME, "weir-scheduler");
+        _exit(scheduler_run(estate));
+    }
+    scheduler = MAX((pid_t)pid, 0);
+}
+
+static void note_scheduler_death(int status)
+{
+    scheduler = 0;
+    if (status == 0)
+        return;
+
+    bool failed = !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) &&
+                  clock_now_ns() - scheduler_started_ns < HEALTHY_NS;
+    failures = failed ? failures + 1 : 0;
+    books->counters.scheduler_restarts++;
+
+    char stamp[32];
+    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
+    dprintf(estate->log, "%s the scheduler %s %d; starting another\n", stamp,
+            WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
+            WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+}
+
+static struct worker_entry *find_worker(pid_t pid)
+{
+    FOR_EACH_LIVE(worker, books->workers)
+        if (books->workers.at[worker].pid == pid && books->workers.at[worker].fate == WORKER_ALIVE)
+            return &books->workers.at[worker];
+    return NULL;
+}
+
+static bool belongs(pid_t child)
+{
+    return child == scheduler || find_worker(child);
+}
+
+// Returns whether the scheduler exited because the pool has ended.
+static bool reap(void)
+{
+    bool ended = false;
+
+    for (siginfo_t info;
+         info.si_pid = 0,
+         waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;) {
+        pid_t pid = info.si_pid;
+        if (info.si_code == CLD_STOPPED) {
+            waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
+            if (pid == scheduler)
+                kill(pid, SIGKILL);
+            continue;
+        }
+
+        // The fate is entered while the pid is still that of a zombie.
+        int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
+        struct worker_entry *worker = find_worker(pid);
+        if (worker) {
+            worker->wait_status = status;
+            worker->fate = WORKER_REAPED;
+        }
+        waitpid(pid, NULL, 0);
+
+        if (pid == scheduler) {
+            ended = status == 0;
+            note_scheduler_death(status);
+        }
+    }
+    return ended;
+}
+
+// A worker's resources are given away only after all that it started is gone.
+static void report_deaths(void)
+{
+    if (process_kill_children(belongs) > 0)
+        return;
+
+    FOR_EACH_LIVE(worker, books->workers) {
+        if (books->workers.at[worker].fate == WORKER_REAPED) {
+            books->workers.at[worker].fate = WORKER_GONE;
+            doorbell_call(&estate->segment, &estate->segment.board->calling_workers, worker);
+        }
+    }
+}
+
+// Returns whether any signal asks for the end.
+static bool read_signals(int signals)
+{
+    bool ends = false;
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
+        ends |= info.ssi_signo != SIGCHLD;
+    return ends;
+}
+
+static void supervise(int signals, int owner)
+{
+    struct pollfd events[] = {{signals, POLLIN, 0}, {owner, POLLIN, 0}};
+    int64_t end_ns = NEVER_NS;
+
+    while (failures < FAILURES_MAX && clock_now_ns() < end_ns) {
+        if (!scheduler)
+            start_scheduler();
+        report_deaths();
+
+        poll(events, COUNT_OF(events), !scheduler || end_ns != NEVER_NS ? CLONE_RETRY_MS : -1);
+        if (read_signals(signals) || events[1].revents) {
+            events[1].fd = -1;
+            end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, estate->settings.grace));
+            books->phase = POOL_ENDED;
+            doorbell_ring(&estate->segment);
+        }
+
+        if (reap())
+            return;
+    }
+}
+
+int keeper_run(struct estate *given, int owner)
+{
+    estate = given;
+    books = given->segment.books;
+
+    // The scheduler inherits the mask, so only SIGKILL and its own faults end it.
+    sigset_t watched;
+    sigemptyset(&watched);
+    sigaddset(&watched, SIGCHLD);
+    sigaddset(&watched, SIGTERM);
+    sigaddset(&watched, SIGINT);
+    sigaddset(&watched, SIGHUP);
+    process_reset_signals();
+    signal(SIGPIPE, SIG_IGN);
+    sigprocmask(SIG_BLOCK, &watched, NULL);
+
+    int signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
+    given->keeper_pid = getpid();
+    given->keeper_pidfd = process_open(given->keeper_pid);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    visit_open_fds(mark_own);
+
+    bool started = signals >= 0 && given->keeper_pidfd >= 0;
+    if (started)
+        supervise(signals, owner);
+
+    books->phase = POOL_ENDED;
+    process_end_descendants();
+    folder_remove(&estate->folder);
+    return started && failures < FAILURES_MAX ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,12 @@
+// The keeper is the parent of the scheduler and of the workers, and a subreaper for all below them.
+// It does as little as it can, because the pool ends if it dies.
+//
+// The scheduler is a clone that shares the keeper's descriptor table. Every socket, pidfd and
+// stream that a scheduler receives is thus the keeper's from that instant, and its successor's,
+// with no message between them that a death could cut in half.
+#pragma once
+
+#include "scheduler/scheduler.h"
+
+// Runs the pool until it ends, and returns an exit status. `owner` is a pidfd, or -1.
+int keeper_run(struct estate *estate, int owner);

@@ -1,0 +1,175 @@
+// weir-keeper: what `weir start` and weir_launch() run. It founds the pool in the foreground, where
+// it can still report an error, and then leaves a child of its own to keep it.
+#include <fcntl.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "keeper/estate.h"
+#include "keeper/host.h"
+#include "keeper/keeper.h"
+#include "shm/wire.h"
+
+enum { EXIT_USAGE = 2 };
+
+struct invocation {
+    const char *pool_name;
+    bool foreground;
+};
+
+static struct estate estate;
+
+static void print_help(void)
+{
+    puts("usage: weir start [OPTIONS]\n\n"
+         "Starts a pool, and returns once it takes work.\n\n"
+         "  --pool NAME         the pool's name ($WEIR_POOL, else \"default\")\n"
+         "  --resources LIST    overrides what is detected, name by name: cpu=4,licence=3\n"
+         "  --cap CLASS=N       at most N tasks of the class run at once\n"
+         "  --workers N         how many workers start warm\n"
+         "  --set KEY=VALUE     any of the settings below\n"
+         "  --foreground        stays attached until the pool ends\n\n"
+         "Settings, with their defaults:");
+    settings_print_help(stdout);
+    puts("\nExample: weir start --resources cpu=8,licence=2 --cap render=4");
+}
+
+static int set_cap(const char *assignment)
+{
+    const char *equals = strrchr(assignment, '=');
+    if (!equals)
+        return error_set(WEIR_EINVAL, "--cap \"%.300s\" is not CLASS=N", assignment);
+
+    char name[CLASS_NAME_SIZE + 8];
+    char key[2 * CLASS_NAME_SIZE];
+    text_copy(name, MIN(sizeof name, (size_t)(equals - assignment) + 1), assignment);
+    snprintf(key, sizeof key, "class.%s.cap", text_trim(name));
+    return settings_set(&estate.settings, key, equals + 1);
+}
+
+static int read_option(int letter, struct invocation *invocation)
+{
+    switch (letter) {
+    case 'p':
+        invocation->pool_name = optarg;
+        return 0;
+    case 'f':
+        invocation->foreground = true;
+        return 0;
+    case 'P':
+        estate.is_private = true;
+        return 0;
+    case 'r':
+        return settings_set(&estate.settings, "resources", optarg);
+    case 'w':
+        return settings_set(&estate.settings, "workers", optarg);
+    case 'c':
+        return set_cap(optarg);
+    case 's':
+        return settings_assign(&estate.settings, optarg);
+    case 'h':
+        print_help();
+        exit(EXIT_SUCCESS);
+    default:
+        return error_set(WEIR_EINVAL, "see `weir start --help`");
+    }
+}
+
+static int read_arguments(int argc, char **argv, struct invocation *invocation)
+{
+    static const struct option options[] = {
+        {"pool", required_argument, NULL, 'p'},
+        {"resources", required_argument, NULL, 'r'},
+        {"workers", required_argument, NULL, 'w'},
+        {"cap", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, 's'},
+        {"foreground", no_argument, NULL, 'f'},
+        {"private", no_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+
+    settings_init(&estate.settings);
+    argv[0] = "weir start";
+    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        int error = read_option(letter, invocation);
+        if (error)
+            return error;
+    }
+    if (optind < argc)
+        return error_set(WEIR_EINVAL, "unexpected argument \"%s\"", argv[optind]);
+
+    const char *wakeups = getenv("WEIR_WAKEUPS") ?: "";
+    if (*wakeups && strcmp(wakeups, "futex") != 0 && strcmp(wakeups, "io_uring") != 0)
+        return error_set(WEIR_EINVAL, "WEIR_WAKEUPS is \"%s\"; it can be futex or io_uring",
+                         wakeups);
+
+    struct host host = host_detect();
+    return settings_complete(&estate.settings, host.cpu, host.memory_size);
+}
+
+// The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.
+static void tidy_fds(void)
+{
+    closefrom(estate.is_private ? LAUNCH_REPORT_FD + 1 : STDERR_FILENO + 1);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR);
+
+    if (estate.is_private)
+        fcntl(LAUNCH_OWNER_FD, F_SETFD, FD_CLOEXEC);
+}
+
+static int report(int error)
+{
+    struct reply reply = {.error = error};
+    text_escape(reply.detail, sizeof reply.detail, error_detail(), strlen(error_detail()));
+
+    if (estate.is_private)
+        file_write(LAUNCH_REPORT_FD, &reply, sizeof reply);
+    else if (error)
+        fprintf(stderr, "weir: %s\n", reply.detail);
+    return error == WEIR_EINVAL ? EXIT_USAGE : error ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+// Returns only in the child.
+static void detach(void)
+{
+    pid_t pid = fork();
+    if (pid < 0) {
+        error_describe_errno("cannot start the keeper");
+        folder_remove(&estate.folder);
+    }
+    if (pid != 0)
+        _exit(report(pid < 0 ? WEIR_ESYSTEM : 0));
+
+    setsid();
+    dup2(estate.null, STDIN_FILENO);
+    if (estate.is_private) {
+        close(LAUNCH_REPORT_FD);
+    } else {
+        dup2(estate.null, STDOUT_FILENO);
+        dup2(estate.log, STDERR_FILENO);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    struct invocation invocation = {0};
+    int error = read_arguments(argc, argv, &invocation);
+    if (!error) {
+        tidy_fds();
+        error = estate_found(&estate, invocation.pool_name);
+    }
+    if (error)
+        return report(error);
+
+    if (!invocation.foreground)
+        detach();
+    (void)!chdir("/");
+    return keeper_run(&estate, estate.is_private ? LAUNCH_OWNER_FD : -1);
+}

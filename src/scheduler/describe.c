@@ -1,0 +1,48 @@
+#include "scheduler/describe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "scheduler/pool.h"
+#include "scheduler/tasks.h"
+#include "shm/identity.h"
+#include "shm/preamble.h"
+
+static void describe_command(weir_task id, const struct queue_entry *queue, char *text, size_t size)
+{
+    struct identity identity;
+    if (identity_load(books->identities.at[queue->identity].fd, &identity) < 0)
+        return;
+
+    // A finished task's input may be gone, and with it the arguments.
+    uint32_t preamble_size = task_at(segment, id)->preamble_size;
+    const unsigned char *preamble = task_input(segment, id, preamble_size, 0);
+    bool readable = preamble && preamble_size <= ARGUMENTS_SIZE_MAX;
+    char **words = preamble_command(identity.program, preamble, readable ? preamble_size : 0);
+
+    size_t length = 0;
+    for (char **word = words; word && *word && length + 2 < size; word++) {
+        if (word != words)
+            text[length++] = ' ';
+        length += strlen(text_escape(text + length, size - length, *word, strlen(*word)));
+    }
+
+    free(words);
+    identity_free(&identity);
+}
+
+void describe_task(weir_task id, struct label *label)
+{
+    label->class_name[0] = label->work[0] = '\0';
+    const struct queue_entry *queue = tasks_queue(id);
+    if (!queue)
+        return;
+
+    class_id class = books->channels.at[queue->channel].class;
+    text_copy(label->class_name, sizeof label->class_name, books->classes.at[class].name);
+    if (queue->terms.is_command)
+        describe_command(id, queue, label->work, sizeof label->work);
+    else
+        text_copy(label->work, sizeof label->work, queue->terms.function);
+}

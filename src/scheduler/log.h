@@ -1,0 +1,10 @@
+// The pool's log. A line is one write, with control characters escaped. A full log moves aside.
+#pragma once
+
+#include "base/macros.h"
+
+void log_line(const char *format, ...) PRINTF_LIKE(1);
+
+// The same for many lines at a time: they are written when the buffer fills, or by log_flush().
+void log_buffer(const char *prefix, const char *text, size_t length);
+void log_flush(void);

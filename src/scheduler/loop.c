@@ -1,0 +1,229 @@
+// The scheduler's loop. Each step handles events, looks at what the flags point to, and lets the
+// policy act. While anything is going on it also ticks, which looks at everything, and so makes
+// good whatever a dead or stopped process left unsaid. When nothing is, it sleeps with no timer at
+// all.
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "scheduler/catalog.h"
+#include "scheduler/clients.h"
+#include "scheduler/demand.h"
+#include "scheduler/detached.h"
+#include "scheduler/events.h"
+#include "scheduler/leases.h"
+#include "scheduler/log.h"
+#include "scheduler/memory.h"
+#include "scheduler/pool.h"
+#include "scheduler/returns.h"
+#include "scheduler/tasks.h"
+#include "scheduler/workers.h"
+#include "shm/doorbell.h"
+#include "shm/seat.h"
+
+#define QUIET_NS (400 * MILLISECOND_NS) // of nothing, before the ticks stop
+#define TRIM_INTERVAL_NS SECOND_NS
+#define WARM_SIZE (256 * MIB) // of freed memory that an active pool keeps
+
+const struct estate *estate;
+const struct settings *settings;
+const struct segment *segment;
+struct books *books;
+struct board *board;
+struct policy *policy;
+int64_t now_ns;
+
+static int64_t stirred_ns;
+static int64_t next_tick_ns;
+static int64_t next_trim_ns;
+static int drained_ticks;
+
+void pool_stir(void)
+{
+    stirred_ns = now_ns;
+    if (books->dormant) {
+        books->dormant = false;
+        next_tick_ns = time_after(now_ns, settings->tick);
+    }
+}
+
+void pool_stop(bool drain)
+{
+    // The keeper may be ending the pool too.
+    enum pool_phase open = POOL_OPEN;
+    if (drain)
+        atomic_compare_exchange_strong(&books->phase, &open, POOL_DRAINING);
+    else
+        books->phase = POOL_ENDED;
+    pool_stir();
+}
+
+static void on_doorbell(uint16_t unused)
+{
+    (void)unused;
+    doorbell_listen(segment);
+    pool_stir();
+}
+
+static void on_keeper_death(uint16_t unused)
+{
+    (void)unused;
+    books->phase = POOL_ENDED;
+    clients_wake_all();
+    folder_remove(&estate->folder);
+    workers_kill_all();
+    _exit(EXIT_SUCCESS);
+}
+
+static void on_wanted_channel(uint16_t channel)
+{
+    if (books->channels.at[channel].live)
+        demand_heard(channel);
+}
+
+static void on_calling_worker(uint16_t worker)
+{
+    if (worker < SEATS_MAX && books->workers.at[worker].live)
+        workers_check(worker);
+}
+
+static void on_calling_client(uint16_t client)
+{
+    if (client < CLIENTS_MAX)
+        clients_check(client);
+}
+
+static bool has_work(void)
+{
+    FOR_EACH_LIVE(channel, books->channels)
+        if (demand_backlog(channel) > 0)
+            return true;
+    FOR_EACH_LIVE(worker, books->workers)
+        if (seat_task(segment, worker, &(union task_state){0}))
+            return true;
+    return false;
+}
+
+// Returns whether anything is going on.
+static bool look_at_everything(void)
+{
+    tasks_tick();
+    bool active = demand_tick();
+    active |= leases_tick();
+    active |= workers_tick();
+    active |= clients_tick();
+    policy_tick(policy, now_ns);
+    catalog_sweep();
+
+    // One quiet tick may have caught a task between two hands.
+    drained_ticks = books->phase == POOL_DRAINING && !has_work() ? drained_ticks + 1 : 0;
+    if (drained_ticks >= 2)
+        pool_stop(false);
+    return active || books->phase != POOL_OPEN;
+}
+
+static void tick(void)
+{
+    // The flag goes up before the look. Whoever acts too late to be seen will see it, and ring.
+    bool quiet = now_ns - stirred_ns >= QUIET_NS;
+    books->dormant = quiet;
+    doorbell_listen(segment);
+    if (look_at_everything())
+        pool_stir();
+
+    if (books->dormant || now_ns >= next_trim_ns) {
+        memory_trim(books->dormant ? 0 : WARM_SIZE);
+        next_trim_ns = now_ns + TRIM_INTERVAL_NS;
+    }
+    next_tick_ns =
+        books->dormant ? workers_next_retirement_ns() : time_after(now_ns, settings->tick);
+}
+
+// Returns false if it left something to be done at once.
+static bool step(void)
+{
+    if (now_ns >= next_tick_ns)
+        tick();
+
+    flags_take(&board->calling_workers, on_calling_worker);
+    flags_take(&board->calling_clients, on_calling_client);
+    flags_take(&board->wanted_channels, on_wanted_channel);
+    bool done = tasks_read_notices();
+    return books->phase == POOL_ENDED ? done : leases_schedule() && done;
+}
+
+// Each module rebuilds what it derives from the books, after those that it builds on.
+static bool start(void)
+{
+    struct policy_settings rules = {settings->quantum, settings->starvation_limit};
+    policy = policy_create(&rules, &books->totals);
+    if (!policy || !events_open() || !memory_start() || !returns_start())
+        return false;
+
+    catalog_start();
+    leases_start();
+    if (!detached_start())
+        return false;
+
+    tasks_start();
+    workers_start();
+    clients_start();
+    events_watch(segment->doorbell, on_doorbell, 0);
+    events_watch(estate->keeper_pidfd, on_keeper_death, 0);
+
+    // The flags that the last scheduler took are lost, so begin with a tick.
+    pool_stir();
+    next_tick_ns = now_ns;
+    return true;
+}
+
+int scheduler_run(const struct estate *given)
+{
+    estate = given;
+    settings = &given->settings;
+    segment = &given->segment;
+    books = segment->books;
+    board = segment->board;
+    now_ns = clock_now_ns();
+
+    if (!start()) {
+        log_line("the scheduler cannot start: %m");
+        return EXIT_FAILURE;
+    }
+
+    for (;;) {
+        bool done = step();
+        if (books->phase == POOL_ENDED) {
+            clients_wake_all();
+            if (!workers_dismiss_all())
+                return EXIT_SUCCESS;
+        }
+
+        int64_t left_ns = next_tick_ns == NEVER_NS ? NEVER_NS : next_tick_ns - clock_now_ns();
+        events_wait(done ? MAX(left_ns, 0) : 0);
+        now_ns = clock_now_ns();
+        events_dispatch();
+    }
+}
+
+void scheduler_list_fds(const struct books *in, void (*visit)(int fd))
+{
+    FOR_EACH_LIVE(identity, in->identities)
+        visit(in->identities.at[identity].fd);
+
+    FOR_EACH_LIVE(queue, in->queues)
+        for (int i = 0; i < 3; i++)
+            visit(in->queues.at[queue].streams[i]);
+
+    FOR_EACH_LIVE(client, in->clients) {
+        visit(in->clients.at[client].socket);
+        visit(in->clients.at[client].pidfd);
+        visit(in->clients.at[client].poll_fd);
+    }
+
+    FOR_EACH_LIVE(worker, in->workers) {
+        visit(in->workers.at[worker].socket);
+        visit(in->workers.at[worker].pidfd);
+        visit(in->workers.at[worker].output);
+    }
+}

@@ -1,0 +1,238 @@
+#include "scheduler/report.h"
+
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "scheduler/catalog.h"
+#include "scheduler/demand.h"
+#include "scheduler/detached.h"
+#include "scheduler/events.h"
+#include "scheduler/memory.h"
+#include "scheduler/pool.h"
+#include "scheduler/tasks.h"
+#include "shm/lease.h"
+#include "shm/seat.h"
+
+// A report must not hold the scheduler up for long.
+enum { TASKS_COUNTED_MAX = 100000, TASKS_LISTED_MAX = 20000 };
+
+static json_t *json_text(const char *text)
+{
+    char escaped[4 * MESSAGE_SIZE];
+    return json_string(
+        text_is_utf8(text) ? text : text_escape(escaped, sizeof escaped, text, strlen(text)));
+}
+
+// An id has more bits than many JSON readers keep of a number.
+static json_t *json_id(weir_task id)
+{
+    return id ? json_sprintf("%" PRIu64, id) : json_null();
+}
+
+static json_t *json_amount(int64_t amount)
+{
+    return amount % AMOUNT_ONE ? json_real((double)amount / AMOUNT_ONE)
+                               : json_integer(amount / AMOUNT_ONE);
+}
+
+// What the leases are doing. One that is idle counts as free.
+struct usage {
+    struct amounts free;
+    int running[CLASSES_MAX];
+    uint64_t tasks_run;
+    bool wakeups[WAKEUPS_IO_URING + 1];
+};
+
+static const char *worker_state(worker_id worker, weir_task task)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    if (entry->kill_ns || entry->fate != WORKER_ALIVE)
+        return "ending";
+    if (task)
+        return "running";
+    if (lease_load(&board->seats[worker]).state == LEASE_SEIZED)
+        return "stopped";
+    return entry->channel && !board->seats[worker].prepared ? "starting" : "idle";
+}
+
+static json_t *report_worker(worker_id worker, struct usage *usage)
+{
+    static const char *const wakeup_names[] = {NULL, "futex", "io_uring"};
+
+    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct channel_entry *channel = &books->channels.at[entry->channel];
+    const struct seat *seat = &board->seats[worker];
+    weir_task task = entry->channel ? seat_task(segment, worker, &(union task_state){0}) : 0;
+    unsigned wakeups = seat->wakeups % COUNT_OF(wakeup_names);
+
+    if (task || (entry->channel && !seat->prepared))
+        amounts_add(&usage->free, &channel->needs, -1);
+    usage->running[channel->class] += task != 0;
+    usage->tasks_run += seat->tasks_run;
+    usage->wakeups[wakeups] = true;
+
+    return json_pack(
+        "{s:i, s:s, s:s?, s:o, s:I, s:s?}", "pid", entry->pid, "state", worker_state(worker, task),
+        "class", entry->channel ? books->classes.at[channel->class].name : NULL, "task",
+        json_id(task), "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
+}
+
+static json_t *report_resources(const struct usage *usage)
+{
+    json_t *resources = json_object();
+    for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++) {
+        int64_t total = books->totals.of[resource];
+        if (total > 0 || resource < RESOURCE_GPU)
+            json_object_set_new(resources, books->resource_names[resource],
+                                json_pack("{s:o, s:o}", "total", json_amount(total), "free",
+                                          json_amount(MAX(usage->free.of[resource], 0))));
+    }
+    return resources;
+}
+
+static bool count_one(weir_task id, void *count)
+{
+    (void)id;
+    ++*(uint64_t *)count;
+    return true;
+}
+
+// Exact for the front of a lane. Further back, cancelled tasks count until they reach the front.
+static uint64_t count_queued(channel_id channel)
+{
+    uint64_t count = 0;
+    FOR_EACH_LANE(lane, channel) {
+        uint64_t depth;
+        lane_measure(segment, lane, &(struct lane_front){0}, &depth);
+        lane_walk(segment, lane, MIN(depth, TASKS_COUNTED_MAX), count_one, &count);
+        count += depth - MIN(depth, TASKS_COUNTED_MAX);
+    }
+    return count;
+}
+
+static json_t *report_classes(const struct usage *usage)
+{
+    uint64_t queued[CLASSES_MAX] = {0};
+    FOR_EACH_LIVE(channel, books->channels)
+        queued[books->channels.at[channel].class] += count_queued(channel);
+
+    json_t *classes = json_array();
+    FOR_EACH_LIVE(class, books->classes) {
+        int cap = catalog_cap(class);
+        json_array_append_new(
+            classes, json_pack("{s:s, s:o, s:i, s:I}", "name", books->classes.at[class].name, "cap",
+                               cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "running",
+                               usage->running[class], "queued", (json_int_t)queued[class]));
+    }
+    return classes;
+}
+
+static json_t *report_clients(void)
+{
+    json_t *clients = json_array();
+    FOR_EACH_LIVE(client, books->clients)
+        json_array_append_new(clients,
+                              json_pack("{s:i, s:I}", "pid", books->clients.at[client].pid,
+                                        "shared_memory", (json_int_t)memory_held_size(client)));
+    return clients;
+}
+
+static json_t *report_counters(const struct usage *usage)
+{
+    json_t *counters = json_pack("{s:I}", "tasks_run", (json_int_t)usage->tasks_run);
+#define COUNTER_ITEM(name) \
+    json_object_set_new(counters, #name, json_integer((json_int_t)books->counters.name));
+    COUNTER_MAP(COUNTER_ITEM)
+    return counters;
+}
+
+static json_t *report_status(void)
+{
+    static const char *const phases[] = {"running", "draining", "ending"};
+
+    struct usage usage = {.free = books->totals, .tasks_run = books->counters.tasks_run};
+    usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
+
+    json_t *workers = json_array();
+    FOR_EACH_LIVE(worker, books->workers)
+        json_array_append_new(workers, report_worker(worker, &usage));
+
+    char log[PATH_MAX + sizeof FOLDER_LOG];
+    snprintf(log, sizeof log, "%s/" FOLDER_LOG, books->folder);
+    const char *wakeups = !usage.wakeups[WAKEUPS_FUTEX]      ? "io_uring"
+                          : !usage.wakeups[WAKEUPS_IO_URING] ? "futex"
+                                                             : "mixed";
+
+    return json_pack("{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o}",
+                     "pool", estate->folder.pool, "version", WEIR_VERSION, "state",
+                     phases[books->phase], "keeper_pid", estate->keeper_pid, "scheduler_pid",
+                     getpid(), "wakeups", wakeups, "log", json_text(log), "resources",
+                     report_resources(&usage), "classes", report_classes(&usage), "workers",
+                     workers, "clients", report_clients(), "shared_memory", "total",
+                     (json_int_t)settings->shared_memory, "used",
+                     (json_int_t)memory_total_held_size(), "counters", report_counters(&usage));
+}
+
+static json_t *listed_tasks;
+
+static void list_task(weir_task id, client_id client)
+{
+    const struct task *task = task_at(segment, id);
+    union task_state state = task_state(task, id);
+    bool running = task_is_with_worker(state, state.owner);
+    bool finished = state.phase == TASK_FINISHED;
+    if (state.phase <= TASK_DRAFT || (finished && client != CLIENT_POOL) ||
+        (!running && json_array_size(listed_tasks) >= TASKS_LISTED_MAX))
+        return;
+
+    struct label label;
+    (client == CLIENT_POOL ? detached_label : describe_task)(id, &label);
+    int64_t submitted_ns = MAX(MIN(task->submitted_ns, now_ns), 0);
+
+    json_array_append_new(
+        listed_tasks,
+        json_pack("{s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "state",
+                  finished  ? status_name(state.status)
+                  : running ? "running"
+                            : "queued",
+                  "class", json_text(label.class_name), "work", json_text(label.work), "code",
+                  finished ? json_integer(task->code) : json_null(), "attempt",
+                  (int)state.retries + 1, "detached", client == CLIENT_POOL, "age_seconds",
+                  (double)(now_ns - submitted_ns) / SECOND_NS));
+}
+
+static json_t *report_tasks(void)
+{
+    listed_tasks = json_array();
+    memory_visit_tasks(CLIENT_POOL, list_task);
+    FOR_EACH_LIVE(client, books->clients)
+        memory_visit_tasks(client, list_task);
+    return listed_tasks;
+}
+
+int report_write(const char *subject)
+{
+    static const struct {
+        const char *subject;
+        json_t *(*make)(void);
+    } reports[] = {{"status", report_status}, {"tasks", report_tasks}};
+
+    for (size_t i = 0; i < COUNT_OF(reports); i++) {
+        if (strcmp(subject, reports[i].subject) != 0)
+            continue;
+
+        catalog_sweep();
+        json_t *json = reports[i].make();
+        char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
+        int fd = text ? file_seal("weir-report", text, strlen(text)) : -1;
+        free(text);
+        json_decref(json);
+        return fd >= 0 ? fd : error_system("cannot write the report");
+    }
+    return error_set(WEIR_EINVAL, "there is no report on \"%s\"", subject);
+}

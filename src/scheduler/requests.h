@@ -1,0 +1,8 @@
+// Answers what clients and workers ask over their sockets. See shm/wire.h.
+#pragma once
+
+#include "shm/books.h"
+
+// Each serves one request, if there is one.
+void requests_serve_client(client_id client);
+void requests_serve_worker(worker_id worker);

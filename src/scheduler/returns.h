@@ -1,0 +1,20 @@
+// The scheduler's own lanes, one for each channel, through which tasks are retried and detached
+// tasks are queued. They are not in the books: a new scheduler empties them, and fills them again
+// from the tasks' states.
+#pragma once
+
+#include "shm/stock.h"
+
+bool returns_start(void);
+
+// The pool's cells: the lanes' chunks, and detached tasks.
+struct stock *returns_stock(void);
+
+void returns_open(channel_id channel);
+void returns_close(channel_id channel);
+
+// Makes sure of room for one push. False only if the system is out of memory.
+bool returns_prepare(channel_id channel);
+
+// The task's state must be QUEUED in this channel's lane.
+void returns_push(channel_id channel, weir_task id);

@@ -1,0 +1,32 @@
+// The scheduler: one thread that grants and takes back leases, sizes the pool of workers, and
+// clears up after deaths. It may itself die at any instruction. Its successor starts the way that
+// it did, by reading the books, so there is one way to start and it is always in use.
+#pragma once
+
+#include <sys/resource.h>
+
+#include "scheduler/settings.h"
+#include "shm/segment.h"
+
+// What the keeper gives each scheduler. None of it changes.
+struct estate {
+    struct settings settings;
+    struct folder folder;
+    struct segment segment;
+    int segment_fd;
+    int listener;
+    int log;
+    int null; // /dev/null
+    pid_t keeper_pid;
+    int keeper_pidfd;
+    bool is_private;
+    char worker_path[PATH_MAX];
+    struct rlimit file_limit; // as it was before the keeper raised it
+};
+
+// Returns the exit status. The pool has ended if its phase says so.
+int scheduler_run(const struct estate *given);
+
+// Visits the descriptors that the books name, and -1. Any other that a scheduler opened is litter
+// once it is dead.
+void scheduler_list_fds(const struct books *books, void (*visit)(int fd));

@@ -1,0 +1,189 @@
+#include "scheduler/settings.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+enum { UNSET = -1 };
+enum kind { COUNT, DURATION, SIZE };
+
+static const struct key {
+    const char *name;
+    size_t offset;
+    enum kind kind;
+    const char *standard;
+    int64_t min;
+    int64_t max;
+    const char *help;
+} keys[] = {
+#define SETTING_KEY(key, kind, standard, min, max, help) \
+    {#key, offsetof(struct settings, key), kind, standard, min, max, help},
+    SETTING_MAP(SETTING_KEY)};
+
+static int64_t *field(struct settings *settings, const struct key *key)
+{
+    return (int64_t *)((char *)settings + key->offset);
+}
+
+static int parse(const struct key *key, const char *text, int64_t *result)
+{
+    if (key->kind == COUNT)
+        return units_parse_integer(text, key->min, key->max, result);
+
+    int64_t value;
+    int error = (key->kind == SIZE ? units_parse_size : units_parse_duration)(text, &value);
+    if (error)
+        return error;
+
+    int64_t bound = value < key->min ? key->min : key->max;
+    if (value < key->min || value > key->max)
+        return error_set(WEIR_EINVAL, "\"%s\" is %s the limit of %s", text,
+                         value < key->min ? "under" : "over",
+                         (key->kind == SIZE ? units_size(bound) : units_duration(bound)).text);
+
+    *result = value;
+    return 0;
+}
+
+void settings_init(struct settings *settings)
+{
+    *settings = (struct settings){0};
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        *field(settings, key) = UNSET;
+        if (key->standard)
+            parse(key, key->standard, field(settings, key));
+    }
+}
+
+static struct class_settings *find_class(struct settings *settings, const char *name)
+{
+    for (size_t i = 0; i < settings->class_count; i++)
+        if (strcmp(settings->classes[i].name, name) == 0)
+            return &settings->classes[i];
+
+    struct class_settings class = {.cap = WEIR_NO_CAP};
+    if (!*name || !text_is_utf8(name) || !text_copy(class.name, sizeof class.name, name)) {
+        error_describe("a class name must be 1 to %d bytes of UTF-8", CLASS_NAME_SIZE - 1);
+        return NULL;
+    }
+
+    size_t count = settings->class_count + 1;
+    struct class_settings *classes =
+        count < CLASSES_MAX ? reallocarray(settings->classes, count, sizeof class) : NULL;
+    if (!classes) {
+        error_describe("more than %d classes are named", CLASSES_MAX - 1);
+        return NULL;
+    }
+
+    settings->classes = classes;
+    classes[settings->class_count] = class;
+    return &classes[settings->class_count++];
+}
+
+// The class's name may itself hold dots.
+static int set_class(struct settings *settings, char *name_and_key, const char *value)
+{
+    char *key = strrchr(name_and_key, '.');
+    if (!key || strcasecmp(key + 1, "cap") != 0)
+        return error_set(WEIR_EINVAL, "a class has no such key; it has cap");
+    *key = '\0';
+
+    int cap;
+    int error = units_parse_cap(value, &cap);
+    struct class_settings *class = error ? NULL : find_class(settings, name_and_key);
+    if (!class)
+        return WEIR_EINVAL;
+
+    class->cap = cap;
+    return 0;
+}
+
+static int set(struct settings *settings, char *name, const char *value)
+{
+    if (strncasecmp(name, "class.", strlen("class.")) == 0)
+        return set_class(settings, name + strlen("class."), value);
+    if (strcasecmp(name, "resources") == 0)
+        return resources_parse(value, &settings->resources);
+
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+
+    struct suggestion suggestion = {.word = name};
+    text_suggest(&suggestion, "resources");
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
+        if (strcasecmp(name, key->name) == 0)
+            return parse(key, value, field(settings, key));
+        text_suggest(&suggestion, key->name);
+    }
+
+    if (suggestion.best)
+        return error_set(WEIR_EINVAL, "no such setting; did you mean %s?", suggestion.best);
+    return error_set(WEIR_EINVAL, "no such setting; `weir start --help` lists them");
+}
+
+int settings_set(struct settings *settings, const char *key, const char *value)
+{
+    char name[2 * CLASS_NAME_SIZE];
+    text_copy(name, sizeof name, key);
+
+    int error = set(settings, text_trim(name), value);
+    return error ? error_set(error, "%.300s: %s", key, error_detail()) : 0;
+}
+
+int settings_assign(struct settings *settings, const char *assignment)
+{
+    // The value of "resources" holds an '=', and so may the name of a class.
+    bool of_class = strncasecmp(assignment, "class.", strlen("class.")) == 0;
+    const char *equals = of_class ? strrchr(assignment, '=') : strchr(assignment, '=');
+    if (!equals)
+        return error_set(WEIR_EINVAL, "\"%.300s\" is not KEY=VALUE", assignment);
+
+    char key[2 * CLASS_NAME_SIZE];
+    text_copy(key, MIN(sizeof key, (size_t)(equals - assignment) + 1), assignment);
+    return settings_set(settings, text_trim(key), equals + 1);
+}
+
+static void unless_set(int64_t *setting, int64_t value)
+{
+    if (*setting == UNSET)
+        *setting = value;
+}
+
+int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_memory_size)
+{
+    int error = resources_default(&settings->resources, "cpu", host_cpu);
+    error =
+        error ?: resources_default(&settings->resources, "memory", host_memory_size * AMOUNT_ONE);
+    if (error)
+        return error;
+
+    int64_t cpus = howmany(resources_amount(&settings->resources, "cpu"), AMOUNT_ONE);
+    int64_t real_cpus = MIN(cpus, howmany(host_cpu, AMOUNT_ONE));
+    unless_set(&settings->workers_max,
+               MIN(MAX(MAX(4 * cpus, 256), settings->workers), WORKERS_MAX));
+    unless_set(&settings->workers, MIN(real_cpus, settings->workers_max));
+    unless_set(&settings->spin, host_cpu > AMOUNT_ONE ? 100 * MICROSECOND_NS : 0);
+    unless_set(&settings->shared_memory,
+               MAX(MIN(host_memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
+    unless_set(&settings->client_memory, settings->shared_memory / 2);
+
+    if (settings->workers > settings->workers_max)
+        return error_set(WEIR_EINVAL, "workers (%d) is more than workers_max (%d)",
+                         (int)settings->workers, (int)settings->workers_max);
+    if (settings->client_memory > settings->shared_memory)
+        return error_set(WEIR_EINVAL, "client_memory (%s) is more than shared_memory (%s)",
+                         units_size(settings->client_memory).text,
+                         units_size(settings->shared_memory).text);
+    return 0;
+}
+
+void settings_print_help(FILE *stream)
+{
+    fprintf(stream, "  %-19s %s\n", "resources", "as --resources");
+    fprintf(stream, "  %-19s %s\n", "class.NAME.cap", "as --cap");
+    for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
+        fprintf(stream, key->standard ? "  %-19s %s (%s)\n" : "  %-19s %s\n", key->name, key->help,
+                key->standard);
+}

@@ -1,0 +1,59 @@
+// A pool's settings. One table gives the fields, the defaults, the parser and the help.
+#pragma once
+
+#include <stdio.h>
+
+#include "base/resources.h"
+
+// A default of NULL is worked out from the host, in settings_complete().
+#define SETTING_MAP(X)                                                                           \
+    X(workers, COUNT, NULL, 0, WORKERS_MAX,                                                      \
+      "workers that start warm and stay when idle (one for each CPU)")                           \
+    X(workers_max, COUNT, NULL, 1, WORKERS_MAX,                                                  \
+      "tasks that can run at once, whatever they need (4 for each CPU, at least 256)")           \
+    X(idle_timeout, DURATION, "500ms", 0, NEVER_NS, "how long a further worker stays when idle") \
+    X(setup_timeout, DURATION, "2m", MILLISECOND_NS, NEVER_NS,                                   \
+      "how long a worker may take to load and set up")                                           \
+    X(grace, DURATION, "2s", 0, NEVER_NS, "between SIGTERM and SIGKILL")                         \
+    X(quantum, DURATION, "20ms", 0, NEVER_NS,                                                    \
+      "how long a lease is safe from work of its own priority")                                  \
+    X(starvation_limit, DURATION, "1s", 0, NEVER_NS,                                             \
+      "how long work waits before freed resources are held for it")                              \
+    X(tick, DURATION, "25ms", MILLISECOND_NS, NEVER_NS,                                          \
+      "how often an active pool checks time limits and stalls")                                  \
+    X(spin, DURATION, NULL, 0, SECOND_NS,                                                        \
+      "the longest that a wait stays awake; 0 always sleeps (100us; 0 on one CPU)")              \
+    X(shared_memory, SIZE, NULL, SHARED_MEMORY_MIN, SHARED_MEMORY_MAX,                           \
+      "for all tasks, inputs and results (half the host's memory, at most 64GiB)")               \
+    X(client_memory, SIZE, NULL, MIB, SHARED_MEMORY_MAX,                                         \
+      "how much of that one handle may hold (half)")                                             \
+    X(retain_tasks, COUNT, "10000", 1, 1000000, "finished detached tasks that are kept")         \
+    X(retain_logs, SIZE, "256M", 0, INT64_MAX, "the most that their logs may total")             \
+    X(log_size, SIZE, "4M", 4 * KIB, GIB, "a log keeps between one and two times this much")
+
+struct class_settings {
+    char name[CLASS_NAME_SIZE];
+    int cap;
+};
+
+// Durations are in nanoseconds and sizes in bytes.
+struct settings {
+#define SETTING_FIELD(key, kind, standard, min, max, help) int64_t key;
+    SETTING_MAP(SETTING_FIELD)
+    struct resource_list resources;
+    struct class_settings *classes;
+    size_t class_count;
+};
+
+void settings_init(struct settings *settings);
+
+// Sets a key of the table, "resources", or "class.NAME.cap". An error changes nothing.
+int settings_set(struct settings *settings, const char *key, const char *value);
+
+// "KEY=VALUE"
+int settings_assign(struct settings *settings, const char *assignment);
+
+// Fills in whatever was not set, given what the host has.
+int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_memory_size);
+
+void settings_print_help(FILE *stream);

@@ -1,0 +1,99 @@
+#include "scheduler/spawn.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "scheduler/pool.h"
+#include "shm/wire.h"
+
+static _Noreturn void become_worker(int socket, int output)
+{
+    // When the keeper dies its workers get SIGHUP; and any that is stopped gets SIGCONT too, since
+    // its process group is then orphaned.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (getppid() != estate->keeper_pid)
+        _exit(EXIT_FAILURE);
+
+    dup2(estate->null, STDIN_FILENO);
+    if (output >= 0) {
+        dup2(output, STDOUT_FILENO);
+        dup2(output, STDERR_FILENO);
+    }
+    dup2(socket, WORKER_SOCKET_FD);
+    fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
+
+    setrlimit(RLIMIT_NOFILE, &estate->file_limit);
+    process_reset_signals();
+    execl(estate->worker_path, "weir-worker", NULL);
+    dprintf(STDERR_FILENO, "cannot run %s: %m\n", estate->worker_path);
+    _exit(EXIT_FAILURE);
+}
+
+bool spawn_resume(struct worker_entry *entry)
+{
+    if (entry->pid == 0 || entry->pidfd >= 0)
+        return entry->pid != 0;
+
+    // The keeper records a worker's fate before it reaps it, so the pid was not yet a stranger's.
+    int pidfd = process_open(entry->pid);
+    if (entry->fate != WORKER_ALIVE)
+        file_close(&pidfd);
+    entry->pidfd = pidfd;
+    return true;
+}
+
+static int clone_worker(struct worker_entry *entry, int socket, int output)
+{
+    entry->live = true;
+    FAULT_POINT(seat_entered);
+
+    // The kernel puts the pid in the books, so there is never a worker that they do not name.
+    long pid = syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid,
+                       NULL, NULL);
+    if (pid == 0)
+        become_worker(socket, output);
+    if (pid < 0) {
+        entry->live = false;
+        return error_system("cannot start a worker");
+    }
+
+    FAULT_POINT(worker_cloned);
+    return 0;
+}
+
+int spawn_worker(struct worker_entry *entry)
+{
+    int sockets[2] = {-1, -1};
+    int output[2] = {-1, -1};
+    bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 &&
+                (estate->is_private ||
+                 (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0));
+
+    *entry = (struct worker_entry){.pidfd = -1, .socket = sockets[0], .output = output[0]};
+    int error = made ? clone_worker(entry, sockets[1], output[1])
+                     : error_system("cannot make a worker's descriptors");
+
+    // Closing these first leaves room for the pidfd.
+    file_close(&sockets[1]);
+    file_close(&output[1]);
+    if (error) {
+        file_close(&entry->socket);
+        file_close(&entry->output);
+        return error;
+    }
+
+    spawn_resume(entry);
+    return 0;
+}

@@ -1,0 +1,365 @@
+#include "scheduler/tasks.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "scheduler/clients.h"
+#include "scheduler/detached.h"
+#include "scheduler/memory.h"
+#include "scheduler/pool.h"
+#include "scheduler/returns.h"
+#include "scheduler/workers.h"
+#include "shm/bell.h"
+#include "shm/desk.h"
+#include "shm/notices.h"
+#include "shm/seat.h"
+
+// A task changes state a few times at most, unless something is scribbling on it.
+enum { SWAPS_MAX = 16, NOTICES_AT_ONCE_MAX = 4096 };
+
+static struct notice_reader reader;
+
+bool tasks_owner(weir_task id, client_id *client)
+{
+    return block_page_owner(segment, task_cell(id) / UNIT_CELLS, client);
+}
+
+static union task_state state_of(weir_task id, client_id *client)
+{
+    return tasks_owner(id, client) ? task_state(task_at(segment, id), id)
+                                   : (union task_state){.phase = TASK_FREE};
+}
+
+const struct queue_entry *tasks_queue(weir_task id)
+{
+    client_id client;
+    if (!tasks_owner(id, &client))
+        return NULL;
+
+    const struct queue_entry *queue = &books->queues.at[task_at(segment, id)->queue % QUEUES_MAX];
+    return queue->live && queue->client == client ? queue : NULL;
+}
+
+static bool is_present(client_id client)
+{
+    return client == CLIENT_POOL || books->clients.at[client].phase == CLIENT_CONNECTED;
+}
+
+// The task must be the scheduler's to write: HELD, or a dead worker's.
+static void wipe_output(weir_task id)
+{
+    struct task *task = task_at(segment, id);
+    block_give(segment, task->output_block, id);
+    task_clear_output(task);
+}
+
+static void write_message(weir_task id, client_id client, const char *message)
+{
+    struct task *task = task_at(segment, id);
+    size_t size = strlen(message) + 1;
+
+    unsigned char *bytes = NULL;
+    if (size > TASK_INLINE_SIZE &&
+        memory_take(client, size, MEMORY_FOR_RESULT, id, &task->output_block) == 0)
+        bytes = block_bytes(segment, task->output_block, id, size);
+    if (!bytes) {
+        bytes = task->bytes;
+        size = MIN(size, TASK_INLINE_SIZE);
+    }
+
+    bytes[size - 1] = '\0';
+    text_copy((char *)bytes, size, message);
+    task->output_size = size;
+    task->output_is_message = true;
+}
+
+static void finish(weir_task id, client_id client, union task_state state, weir_status status,
+                   int code, const char *message)
+{
+    wipe_output(id);
+    task_at(segment, id)->code = code;
+    if (message && is_present(client))
+        write_message(id, client, message);
+    task_finish(segment, client, id, state, status);
+}
+
+static void requeue(weir_task id, client_id client, union task_state held)
+{
+    const struct queue_entry *queue = tasks_queue(id);
+    if (!queue || !is_present(client)) {
+        finish(id, client, held, WEIR_CANCELLED, 0, NULL);
+        return;
+    }
+    if (!returns_prepare(queue->channel)) {
+        finish(id, client, held, WEIR_NOT_STARTED, ENOMEM, error_detail());
+        return;
+    }
+
+    wipe_output(id);
+    union task_state queued = task_next(held, TASK_QUEUED, lane_of_channel(queue->channel), 0);
+    if (task_swap(task_at(segment, id), held, queued)) {
+        FAULT_POINT(task_requeued);
+        returns_push(queue->channel, id);
+        books->counters.tasks_requeued += held.retries > 0;
+    }
+}
+
+void tasks_review(weir_task id)
+{
+    client_id client;
+    union task_state state = state_of(id, &client);
+
+    if (state.phase == TASK_HELD && state.status)
+        finish(id, client, state, state.status, 0, NULL);
+    else if (state.phase == TASK_HELD)
+        requeue(id, client, state);
+    else if (state.phase == TASK_FINISHED && client == CLIENT_POOL)
+        detached_finished(id);
+}
+
+bool tasks_read_notices(void)
+{
+    for (int count = 0; count < NOTICES_AT_ONCE_MAX; count++) {
+        cell_id cell = notices_next(segment, &reader);
+        if (!cell)
+            return true;
+        if (task_at(segment, cell))
+            tasks_review(task_in_cell(segment, cell));
+    }
+    return false;
+}
+
+void tasks_refuse(weir_task id, weir_status status, const char *message)
+{
+    client_id client;
+    union task_state state = state_of(id, &client);
+    union task_state held = task_next(state, TASK_HELD, 0, status);
+    if (state.phase != TASK_QUEUED || !task_swap(task_at(segment, id), state, held))
+        return;
+
+    FAULT_POINT(task_held);
+    finish(id, client, held, status, 0, message);
+}
+
+bool tasks_expire(weir_task id)
+{
+    const struct queue_entry *queue = tasks_queue(id);
+    const struct task *task = task_at(segment, id);
+    if (!queue || queue->terms.deadline_ns == 0 || task_state(task, id).retries > 0 ||
+        now_ns <= time_after(task->submitted_ns, queue->terms.deadline_ns))
+        return false;
+
+    tasks_refuse(id, WEIR_MISSED_DEADLINE, NULL);
+    return true;
+}
+
+static bool is_really_running(weir_task id, union task_state state)
+{
+    return task_is_with_worker(state, state.owner) && state.owner < SEATS_MAX &&
+           books->workers.at[state.owner].live && board->seats[state.owner].task == id;
+}
+
+// The swap comes before the signal. A worker that finds it claims nothing more, so the signal
+// cannot hit another task.
+static bool end_running(weir_task id, union task_state state, weir_status status)
+{
+    if (!task_swap(task_at(segment, id), state, task_next(state, TASK_ENDING, state.owner, status)))
+        return false;
+
+    FAULT_POINT(task_ending);
+    workers_terminate(state.owner);
+    return true;
+}
+
+static int unknown(weir_task id)
+{
+    return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
+}
+
+static int cancel(weir_task id, bool even_running)
+{
+    for (int swaps = 0; swaps < SWAPS_MAX; swaps++) {
+        client_id client;
+        union task_state state = state_of(id, &client);
+        if (state.phase == TASK_FREE)
+            return unknown(id);
+        if (state.phase == TASK_DRAFT)
+            return error_set(WEIR_EINVAL, "the task is only reserved; weir_release() drops it");
+
+        if (state.phase == TASK_FINISHED)
+            return 0;
+        if (state.phase == TASK_HELD)
+            wipe_output(id);
+        if (is_really_running(id, state) ? !even_running || end_running(id, state, WEIR_CANCELLED)
+                                         : task_finish(segment, client, id, state, WEIR_CANCELLED))
+            return 0;
+    }
+    return error_set(WEIR_EAGAIN, "the task will not keep still");
+}
+
+int tasks_cancel(weir_task id)
+{
+    return cancel(id, true);
+}
+
+static void cancel_waiting(weir_task id, client_id client)
+{
+    (void)client;
+    cancel(id, false);
+}
+
+void tasks_cancel_waiting(client_id client)
+{
+    memory_visit_tasks(client, cancel_waiting);
+}
+
+int tasks_signal(weir_task id, int64_t signal)
+{
+    client_id client;
+    union task_state state = state_of(id, &client);
+    if (state.phase == TASK_FREE)
+        return unknown(id);
+    if (signal < 1 || signal >= NSIG)
+        return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
+    if (!is_really_running(id, state))
+        return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not running", id);
+    if (books->workers.at[state.owner].identity != IDENTITY_COMMANDS)
+        return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command", id);
+
+    seat_leave_signal(&board->seats[state.owner], id, (int)signal);
+    process_signal(books->workers.at[state.owner].pidfd, SIGURG);
+    return 0;
+}
+
+bool tasks_any_running(client_id client)
+{
+    FOR_EACH_LIVE(worker, books->workers) {
+        client_id owner;
+        weir_task id = seat_task(segment, worker, &(union task_state){0});
+        if (id && tasks_owner(id, &owner) && owner == client)
+            return true;
+    }
+    return false;
+}
+
+void tasks_repeat_notice(weir_task id)
+{
+    client_id client;
+    if (state_of(id, &client).phase == TASK_FINISHED) {
+        task_announce(segment, client, id, task_at(segment, id)->input_block);
+        clients_check(client);
+    }
+    tasks_review(id);
+}
+
+bool tasks_settle(worker_id worker, int signal, const char *death)
+{
+    const struct seat *seat = &board->seats[worker];
+    union task_state state;
+    client_id client;
+    weir_task id = seat_task(segment, worker, &state);
+    if (!id || !tasks_owner(id, &client)) {
+        tasks_repeat_notice(seat->task);
+        return false;
+    }
+
+    for (size_t i = 0; i < COUNT_OF(seat->blocks); i++)
+        block_give(segment, seat->blocks[i], id);
+
+    const struct queue_entry *queue = tasks_queue(id);
+    weir_status status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
+    if (status != WEIR_CANCELLED && queue && state.retries < queue->terms.retries) {
+        task_refer(segment, id, state, true);
+        tasks_review(id);
+    } else if (status == WEIR_CRASHED) {
+        finish(id, client, state, status, signal, death);
+    } else {
+        finish(id, client, state, status, 0, NULL);
+    }
+
+    FAULT_POINT(task_settled);
+    return true;
+}
+
+void tasks_tick(void)
+{
+    FOR_EACH_LIVE(worker, books->workers) {
+        union task_state state;
+        client_id client;
+        weir_task id = seat_task(segment, worker, &state);
+        if (!id || !tasks_owner(id, &client))
+            continue;
+
+        const struct queue_entry *queue = tasks_queue(id);
+        int64_t limit_ns = queue ? queue->terms.timeout_ns : 0;
+        if (state.phase == TASK_ENDING)
+            workers_terminate(worker);
+        else if (!is_present(client))
+            end_running(id, state, WEIR_CANCELLED);
+        else if (limit_ns && now_ns >= time_after(board->seats[worker].started_ns, limit_ns))
+            end_running(id, state, WEIR_TIMED_OUT);
+    }
+}
+
+// ---- Starting -----------------------------------------------------------------------------------
+
+static struct stray {
+    int64_t submitted_ns;
+    weir_task id;
+} * strays;
+static size_t stray_count;
+
+static void gather_stray(weir_task id, client_id client)
+{
+    struct task *task = task_at(segment, id);
+    union task_state state = task_state(task, id);
+
+    // The last scheduler may have finished it and died before it said so. The task itself does not
+    // tell, and a second notice is harmless.
+    if (state.phase == TASK_FINISHED && client != CLIENT_POOL)
+        task_announce(segment, client, id, task->input_block);
+    else if (state.phase == TASK_FINISHED)
+        bell_ring(&task->bell);
+
+    bool stray = state.phase == TASK_HELD ||
+                 (state.phase == TASK_FINISHED && client == CLIENT_POOL) ||
+                 (state.phase == TASK_QUEUED && state.owner >= QUEUES_MAX);
+    if (stray)
+        strays[stray_count++] = (struct stray){task->submitted_ns, id};
+}
+
+static int older_first(const void *one, const void *other)
+{
+    const struct stray *a = one;
+    const struct stray *b = other;
+    return (a->submitted_ns > b->submitted_ns) - (a->submitted_ns < b->submitted_ns);
+}
+
+void tasks_start(void)
+{
+    reader = notices_reader(CLIENT_POOL);
+    strays = calloc(memory_total_held_size() / CELL_SIZE + 1, sizeof *strays);
+    if (!strays)
+        abort();
+
+    memory_visit_tasks(CLIENT_POOL, gather_stray);
+    FOR_EACH_LIVE(client, books->clients)
+        memory_visit_tasks(client, gather_stray);
+    qsort(strays, stray_count, sizeof *strays, older_first);
+
+    for (size_t i = 0; i < stray_count; i++) {
+        struct task *task = task_at(segment, strays[i].id);
+        union task_state state = task_state(task, strays[i].id);
+        if (state.phase == TASK_QUEUED)
+            task_swap(task, state, task_next(state, TASK_HELD, 0, 0));
+        tasks_review(strays[i].id);
+    }
+    free(strays);
+}

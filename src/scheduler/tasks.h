@@ -1,0 +1,42 @@
+// What the scheduler does to single tasks: it requeues, cancels and expires them, and settles those
+// of dead workers. A task's state says what is left to do, so all of it is safe to repeat.
+#pragma once
+
+#include "shm/task.h"
+
+// Picks up whatever the last scheduler left, by looking at every task.
+void tasks_start(void);
+
+// Acts on the notices that workers have posted for the pool. False if there are more.
+bool tasks_read_notices(void);
+
+// False if `id` is not in anybody's page.
+bool tasks_owner(weir_task id, client_id *client);
+
+// NULL if the task names a queue that is not its owner's.
+const struct queue_entry *tasks_queue(weir_task id);
+
+// Queues a HELD task, or finishes it if it can never run.
+void tasks_review(weir_task id);
+
+// Finishes a queued task that is not to run. `message` may be NULL.
+void tasks_refuse(weir_task id, weir_status status, const char *message);
+
+// Returns whether the queued task had missed its deadline.
+bool tasks_expire(weir_task id);
+
+int tasks_cancel(weir_task id);
+int tasks_signal(weir_task id, int64_t signal);
+
+// Cancels those of a client's tasks that are not running; tasks_tick() ends the others.
+void tasks_cancel_waiting(client_id client);
+bool tasks_any_running(client_id client);
+
+// Retries or finishes the task of a dead worker. Returns whether it had one.
+bool tasks_settle(worker_id worker, int signal, const char *death);
+
+// Says what a dead or stopped worker may have been about to say of its last task.
+void tasks_repeat_notice(weir_task id);
+
+// Ends running tasks that are past their time limit, or whose client has gone.
+void tasks_tick(void);
