@@ -1,0 +1,142 @@
+# make            builds everything into build/, where it runs in place
+# make deps       installs the Debian packages that are missing
+# make demo       compresses real files in a pool, and measures the pool
+# make test       runs the tests (tests/tests.mk has the slower checks)
+# make install    honours PREFIX and DESTDIR
+
+VERSION := $(shell sed -n 's/^\#define WEIR_VERSION "\(.*\)"/\1/p' include/weir.h)
+SONAME := libweir.so.0
+
+PREFIX ?= /usr/local
+BUILD ?= build
+CFLAGS ?= -O2 -g
+OBJCOPY ?= objcopy
+
+PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
+            libcmocka-dev zlib1g-dev gzip spin
+
+# SANITIZE=address,undefined, FAULTS=1 and WERROR=1 make variants; give each its own BUILD.
+SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -I. $(if $(FAULTS),-DWEIR_FAULTS)
+COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -fPIC \
+          -fno-semantic-interposition $(SANITIZER) $(CPPFLAGS) $(CFLAGS)
+LINK = $(CC) $(SANITIZER) $(CFLAGS) $(LDFLAGS)
+
+# In our programs only. In the library it would replace the host program's malloc.
+JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--pop-state)
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(2),$(wildcard $(1))))
+LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,workers/main.c)
+SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/keeper/*.c,src/keeper/main.c)
+
+LIB := $(BUILD)/lib
+HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so)
+INTERNAL := $(BUILD)/obj/internal.a
+
+# `make -j deps test` must not start on the tests before the packages are in.
+AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
+
+.PHONY: all deps demo install uninstall clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(BUILD)/bin/weir $(LIB)/libweir.so $(LIB)/libweir.a $(LIB)/pkgconfig/weir.pc $(HELPERS)
+
+$(BUILD)/obj/%.o: %.c Makefile | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	$(COMPILE) -MMD -MP -c $< -o $@
+
+$(BUILD)/obj/src/base/install.o: COMPILE += -DWEIR_LIBDIR='"$(abspath $(LIB))"'
+
+$(LIB)/$(SONAME): $(LIBRARY) src/client/libweir.map
+	@mkdir -p $(@D)
+	$(LINK) -shared -Wl,-soname,$(SONAME) -Wl,--version-script=src/client/libweir.map \
+	    $(LIBRARY) -luring -o $@
+
+$(LIB)/libweir.so: $(LIB)/$(SONAME)
+	ln -sf $(SONAME) $@
+
+# One object in which only the public names are global, so that ours cannot clash with a user's.
+define archive
+	$(CC) -r -nostdlib $(1) -o $(2).o
+	$(OBJCOPY) --wildcard --keep-global-symbol='weir_*' $(2).o
+	rm -f $(2) && $(AR) rcs $(2) $(2).o && rm $(2).o
+endef
+
+$(LIB)/libweir.a: $(LIBRARY)
+	@mkdir -p $(@D)
+	$(call archive,$^,$@)
+
+# Programs take the internal parts that they need from here, and the API from libweir.so.
+$(INTERNAL): $(call objects,src/base/*.c shm/*.c) $(SCHEDULER)
+	rm -f $@ && $(AR) rcs $@ $^
+
+# $(call program,where libweir.so is from the program,libraries)
+define program
+	@mkdir -p $(@D)
+	$(LINK) $(filter %.o,$^) $(INTERNAL) -L$(LIB) -Wl,-rpath,'$$ORIGIN/$(1)' -Wl,--as-needed \
+	    -lweir $(2) -o $@
+endef
+
+$(BUILD)/bin/weir: $(call objects,src/cli/*.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-ljansson $(JEMALLOC))
+
+$(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-ljansson -linih -luring $(JEMALLOC))
+
+$(LIB)/weir/weir-worker: $(call objects,workers/main.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,$(JEMALLOC))
+
+$(LIB)/weir/weir-perf: $(call objects,perf/*.c,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-ljansson -luring $(JEMALLOC))
+
+$(LIB)/weir/perf-tasks.so: $(call objects,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-shared)
+
+# $(call pkgconfig,where include/ is,the library's folder). The run path spares users ldconfig.
+space := $() $()
+escaped = $(subst $(space),\$(space),$(1))
+pkgconfig = printf '%s\n' 'includedir=$(call escaped,$(1))/include' 'libdir=$(call escaped,$(2))' \
+    '' 'Name: Weir' 'Description: A task scheduler for the processes of one Linux host' \
+    'Version: $(VERSION)' 'Cflags: -I$${includedir}' \
+    'Libs: -L$${libdir} -Wl,-rpath,$${libdir} -lweir' 'Libs.private: -luring'
+
+$(LIB)/pkgconfig/weir.pc: Makefile include/weir.h
+	@mkdir -p $(@D)
+	@$(call pkgconfig,$(CURDIR),$(abspath $(LIB))) > $@
+
+ROOT = $(DESTDIR)$(PREFIX)
+
+# The installed archive differs from the one in build/ by where it looks for the helpers.
+install: all
+	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(ROOT)/lib/weir" "$(ROOT)/lib/pkgconfig"
+	install $(BUILD)/bin/weir "$(ROOT)/bin"
+	install $(HELPERS) "$(ROOT)/lib/weir"
+	install -m 644 include/weir.h "$(ROOT)/include"
+	install $(LIB)/$(SONAME) "$(ROOT)/lib/libweir.so.$(VERSION)"
+	ln -sf libweir.so.$(VERSION) "$(ROOT)/lib/$(SONAME)"
+	ln -sf $(SONAME) "$(ROOT)/lib/libweir.so"
+	$(COMPILE) -DWEIR_LIBDIR='"$(PREFIX)/lib"' -c src/base/install.c -o "$(ROOT)/lib/weir/install.o"
+	$(call archive,$(filter-out %/install.o,$(LIBRARY)) "$(ROOT)/lib/weir/install.o","$(ROOT)/lib/libweir.a")
+	rm "$(ROOT)/lib/weir/install.o"
+	@$(call pkgconfig,$(PREFIX),$(PREFIX)/lib) > "$(ROOT)/lib/pkgconfig/weir.pc"
+	chmod 644 "$(ROOT)/lib/libweir.a" "$(ROOT)/lib/pkgconfig/weir.pc"
+
+uninstall:
+	rm -rf "$(ROOT)/bin/weir" "$(ROOT)/include/weir.h" "$(ROOT)/lib/weir" "$(ROOT)"/lib/libweir.* \
+	    "$(ROOT)/lib/pkgconfig/weir.pc"
+
+deps:
+	@missing=$$(for package in $(PACKAGES) $(MORE_PACKAGES); do \
+	    dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || \
+	    echo $$package; done); \
+	[ -z "$$missing" ] || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update && \
+	    $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; }
+
+clean:
+	rm -rf build
+
+include docs/examples/examples.mk
+include tests/tests.mk
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

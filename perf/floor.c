@@ -1,0 +1,108 @@
+// The machine's floor: two processes and two words. The message itself does not cross.
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "perf/perf.h"
+#include "shm/ring.h"
+
+static struct line {
+    APART struct bell bell;
+} * lines;
+
+enum { TO_WORKER, TO_CLIENT };
+
+static bool sleeps;
+static bool has_ring;
+static struct ring ring;
+static uint32_t round_number;
+static struct message sent;
+
+static void give(int direction, uint32_t number)
+{
+    atomic_store_explicit(&lines[direction].bell.word, number, memory_order_release);
+    if (sleeps)
+        syscall(SYS_futex, &lines[direction].bell.word, FUTEX_WAKE, 1);
+}
+
+static void await(int direction, uint32_t number)
+{
+    struct bell *bell = &lines[direction].bell;
+    while (atomic_load_explicit(&bell->word, memory_order_acquire) != number) {
+        if (!sleeps)
+            sched_yield();
+        else if (has_ring)
+            ring_sleep(&ring, bell, number - 1);
+        else
+            syscall(SYS_futex, &bell->word, FUTEX_WAIT, number - 1, NULL);
+    }
+}
+
+static void start(struct contender *self)
+{
+    lines = perf_map_shared(2 * sizeof *lines);
+    round_number = 0;
+    self->process_count = 1;
+    self->processes[0] = perf_fork();
+    has_ring = sleeps && ring_open(&ring, 1, RING_OP_FUTEX_WAIT);
+
+    for (uint32_t number = 1; self->processes[0] == 0; number++) {
+        await(TO_WORKER, number);
+        give(TO_CLIENT, number);
+    }
+}
+
+static void open_spinning(struct contender *self)
+{
+    sleeps = false;
+    start(self);
+}
+
+static void open_sleeping(struct contender *self)
+{
+    sleeps = true;
+    start(self);
+    self->name = has_ring ? "io_uring futex floor" : "futex floor";
+}
+
+static void send_one(struct contender *self, const struct message *message)
+{
+    (void)self;
+    give(TO_WORKER, ++round_number);
+    sent = *message;
+}
+
+static int receive_one(struct contender *self, int64_t timeout_ns, struct message *messages,
+                       int max)
+{
+    (void)self, (void)timeout_ns, (void)max;
+    await(TO_CLIENT, round_number);
+    *messages = sent;
+    return 1;
+}
+
+static void stop(struct contender *self)
+{
+    perf_kill(self->processes[0]);
+    munmap(lines, 2 * sizeof *lines);
+    if (has_ring)
+        ring_close(&ring);
+}
+
+struct contender floor_spinning(void)
+{
+    return (struct contender){.name = "spin+yield floor",
+                              .open = open_spinning,
+                              .send = send_one,
+                              .receive = receive_one,
+                              .close = stop};
+}
+
+struct contender floor_sleeping(void)
+{
+    struct contender contender = floor_spinning();
+    contender.open = open_sleeping;
+    return contender;
+}

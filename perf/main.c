@@ -1,0 +1,191 @@
+// weir-perf: what `weir perf` runs.
+#include <getopt.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "perf/perf.h"
+
+struct plan plan = {
+    .workers = 2,
+    .rounds = 10,
+    .slice_ns = 100 * MILLISECOND_NS,
+    .gap_ns = MILLISECOND_NS,
+    .rate = 50000,
+};
+
+static struct scenario {
+    const char *name;
+    void (*run)(json_t *scenario);
+    bool is_gentle;
+    const char *title;
+    bool chosen;
+} scenarios[] = {
+#define SCENARIO_ENTRY(name, gentle, title) {#name, scenario_##name, gentle, title, false},
+    SCENARIO_MAP(SCENARIO_ENTRY)};
+
+void perf_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("weir perf: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+    _exit(EXIT_FAILURE);
+}
+
+void perf_check(int result)
+{
+    if (result < 0)
+        perf_fail("%s", weir_error_detail());
+}
+
+pid_t perf_fork(void)
+{
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        perf_fail("cannot fork: %m");
+    if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        _exit(EXIT_FAILURE);
+    return pid;
+}
+
+void perf_kill(pid_t pid)
+{
+    kill(pid, SIGKILL);
+    waitpid(pid, NULL, 0);
+}
+
+void *perf_map_shared(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        perf_fail("cannot map memory: %m");
+    return memory;
+}
+
+void perf_sleep(int64_t duration_ns)
+{
+    struct timespec duration = clock_timespec(duration_ns);
+    nanosleep(&duration, NULL);
+}
+
+static _Noreturn void print_help(void)
+{
+    puts("usage: weir perf [OPTIONS] [SCENARIO...]\n\n"
+         "Measures Weir beside the machine's floor and a mutex queue, in one interleaved run.\n\n"
+         "  --json          print JSON, not tables\n"
+         "  --quick         fewer and shorter rounds\n"
+         "  --pool NAME     measure a running pool, not a private one\n"
+         "  --workers N     for the private pool and the mutex queue (2)\n"
+         "  --gap TIME      between the round trips of `sleeping` (1ms)\n"
+         "  --rate N        tasks a second in `rate` (50000)\n\n"
+         "Scenarios, all by default:");
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
+        printf("  %-15s %s\n", scenarios[i].name, scenarios[i].title);
+    puts("\nExample: weir perf --quick spinning throughput");
+    exit(EXIT_SUCCESS);
+}
+
+static void choose(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
+        if (strcmp(name, scenarios[i].name) != 0)
+            continue;
+        if (plan.pool_name && !scenarios[i].is_gentle)
+            perf_fail("`%s` kills processes, so it runs only on a private pool", name);
+        scenarios[i].chosen = true;
+        return;
+    }
+    perf_fail("there is no scenario \"%s\"; `weir perf --help` lists them", name);
+}
+
+// Returns whether to print JSON.
+static bool read_arguments(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},       {"quick", no_argument, NULL, 'q'},
+        {"pool", required_argument, NULL, 'p'}, {"workers", required_argument, NULL, 'w'},
+        {"gap", required_argument, NULL, 'g'},  {"rate", required_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},       {0},
+    };
+
+    bool as_json = false;
+    int64_t workers = plan.workers;
+    argv[0] = "weir perf";
+    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
+        if (letter == 'h')
+            print_help();
+        if (letter == '?')
+            perf_fail("see `weir perf --help`");
+        if (letter == 'p')
+            plan.pool_name = optarg;
+        if (letter == 'q') {
+            plan.rounds = 4;
+            plan.slice_ns /= 2;
+        }
+        if ((letter == 'w' && units_parse_integer(optarg, 1, 256, &workers) < 0) ||
+            (letter == 'g' && units_parse_duration(optarg, &plan.gap_ns) < 0) ||
+            (letter == 'r' && units_parse_integer(optarg, 100, 10000000, &plan.rate) < 0))
+            perf_fail("%s", error_detail());
+        as_json |= letter == 'j';
+    }
+    plan.workers = (int)workers;
+
+    for (int i = optind; i < argc; i++)
+        choose(argv[i]);
+    for (size_t i = 0; optind == argc && i < COUNT_OF(scenarios); i++)
+        scenarios[i].chosen = !plan.pool_name || scenarios[i].is_gentle;
+    return as_json;
+}
+
+int main(int argc, char **argv)
+{
+    bool as_json = read_arguments(argc, argv);
+
+    struct utsname system;
+    uname(&system);
+    weir_pool *pool = pool_open(NULL);
+    json_t *status = pool_status(pool);
+    const char *wakeups = json_string_value(json_object_get(status, "wakeups"));
+    weir_disconnect(pool);
+
+    long cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    json_t *results = json_object();
+    json_t *run = json_pack("{s:s, s:s, s:i, s:i, s:s, s:o}", "version", WEIR_VERSION, "kernel",
+                            system.release, "cpus", (int)cpus, "workers", plan.workers, "wakeups",
+                            wakeups, "scenarios", results);
+    if (!as_json)
+        printf("Weir %s, Linux %s, %ld CPUs, %s wake-ups\n", WEIR_VERSION, system.release, cpus,
+               wakeups);
+
+    for (const struct scenario *next = scenarios; next < scenarios + COUNT_OF(scenarios); next++) {
+        if (!next->chosen)
+            continue;
+
+        json_t *scenario = json_pack("{s:s, s:s, s:[], s:[]}", "name", next->name, "title",
+                                     next->title, "rows", "figures");
+        next->run(scenario);
+        json_object_set_new(results, next->name, scenario);
+        if (!as_json)
+            scenario_print(scenario);
+        fflush(stdout);
+    }
+
+    if (as_json) {
+        json_dumpf(run, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+        putchar('\n');
+    }
+    json_decref(run);
+    json_decref(status);
+    return EXIT_SUCCESS;
+}

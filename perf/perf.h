@@ -1,0 +1,119 @@
+// The latency harness. A scenario runs its contenders in turn, a short slice each, for several
+// rounds, so that all of them see the same machine. Only the ratios within a run mean much.
+#pragma once
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#include <weir.h>
+
+#include "base/clock.h"
+#include "base/macros.h"
+
+struct plan {
+    const char *pool_name; // of a running pool, or NULL for private ones
+    int workers;
+    int rounds;
+    int64_t slice_ns;
+    int64_t gap_ns;
+    int64_t rate; // tasks a second
+};
+
+extern struct plan plan;
+
+// ---- main.c ----
+
+_Noreturn void perf_fail(const char *format, ...) PRINTF_LIKE(1);
+void perf_check(int result); // of a call to Weir
+
+// A child that dies with this process.
+pid_t perf_fork(void);
+void perf_kill(pid_t pid);
+void *perf_map_shared(size_t size);
+void perf_sleep(int64_t duration_ns);
+
+// ---- Contenders: ways to have another process echo 64 bytes ----
+
+enum { PROCESSES_MAX = 1100, WINDOW = 512 };
+
+struct message {
+    uint64_t words[8];
+};
+
+struct contender {
+    const char *name;
+    void (*open)(struct contender *self); // before each slice
+    void (*send)(struct contender *self, const struct message *message);
+    // Returns how many came, up to `max`; 0 if the time ran out.
+    int (*receive)(struct contender *self, int64_t timeout_ns, struct message *messages, int max);
+    void (*close)(struct contender *self);
+
+    // Whose CPU time counts, besides the caller's.
+    int process_count;
+    pid_t processes[PROCESSES_MAX];
+
+    weir_pool *pool; // pool.c
+    weir_queue *queue;
+};
+
+// floor.c: one process answers another, with no queue and no payload, so nothing can be faster.
+struct contender floor_spinning(void);
+struct contender floor_sleeping(void);
+
+// mutex.c: a ring in shared memory under a mutex and a condition variable.
+struct contender mutex_queue(void);
+
+// pool.c
+struct contender pool_contender(const char *name, weir_pool *pool);
+weir_pool *pool_open(const char *setting); // one "KEY=VALUE", or NULL
+weir_queue *pool_open_queue(weir_pool *pool, const char *function);
+json_t *pool_status(weir_pool *pool);
+int pool_list_processes(weir_pool *pool, pid_t processes[PROCESSES_MAX]);
+
+// ---- rows.c: what was measured ----
+
+struct row {
+    const char *name;
+    int64_t *samples_ns;
+    size_t sample_count;
+    size_t sample_capacity;
+    uint64_t task_count;
+    int64_t elapsed_ns;
+    int64_t cpu_ns;
+};
+
+void row_add_sample(struct row *row, int64_t sample_ns);
+
+// Each adds to a scenario's results. scenario_add_row() frees the samples.
+json_t *scenario_add_row(json_t *scenario, struct row *row);
+enum bound { NO_TARGET, AT_MOST, AT_LEAST };
+void scenario_add_figure(json_t *scenario, const char *name, double value, enum bound bound,
+                         double target);
+
+// The same for the ratio between one field of two rows.
+void scenario_add_ratio(json_t *scenario, const char *field, int row, int base_row,
+                        enum bound bound, double target);
+
+// ---- print.c ----
+
+void scenario_print(const json_t *scenario);
+
+// ---- The scenarios ----
+
+// name, whether it may run against a pool that others use, what it measures
+#define SCENARIO_MAP(X)                                                                     \
+    X(spinning, true, "round trips back to back, 64 bytes")                                 \
+    X(sleeping, true, "round trips after a gap, into a sleeping pool")                      \
+    X(rate, true, "latency at a fixed arrival rate, from the intended time of sending")     \
+    X(throughput, true, "512 tasks in flight")                                              \
+    X(payloads, true, "round trips by the size of the input")                               \
+    X(clients, true, "throughput by the number of client processes, 512 in flight in each") \
+    X(idle, true, "an idle pool, a second after its last task")                             \
+    X(crash, false, "from submitting a task that kills its worker to its result")           \
+    X(restart, false, "from the scheduler's death to the next lease, 100,000 tasks queued")
+
+#define SCENARIO_DECLARATION(name, ...) void scenario_##name(json_t *scenario);
+SCENARIO_MAP(SCENARIO_DECLARATION)
+
+// echo.c: keeps WINDOW tasks in flight for `duration_ns`, and adds them to the row.
+void slice_throughput(struct contender *contender, struct row *row, int64_t duration_ns);

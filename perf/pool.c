@@ -1,0 +1,111 @@
+// Weir as a contender, through the public API and with default settings.
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/install.h"
+#include "perf/perf.h"
+
+static weir_task last_task;
+
+weir_pool *pool_open(const char *setting)
+{
+    char resources[32];
+    snprintf(resources, sizeof resources, "cpu=%d", plan.workers);
+    weir_pool_options options = {
+        .size = sizeof options,
+        .resources = resources,
+        .workers = plan.workers,
+        .settings = (const char *[]){setting, NULL},
+    };
+
+    weir_pool *pool;
+    perf_check(plan.pool_name ? weir_connect(plan.pool_name, &pool) : weir_launch(&options, &pool));
+    return pool;
+}
+
+weir_queue *pool_open_queue(weir_pool *pool, const char *function)
+{
+    char path[PATH_MAX];
+    char class_name[32];
+    snprintf(class_name, sizeof class_name, "perf-%s", function);
+    weir_queue_options options = {
+        .size = sizeof options,
+        .library = install_path(weir_strerror(0), "perf-tasks.so", path),
+        .function = function,
+        .class_name = class_name,
+    };
+
+    weir_queue *queue;
+    perf_check(weir_queue_open(pool, &options, &queue));
+    return queue;
+}
+
+json_t *pool_status(weir_pool *pool)
+{
+    char *text;
+    perf_check(weir_report(pool, "status", &text));
+    json_t *status = json_loads(text, 0, NULL);
+    free(text);
+    return status;
+}
+
+int pool_list_processes(weir_pool *pool, pid_t processes[PROCESSES_MAX])
+{
+    json_t *status = pool_status(pool);
+    int count = 0;
+    processes[count++] = (pid_t)json_integer_value(json_object_get(status, "scheduler_pid"));
+    processes[count++] = (pid_t)json_integer_value(json_object_get(status, "keeper_pid"));
+
+    size_t index;
+    const json_t *worker;
+    json_array_foreach(json_object_get(status, "workers"), index, worker)
+        if (count < PROCESSES_MAX)
+            processes[count++] = (pid_t)json_integer_value(json_object_get(worker, "pid"));
+
+    json_decref(status);
+    return count;
+}
+
+static void start(struct contender *self)
+{
+    self->process_count = pool_list_processes(self->pool, self->processes);
+}
+
+static void send_one(struct contender *self, const struct message *message)
+{
+    perf_check(weir_submit(self->queue, message, sizeof *message, &last_task));
+}
+
+// With room for one, it is the only one in flight, and is awaited by its id.
+static int receive_some(struct contender *self, int64_t timeout_ns, struct message *messages,
+                        int max)
+{
+    static weir_result results[WINDOW];
+    int count = max == 1 ? weir_wait(self->pool, last_task, timeout_ns, results) ?: 1
+                         : weir_wait_any(self->pool, timeout_ns, results, max);
+    perf_check(count);
+
+    for (int i = 0; i < count; i++) {
+        if (results[i].status != WEIR_DONE || results[i].size != sizeof *messages)
+            perf_fail("a task did not come back whole: %s", results[i].message);
+        memcpy(&messages[i], results[i].data, sizeof *messages);
+        perf_check(weir_release(self->pool, results[i].task));
+    }
+    return count;
+}
+
+static void stop(struct contender *self)
+{
+    (void)self;
+}
+
+struct contender pool_contender(const char *name, weir_pool *pool)
+{
+    return (struct contender){.name = name,
+                              .open = start,
+                              .send = send_one,
+                              .receive = receive_some,
+                              .close = stop,
+                              .pool = pool,
+                              .queue = pool_open_queue(pool, "echo")};
+}

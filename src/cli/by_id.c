@@ -1,0 +1,68 @@
+// weir wait, cancel and logs: tasks by their ids.
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+// A task that is unknown does not keep `act` from the others.
+static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *pool, weir_task id))
+{
+    cli_next_option(argc, argv, NULL);
+    cli_expect(argc, 1, max);
+    for (int i = optind; i < argc; i++)
+        cli_task_id(argv[i]);
+
+    weir_pool *pool = cli_connect();
+    int status = EXIT_SUCCESS;
+    for (int i = optind; i < argc; i++) {
+        int result = act(pool, cli_task_id(argv[i]));
+        if (result == WEIR_ESTALE)
+            cli_warn("%s", weir_error_detail());
+        else
+            cli_check(result);
+        status = result == 0 ? status : EXIT_FAILURE;
+    }
+    return status;
+}
+
+static int wait_for(weir_pool *pool, weir_task id)
+{
+    weir_result result;
+    int error = weir_wait(pool, id, WEIR_FOREVER, &result);
+    if (error)
+        return error;
+
+    if (result.status == WEIR_FAILED)
+        cli_warn("task %" PRIu64 ": %s, with status %d", id, result.message, result.code);
+    else if (result.status == WEIR_CRASHED && strcmp(result.message, "crashed") == 0)
+        cli_warn("task %" PRIu64 ": crashed, with signal %d (%s)", id, result.code,
+                 strsignal(result.code));
+    else if (result.status != WEIR_DONE)
+        cli_warn("task %" PRIu64 ": %s", id, result.message);
+
+    weir_release(pool, id);
+    return result.status != WEIR_DONE;
+}
+
+int command_wait(int argc, char **argv)
+{
+    return for_each_id(argc, argv, INT_MAX, wait_for);
+}
+
+int command_cancel(int argc, char **argv)
+{
+    return for_each_id(argc, argv, INT_MAX, weir_cancel);
+}
+
+static int print_log(weir_pool *pool, weir_task id)
+{
+    return weir_logs(pool, id, STDOUT_FILENO);
+}
+
+int command_logs(int argc, char **argv)
+{
+    return for_each_id(argc, argv, 1, print_log);
+}

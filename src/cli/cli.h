@@ -1,0 +1,62 @@
+// The `weir` command. It is a thin layer over the public API.
+#pragma once
+
+#include <getopt.h>
+#include <jansson.h>
+
+#include <weir.h>
+
+#include "base/macros.h"
+
+enum {
+    EXIT_USAGE = 2,
+
+    // From `weir run`, which otherwise exits as its command did. They are those of timeout(1).
+    EXIT_TIMED_OUT = 124,
+    EXIT_WEIR_FAILED = 125,
+    EXIT_CANNOT_RUN = 126,
+    EXIT_NOT_FOUND = 127,
+    EXIT_SIGNALLED = 128,
+};
+
+// name, what follows it, what it does, an example
+#define COMMAND_MAP(X)                                                                             \
+    X(start, "[OPTIONS]", "start a pool", "--resources cpu=8 --cap render=4")                      \
+    X(stop, "[--drain]", "end the pool; with --drain, once its tasks are done", "--drain")         \
+    X(status, "[--json]", "show resources, classes and workers", "--json")                         \
+    X(cap, "CLASS N", "cap a class; 0 pauses it, and none clears the cap", "render 2")             \
+    X(run, "[TASK OPTIONS] -- COMMAND...", "run a command in the pool, as if here",                \
+      "--needs cpu=4,memory=2G -- make -j4")                                                       \
+    X(submit, "[TASK OPTIONS] -- COMMAND...", "queue a command that outlives this shell",          \
+      "--retries 2 --timeout 10m -- ./render.sh 17")                                               \
+    X(wait, "ID...", "wait for submitted tasks; succeed if they all did",                          \
+      "\"$(weir submit -- sleep 1)\"")                                                             \
+    X(cancel, "ID...", "cancel tasks, queued or running", "\"$id\"")                               \
+    X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
+    X(tasks, "[--json]", "list unfinished tasks, and finished ones that were submitted", "--json") \
+    X(perf, "[OPTIONS]", "measure latency and throughput beside the machine's floor", "--quick")
+
+#define COMMAND_DECLARATION(name, ...) int command_##name(int argc, char **argv);
+COMMAND_MAP(COMMAND_DECLARATION)
+
+// Prints "weir: ..." on stderr, with control characters escaped.
+void cli_warn(const char *format, ...) PRINTF_LIKE(1);
+
+// Each warns, and exits as the present subcommand does for such a failure.
+_Noreturn void cli_usage_error(const char *format, ...) PRINTF_LIKE(1);
+void cli_check(int result); // of a call to the library, if it is negative
+
+// getopt_long(), with --pool and --help taken care of. `options` may be NULL.
+int cli_next_option(int argc, char **argv, const struct option *options);
+
+// Reads the options of a subcommand that has at most one flag. Returns whether it was given.
+bool cli_read_flag(int argc, char **argv, const char *flag);
+
+// Checks how many arguments follow the options.
+void cli_expect(int argc, int min, int max);
+
+weir_task cli_task_id(const char *text);
+weir_pool *cli_connect(void);
+
+// task.c
+extern const char task_options_help[];
