@@ -1,0 +1,92 @@
+# make test       the suite on both kinds of wake-up, every fault point, the chaos run, the model
+#                 and the installation
+# make check      only the suite; TESTS='pattern*' picks among its tests
+# make soak       the chaos run at length
+# make sanitize, threads, fuzz, lint     need `make deps-ci`
+
+TESTS_BIN := $(BUILD)/tests
+TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server)
+CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
+SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
+
+.PHONY: test check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
+        test-programs
+
+$(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
+                                        tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-lcmocka -ljansson -linih -luring)
+
+$(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-shared)
+
+$(TESTS_BIN)/server: $(call objects,tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib)
+
+$(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-ljansson)
+
+$(TESTS_BIN)/chaos-tasks.so: $(call objects,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-shared)
+
+test-programs: all $(TEST_PROGRAMS)
+
+# $(call both_ways,command)
+both_ways = WEIR_WAKEUPS= $(1) && WEIR_WAKEUPS=futex $(1)
+
+check: test-programs
+	$(call both_ways,$(TESTS_BIN)/weir-tests '$(or $(TESTS),*)')
+
+test: check chaos faults model install-check
+
+chaos: all $(CHAOS_PROGRAMS)
+	$(call both_ways,$(TESTS_BIN)/weir-chaos random 300 1000000)
+
+soak: all $(CHAOS_PROGRAMS)
+	$(TESTS_BIN)/weir-chaos random 10000 100000000 $(or $(SEED),1)
+
+# $(call variant,name,make's arguments)
+variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
+
+faults: | $(AFTER_DEPS)
+	+$(call variant,faults,FAULTS=1 all $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS)))
+	$(call both_ways,$(BUILD)/faults/tests/weir-chaos points)
+
+model: | $(AFTER_DEPS)
+	tests/model/check.sh $(BUILD)/model
+
+install-check: | $(AFTER_DEPS)
+	tests/install.sh
+
+deps-ci: MORE_PACKAGES := clang clang-format clang-tidy libclang-rt-dev
+deps-ci: deps
+
+# The two longest tests are cut down, since everything takes longer here.
+sanitize: export FLAT_TASKS := 500000
+sanitize: export LONE_TASKS := 50000
+sanitize:
+	+$(call variant,sanitize,SANITIZE=address$(comma)undefined CFLAGS='-O1 -g' check chaos)
+
+comma := ,
+INSTRUMENTED = clang $(LANGUAGE) -Wall -Wextra -Werror -O1 -g -DWEIR_LIBDIR='""'
+CORE := $(wildcard src/base/*.c shm/*.c)
+
+threads:
+	@mkdir -p $(TESTS_BIN)
+	$(INSTRUMENTED) -fsanitize=thread tests/threads.c $(CORE) src/client/nesting.c \
+	    $(addprefix workers/,shift.c call.c worker.c function.c) -luring -o $(TESTS_BIN)/threads
+	TSAN_OPTIONS=halt_on_error=1 setarch -R $(TESTS_BIN)/threads
+
+FUZZ_SECONDS ?= 10
+fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
+
+fuzz-%:
+	@mkdir -p $(BUILD)/fuzz/$*
+	$(INSTRUMENTED) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all tests/fuzz/$*.c \
+	    $(CORE) src/scheduler/settings.c -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
+	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
+
+lint:
+	clang-format --dry-run -Werror $(SOURCES)
+	printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P "$$(nproc)" -I {} \
+	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' -Wall -Wextra 2>&1 | \
+	    { ! grep -v ' generated\.$$'; }

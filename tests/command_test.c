@@ -1,0 +1,184 @@
+// The `weir` command, from a shell.
+#include <stdio.h>
+
+#include "tests/support/support.h"
+
+TEST(start_status_and_stop_leave_nothing_behind)
+{
+    assert_shell(1, "start one with: weir start", "weir status");
+    assert_shell(0, "",
+                 "ls /dev/shm > before; taskset -c 0 weir start --resources licence=3 --cap a=2");
+    assert_shell(1, "already running", "weir start");
+    assert_shell(0, "licence               3          3", "weir status");
+
+    assert_ok(weir_connect(NULL, &pool));
+    assert_int_equal(report_number("status.resources.cpu.total"), 1);
+    assert_int_equal(report_number("status.classes.a.cap"), 2);
+    pid_t worker = (pid_t)report_number("status.workers.0.pid");
+    assert_shell(0, "", "ls /dev/shm | cmp - before");
+
+    assert_shell(0, "", "weir stop && rmdir run");
+    assert_false(process_exists(worker));
+}
+
+TEST(pools_are_told_apart_by_name_in_a_folder_of_any_length)
+{
+    assert_shell(
+        0, "one\ntwo\n",
+        "export WEIR_RUNTIME_DIR=\"a $(printf %%0200d 0)\"; mkdir \"$WEIR_RUNTIME_DIR\";"
+        "weir start --pool one; WEIR_POOL=two weir start;"
+        "for p in one two; do weir --pool $p run -- printenv WEIR_POOL; weir stop --pool=$p; done");
+}
+
+TEST(run_behaves_as_if_the_command_ran_here)
+{
+    pool_start("");
+    assert_shell(3, "sub|it's here|0027|input|1|a b|",
+                 "mkdir sub; cd sub; umask 027; echo input | VALUE=\"it's here\" weir run -- sh -c "
+                 "'printf \"%%s|\" ${PWD##*/} \"$VALUE\" $(umask) $(cat) $WEIR_ATTEMPT \"$1\"; "
+                 "exit 3' sh 'a b'");
+    assert_shell(0, "err\n", "weir run sh -c 'echo out; echo err >&2' > out; grep -qx out out");
+    assert_shell(0, "0\n1\n2\n3\n", "weir run ls /proc/self/fd | tee fds; test $(wc -l < fds) = 4");
+    assert_shell(0, "y\n", "weir run yes | head -1");
+    assert_shell(0, "", "weir run -- sh -c 'test -n \"$WEIR_TASK\" -a -n \"$WEIR_NODE\"' <&-");
+
+    assert_shell(128 + SIGSEGV, "", "weir run -- sh -c 'kill -SEGV $$'");
+    assert_shell(127, "no-such-program", "weir run -- no-such-program");
+    assert_shell(126, "Permission denied", "weir run -- ./out");
+    assert_shell(124, "timed out", "weir run --timeout 50ms -- sleep 600");
+    assert_shell(0, "1\n2\n3\n",
+                 "weir run --retries 5 -- sh -c 'echo $WEIR_ATTEMPT; [ $WEIR_ATTEMPT = 3 ]'");
+    assert_shell(125, "cpu: \"lots\"", "weir run --needs cpu=lots -- true");
+    assert_shell(125, "no pool \"other\"", "weir run --pool other -- true");
+}
+
+static void run_with_a_trap(void)
+{
+    execlp("weir", "weir", "run", "--retries", "3", "--class", "trap", "--", "sh", "-c",
+           "trap 'echo caught >> log; exit 1' INT; touch ready; while :; do sleep 1; done", NULL);
+}
+
+TEST(ctrl_c_reaches_a_running_command_and_withdraws_a_queued_one)
+{
+    pool_start("");
+    pid_t run = child_start(run_with_a_trap);
+    EVENTUALLY(access("ready", F_OK) == 0);
+    kill(run, SIGINT);
+    EVENTUALLY(!process_exists(run));
+    assert_shell(0, "", "echo caught | cmp - log");
+
+    assert_ok(weir_set_cap(pool, "trap", 0));
+    run = child_start(run_with_a_trap);
+    EVENTUALLY(report_number("status.classes.trap.queued") == 1);
+    kill(run, SIGINT);
+    EVENTUALLY(!process_exists(run) && report_number("status.classes.trap.queued") == 0);
+}
+
+TEST(submitted_tasks_outlive_the_shell_and_start_in_order)
+{
+    pool_start("--cap sh=0");
+    assert_shell(0, "",
+                 "for i in $(seq 20); do N=$i weir submit -- sh -c 'echo $N | tee -a order; echo e "
+                 ">&2'; done > ids");
+    assert_shell(0, "queued", "weir tasks | grep $(head -1 ids)");
+
+    assert_shell(0, "",
+                 "weir cancel $(tail -1 ids); weir cap sh 1; weir wait $(head -19 ids); seq 19 | "
+                 "cmp - order");
+    assert_shell(1, "cancelled", "weir wait $(cat ids)");
+    assert_shell(0, "1\ne\n", "weir logs $(head -1 ids)");
+    assert_shell(0, "sh -c echo $N", "weir tasks | grep $(head -1 ids) | grep done");
+    assert_shell(1, "failed, with status 7", "weir wait $(weir submit -- sh -c 'exit 7')");
+    assert_shell(1, "expired", "weir logs 12345678");
+    assert_shell(2, "is not a task's id", "weir wait twelve");
+}
+
+TEST(a_running_tasks_log_can_be_read_and_survives_a_cancel)
+{
+    pool_start("");
+    assert_shell(
+        0, "",
+        "weir submit -- sh -c 'trap \"echo ended; exit\" TERM; echo begun; sleep 600 & wait' > id");
+    EVENTUALLY(shell("weir logs $(cat id) | grep begun") == 0);
+    assert_shell(0, "begun\nended\n",
+                 "weir cancel $(cat id); weir wait $(cat id); weir logs $(cat id)");
+}
+
+static void drain(void)
+{
+    assert_shell(0, "", "weir stop --drain");
+}
+
+TEST(a_draining_pool_refuses_new_work_and_finishes_what_it_has)
+{
+    pool_start("--resources cpu=1");
+    weir_queue *queue = queue_open(.function = "job");
+    weir_task tasks[] = {submit_job(queue, (struct job){.held = true}),
+                         submit_job(queue, (struct job){0})};
+    assert_shell(0, "", "weir submit -- touch finished");
+
+    pid_t stopper = child_start(drain);
+    EVENTUALLY(strcmp(json_string_value(report("status.state")), "draining") == 0);
+    assert_error(weir_submit(queue, "", 0, &(weir_task){0}), WEIR_ECLOSED, "draining");
+
+    arena->gauges[0].open = true;
+    child_join(stopper);
+    expect(tasks[0], WEIR_DONE);
+    expect(tasks[1], WEIR_DONE);
+    assert_int_equal(access("finished", F_OK), 0);
+}
+
+TEST(names_and_commands_stay_text)
+{
+    pool_start("");
+    setenv("NAME", "a\"b\\\x1b[2J\né", true);
+    assert_shell(
+        0, "a\"b\\\\x1b[2J\\x0aé",
+        "weir cap \"$NAME\" 0; weir submit --class \"$NAME\" -- echo \"$NAME\"; weir status");
+    assert_shell(1, "", "{ weir status; weir tasks; } | grep -q \"$(printf '\\033')\"");
+    assert_string_equal(json_string_value(report("status.classes.0.name")), getenv("NAME"));
+}
+
+TEST(mistakes_on_the_command_line_are_explained)
+{
+    assert_shell(2, "did you mean status?", "weir stats");
+    assert_shell(2, "weir status --help", "weir status --jsno");
+    assert_shell(2, "usage: weir cap", "weir cap onlyone");
+    assert_shell(2, "\"many\" is not a cap", "weir start --cap a=many");
+    assert_shell(2, "did you mean grace?", "weir start --set grase=1s");
+    assert_shell(0, "starvation_limit", "weir start --help");
+    assert_shell(0, "weir " WEIR_VERSION, "weir --version");
+    assert_shell(0, "", "test ! -e run");
+}
+
+// Each reading of the date is a day later than the last.
+TEST(time_limits_do_not_follow_the_wall_clock)
+{
+    assert_shell(0, "",
+                 "echo '#include <time.h>\n#include <unistd.h>\n#include <sys/syscall.h>\n"
+                 "int clock_gettime(clockid_t c, struct timespec *t) { static long jump;"
+                 "int r = syscall(SYS_clock_gettime, c, t);"
+                 "if (c == CLOCK_REALTIME) t->tv_sec += jump += 86400; return r; }' |"
+                 "cc -shared -fPIC -xc - -o jump.so");
+    assert_shell(
+        0, "in time",
+        "export LD_PRELOAD=$PWD/jump.so ASAN_OPTIONS=verify_asan_link_order=0 WEIR_POOL=jumpy;"
+        "weir start && weir run --timeout 1h --deadline 1h -- sh -c 'sleep 0.2; echo in time'");
+}
+
+TEST(the_harness_measures_a_running_pool_and_prints_json)
+{
+    pool_start("");
+    assert_shell(0, "", "weir perf --quick --json --pool default spinning throughput > perf.json");
+    json_t *run = json_load_file("perf.json", 0, NULL);
+
+    double p50;
+    double max;
+    int samples;
+    assert_int_equal(json_unpack(run, "{s:{s:{s:[{s:F, s:F, s:i}]}}}", "scenarios", "spinning",
+                                 "rows", "p50_ns", &p50, "max_ns", &max, "samples", &samples),
+                     0);
+    assert_true(p50 > 0 && p50 <= max);
+    assert_true(report_number("status.counters.tasks_run") > samples);
+    json_decref(run);
+}

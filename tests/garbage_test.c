@@ -1,0 +1,243 @@
+// Clients that write nonsense, callers that are not welcome, and kernels that refuse io_uring.
+// These tests reach behind the API, into their own handle.
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "client/handle.h"
+#include "tests/support/support.h"
+
+static unsigned seed;
+
+static void scribble(void *memory, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((unsigned char *)memory)[i] = rand_r(&seed) >> 8;
+}
+
+static void assert_pool_is_well(void)
+{
+    run_for_number(queue_open(.function = "own_pid"), "");
+    assert_int_equal(report_number("status.counters.scheduler_restarts"), 0);
+}
+
+enum target { HEAD, TAIL, SLOTS, EMPTIED_SLOT, TASK_FIELDS, TARGETS };
+
+static void write_garbage(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    assert_ok(weir_set_cap(pool, "offender", 0));
+    weir_queue *queue = queue_open(.function = "echo", .class_name = "offender");
+    weir_task task = submit_text(queue, "");
+
+    const struct segment *segment = &pool->connection.segment;
+    struct lane *lane = &segment->board->lanes[queue->id];
+    struct chunk *chunk = &segment_cell(segment, queue->writer.tail.chunk)->chunk;
+    enum target target = seed % TARGETS;
+    if (target == HEAD || target == TAIL)
+        scribble(target == HEAD ? &lane->head : &lane->tail, sizeof lane->head);
+    else if (target == SLOTS)
+        scribble(chunk->slots, sizeof chunk->slots);
+    else if (target == EMPTIED_SLOT)
+        chunk->slots[0] = 0;
+    else
+        scribble(&task_at(segment, task)->code, CELL_SIZE - offsetof(struct task, code));
+
+    weir_report(pool, "tasks", &(char *){0});
+    weir_set_cap(pool, "offender", WEIR_NO_CAP);
+    EVENTUALLY(weir_submit(queue, "", 0, &task) == WEIR_ECLOSED);
+    assert_contains(weir_error_detail(), "has cut this handle off");
+}
+
+TEST(garbage_in_a_lane_or_a_task_cuts_the_offender_off)
+{
+    pool_start("");
+    for (seed = 0; seed < 6 * TARGETS; seed++)
+        if (seed % TARGETS != TAIL || seed == TAIL)
+            child_join(child_start(write_garbage));
+
+    assert_true(log_contains("wrote garbage"));
+    assert_pool_is_well();
+    EVENTUALLY(report_number("status.clients.#") == 1);
+}
+
+static void scribble_on_everything_of_our_own(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    weir_queue *queue = queue_open(.function = "echo", .retries = 1, .deadline_ns = SECOND_NS);
+    const struct segment *segment = &pool->connection.segment;
+
+    weir_task task = 0;
+    for (int i = 0; i < 400; i++)
+        task = submit_text(queue, "");
+    scribble(task_at(segment, task_cell(task) / UNIT_CELLS * UNIT_CELLS), UNIT_SIZE);
+    scribble(&segment->board->desks[pool->connection.client], sizeof(struct desk));
+    weir_report(pool, "tasks", &(char *){0});
+}
+
+TEST(garbage_all_over_a_clients_memory_harms_only_that_client)
+{
+    pool_start("");
+    for (seed = 0; seed < 30; seed++)
+        child_join(child_start(scribble_on_everything_of_our_own));
+
+    assert_pool_is_well();
+    EVENTUALLY(report_number("status.clients.#") == 1);
+}
+
+static struct link dial(void)
+{
+    struct folder folder;
+    assert_int_equal(folder_open(&folder, NULL, false), 0);
+    struct sockaddr_un address = folder_socket(&folder);
+    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
+    assert_int_equal(connect(link.socket, (void *)&address, sizeof address), 0);
+    close(folder.fd);
+    return link;
+}
+
+static int say_hello(struct link *link, int fd)
+{
+    int error = link_ask(link, &(struct request){.kind = REQUEST_HELLO}, &(struct fds){1, {fd}},
+                         NULL, NULL);
+    close(fd);
+    return error;
+}
+
+TEST(garbage_on_the_socket_cuts_the_offender_off)
+{
+    pool_start("");
+    struct request request;
+    struct reply reply;
+
+    for (seed = 0; seed < 100; seed++) {
+        struct link link = dial();
+        scribble(&request, sizeof request);
+        request.version = seed % 2 ? LAYOUT_VERSION : request.version;
+        request.kind %= 2 * REQUEST_KINDS;
+        send(link.socket, &request, seed % 3 ? sizeof request : 1 + seed, 0);
+
+        assert_int_equal(recv(link.socket, &reply, sizeof reply, 0), sizeof reply);
+        assert_int_equal(reply.error, seed % 2 || seed == 0 ? WEIR_EINVAL : WEIR_EVERSION);
+        assert_int_equal(recv(link.socket, &reply, sizeof reply, 0), 0);
+        close(link.socket);
+    }
+    assert_true(log_contains("cut off client"));
+
+    struct link link = dial();
+    assert_int_equal(say_hello(&link, dup(STDIN_FILENO)), WEIR_EINVAL);
+    assert_int_equal(say_hello(&link, process_open(getpid())), 0);
+
+    // Well-formed requests about nothing in particular.
+    for (int i = 0; i < 5000; i++) {
+        static const unsigned kinds[] = {REQUEST_CLOSE_QUEUE, REQUEST_GROW,   REQUEST_DETACH,
+                                         REQUEST_CANCEL,      REQUEST_SIGNAL, REQUEST_REPORT};
+        request = (struct request){.kind = kinds[i % COUNT_OF(kinds)]};
+        scribble(&request.subject, 1 + i % 8);
+        scribble(&request.number, 1 + i % 7);
+        assert_int_not_equal(link_ask(&link, &request, NULL, NULL, NULL), WEIR_ECLOSED);
+    }
+
+    // A caller that never reads its replies.
+    while (send(link.socket, &request, sizeof request, MSG_NOSIGNAL) > 0)
+        continue;
+    close(link.socket);
+    assert_true(log_contains("cannot reply to it"));
+    assert_pool_is_well();
+}
+
+static void call_as_another_user(void)
+{
+    // Even if the folder and the socket let it in.
+    assert_shell(0, "", "chmod 777 run/* run/*/socket");
+    struct folder folder;
+    assert_int_equal(folder_open(&folder, NULL, false), 0);
+    assert_int_equal(seteuid(65534), 0);
+
+    struct sockaddr_un address = {AF_UNIX, "socket"};
+    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
+    assert_int_equal(fchdir(folder.fd), 0);
+    assert_int_equal(connect(link.socket, (void *)&address, sizeof address), 0);
+    assert_int_equal(say_hello(&link, process_open(getpid())), WEIR_EACCES);
+}
+
+TEST(another_user_is_refused)
+{
+    if (geteuid() != 0)
+        skip(); // it takes root to be somebody else
+
+    pool_start("");
+    child_join(child_start(call_as_another_user));
+    assert_true(log_contains("not to user 65534"));
+}
+
+// As a container's profile would: the call fails if this bit of its fourth argument is set, or
+// always.
+static void refuse_system_call(int number, unsigned bit, int error)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, bit, 0, bit ? 1 : 0),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    assert_int_equal(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+    assert_int_equal(
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(steps), steps}),
+        0);
+}
+
+static char usual_wakeups[16];
+
+static void assert_wakeups(const char *name)
+{
+    assert_ok(weir_launch(&(weir_pool_options){sizeof(weir_pool_options), .workers = 1,
+                                               .settings = WORDS("spin=0", "tick=1h")},
+                          &pool));
+    weir_queue *queue = queue_open(.function = "own_pid");
+    for (int i = 0; i < 100; i++)
+        run_for_number(queue, "");
+
+    assert_string_equal(json_string_value(report("status.wakeups")), name);
+    pool_end();
+}
+
+static void run_without_io_uring(void)
+{
+    refuse_system_call(SYS_io_uring_setup, 0, EPERM);
+    assert_wakeups("futex");
+}
+
+static void run_as_on_an_older_kernel(void)
+{
+    refuse_system_call(SYS_io_uring_enter, 1 << 7, EINVAL);
+    assert_wakeups(usual_wakeups);
+}
+
+TEST(where_io_uring_is_refused_it_works_and_status_says_how)
+{
+    pool_start("--resources cpu=1");
+    weir_queue *queue = queue_open(.function = "own_pid");
+    run_for_number(queue, "");
+    snprintf(usual_wakeups, sizeof usual_wakeups, "%s",
+             json_string_value(report("status.wakeups")));
+
+    // In one process only.
+    char server[2 * PATH_MAX];
+    snprintf(server, sizeof server, "%s/tests/server", build_folder);
+    expect(submit_text(queue_open(.worker = WORDS("env", "WEIR_WAKEUPS=futex", server, "")), ""),
+           WEIR_DONE);
+    assert_string_equal(json_string_value(report("status.wakeups")),
+                        strcmp(usual_wakeups, "futex") == 0 ? "futex" : "mixed");
+    pool_end();
+
+    child_join(child_start(run_without_io_uring));
+    child_join(child_start(run_as_on_an_older_kernel));
+}

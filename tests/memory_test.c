@@ -1,0 +1,195 @@
+// A pool's memory: running out of it, sharing it, and getting it back.
+#include <stdio.h>
+
+#include "tests/support/support.h"
+
+static char payload[64 * KIB];
+
+static int submit_until_refused(weir_queue *queue, size_t size, bool nonblocking, weir_task *first)
+{
+    weir_task_options options = {.size = sizeof options, .nonblocking = nonblocking};
+    assert_ok(weir_submit_with(queue, payload, size, &options, first));
+
+    int error;
+    do {
+        error = weir_submit_with(queue, payload, size, &options, &(weir_task){0});
+    } while (!error);
+    return error;
+}
+
+static void run_many(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    weir_queue *queue = queue_open(.function = "own_pid");
+    for (int i = 0; i < 2000; i++)
+        run_for_number(queue, "");
+}
+
+static void hoard(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    assert_int_equal(
+        submit_until_refused(queue_open(.function = "own_pid"), 1, false, &(weir_task){0}),
+        WEIR_EFULL);
+    arena->slots[0]++;
+    pause();
+}
+
+TEST(a_client_that_never_collects_is_refused_and_starves_nobody)
+{
+    pool_start("--set shared_memory=8M");
+    weir_queue *queue = queue_open(.function = "own_pid");
+    weir_task first;
+    assert_error(submit_until_refused(queue, 1, false, &first), WEIR_EFULL,
+                 "this handle holds 3MiB of the 3MiB allowed");
+
+    child_start(hoard);
+    EVENTUALLY(arena->slots[0] == 1);
+    child_join(child_start(run_many));
+
+    for (weir_result result; weir_wait_any(pool, 0, &result, 1) == 1;)
+        assert_ok(weir_release(pool, result.task));
+    run_for_number(queue, "");
+}
+
+static void submit_more_than_fits(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    weir_queue *queue = queue_open(.function = "last_byte", .class_name = "paused");
+    assert_error(submit_until_refused(queue, sizeof payload, true, &(weir_task){0}), WEIR_EAGAIN,
+                 "no room");
+
+    arena->slots[0] = 1;
+    for (int i = 0; i < 500; i++, arena->slots[1]++)
+        assert_ok(weir_submit(queue, payload, sizeof payload, &(weir_task){0}));
+}
+
+TEST(a_full_pool_blocks_the_submitter_until_its_inputs_are_used_up)
+{
+    pool_start("--set shared_memory=8M --cap paused=0");
+    pid_t submitter = child_start(submit_more_than_fits);
+    EVENTUALLY(arena->slots[0] == 1);
+    run_for_number(queue_open(.function = "own_pid"), "");
+    assert_int_equal(arena->slots[1], 0);
+
+    assert_ok(weir_set_cap(pool, "paused", WEIR_NO_CAP));
+    child_join(submitter);
+}
+
+static void reserve_3_mebibytes(void)
+{
+    void *input;
+    assert_ok(weir_connect(NULL, &pool));
+    weir_queue *queue = queue_open(.function = "own_pid");
+    weir_task_options options = {.size = sizeof options, .nonblocking = true};
+    assert_int_equal(weir_reserve(queue, 3 * MIB, &options, &input, &(weir_task){0}), WEIR_EAGAIN);
+
+    arena->slots[0] = 1;
+    assert_ok(weir_reserve(queue, 3 * MIB, NULL, &input, &(weir_task){0}));
+}
+
+TEST(a_submitter_waits_for_room_that_another_can_make)
+{
+    pool_start("--set shared_memory=8M --set client_memory=8M");
+    void *input;
+    weir_task task;
+    assert_ok(weir_reserve(queue_open(.function = "own_pid"), 5 * MIB, NULL, &input, &task));
+
+    pid_t other = child_start(reserve_3_mebibytes);
+    EVENTUALLY(arena->slots[0] == 1);
+    assert_ok(weir_release(pool, task));
+    child_join(other);
+}
+
+TEST(a_payload_is_intact_or_refused_at_once_with_the_limit)
+{
+    pool_start("--set shared_memory=16G");
+    weir_queue *queue = queue_open(.function = "last_byte");
+    char *input;
+    weir_task task;
+
+    assert_ok(weir_reserve(queue, 4 * GIB + 1, NULL, (void **)&input, &task));
+    input[0] = 1;
+    input[4 * GIB] = 77;
+    assert_ok(weir_commit(pool, task, 4 * GIB + 1));
+    assert_int_equal(*(const int64_t *)expect(task, WEIR_DONE).data, 77);
+
+    assert_error(weir_submit(queue, payload, 7 * GIB, &task), WEIR_ELIMIT,
+                 "over the limit of 6GiB");
+    assert_error(weir_submit(queue, payload, SIZE_MAX, &task), WEIR_ELIMIT, "limit");
+}
+
+TEST(an_output_without_room_is_null)
+{
+    pool_start("--set shared_memory=4M");
+    weir_queue *queue = queue_open(.function = "echo");
+    void *input;
+    weir_task task;
+    assert_ok(weir_reserve(queue, MIB, NULL, &input, &task));
+    assert_ok(weir_commit(pool, task, MIB));
+    assert_int_equal(expect(task, WEIR_FAILED).code, 99);
+}
+
+static void leave_results_behind(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    weir_queue *queue = queue_open(.function = "echo");
+    weir_task task = 0;
+    for (int i = 0; i < 2000; i++)
+        assert_ok(weir_submit(queue, payload, 300, &task));
+    expect(task, WEIR_DONE);
+}
+
+// The pool is too small to hold on to even one task in a thousand.
+TEST(memory_is_flat_over_ten_million_tasks)
+{
+    pool_start("--set shared_memory=8M");
+    weir_queue *queue = queue_open(.function = "echo");
+    long count = strtol(getenv("FLAT_TASKS") ?: "10000000", NULL, 10);
+
+    for (long i = 0; i < count; i++) {
+        weir_task task;
+        assert_ok(weir_submit(queue, payload, i % 64 ? 8 : 300, &task));
+        assert_ok(weir_release(pool, task));
+        if (i % (count / 20) == 0)
+            child_join(child_start(leave_results_behind));
+    }
+    expect(submit_text(queue, ""), WEIR_DONE);
+}
+
+TEST(freed_memory_goes_back_to_the_kernel_when_the_pool_is_idle)
+{
+    pid_t keeper = pool_start("");
+    weir_queue *queue = queue_open(.function = "echo");
+    char *input;
+    weir_task task;
+    assert_ok(weir_reserve(queue, 32 * MIB, NULL, (void **)&input, &task));
+    memset(input, 1, 32 * MIB);
+    assert_ok(weir_commit(pool, task, 32 * MIB));
+    expect(task, WEIR_DONE);
+
+    static const char blocks[] = "stat -L -c %b $(find /proc/$KEEPER/fd -lname '/memfd:weir *')";
+    assert_shell(0, "", "KEEPER=%d; test $(%s) -gt 65536", keeper, blocks);
+    assert_ok(weir_release(pool, task));
+    EVENTUALLY(shell("KEEPER=%d; test $(%s) -lt 4096", keeper, blocks) == 0);
+}
+
+TEST(detached_results_are_kept_until_newer_ones_need_the_room)
+{
+    pool_start("--resources cpu=1 --set retain_tasks=10");
+    weir_queue *queue = queue_open(.function = "echo", .detached = true);
+    weir_task first = submit_text(queue, "first");
+    weir_result kept = expect(first, WEIR_DONE);
+    weir_task second = submit_text(queue, "second");
+
+    weir_task last = 0;
+    for (int i = 0; i < 1000; i++)
+        last = submit_text(queue, "later");
+    assert_string_equal(expect(last, WEIR_DONE).data, "later");
+    EVENTUALLY(report_number("tasks.#") == 10);
+
+    weir_result result;
+    assert_error(weir_wait(pool, second, 0, &result), WEIR_ESTALE, "expired");
+    assert_string_equal(kept.data, "first");
+    assert_int_equal(weir_wait_any(pool, 0, &result, 1), 0);
+}

@@ -1,0 +1,87 @@
+// usage: weir-tests [PATTERN]
+#include <libgen.h>
+#include <stdio.h>
+
+#include "tests/support/support.h"
+
+enum { TESTS_MAX = 512, TEST_SECONDS_MAX = 600 };
+
+char build_folder[PATH_MAX];
+char task_library[PATH_MAX];
+struct arena *arena;
+
+static struct CMUnitTest tests[TESTS_MAX];
+static size_t test_count;
+static char folder[64];
+static char **first_environment;
+
+static void copy_environment(void)
+{
+    clearenv();
+    for (char **variable = first_environment; *variable; variable++)
+        if (strncmp(*variable, "WEIR_", 5) != 0 || strncmp(*variable, "WEIR_WAKEUPS=", 13) == 0)
+            putenv(*variable);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    alarm(TEST_SECONDS_MAX);
+    snprintf(folder, sizeof folder, "/tmp/weir-test-XXXXXX");
+    if (!mkdtemp(folder) || chdir(folder) < 0)
+        return -1;
+
+    char text[4 * PATH_MAX];
+    copy_environment();
+    snprintf(text, sizeof text, "%s/bin:%s", build_folder, getenv("PATH"));
+    setenv("PATH", text, true);
+    snprintf(text, sizeof text, "%s/run", folder);
+    setenv("WEIR_RUNTIME_DIR", text, true);
+    snprintf(text, sizeof text, "%s/arena", folder);
+    setenv("TEST_ARENA", text, true);
+    setenv("CUDA_VISIBLE_DEVICES", "", true);
+
+    arena = map_named_file("TEST_ARENA", sizeof *arena);
+    return arena ? 0 : -1;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    pool_end();
+    children_end();
+    munmap(arena, sizeof *arena);
+
+    // A pool that the test started from a shell is not among its children.
+    return chdir("/") < 0 ||
+           shell(
+               "for p in %s/run/weir-*; do weir stop --pool \"${p##*/weir-%u-}\"; done; rm -rf %s",
+               folder, geteuid(), folder) != 0;
+}
+
+static void run_one(void **state)
+{
+    ((void (*)(void)) * state)();
+}
+
+void test_register(const char *name, void (*run)(void))
+{
+    tests[test_count++] = (struct CMUnitTest){name, run_one, set_up, tear_down, (void *)run};
+}
+
+int main(int argc, char **argv)
+{
+    char own_path[PATH_MAX];
+    if (!realpath("/proc/self/exe", own_path))
+        return EXIT_FAILURE;
+
+    const char *tests_folder = dirname(own_path);
+    snprintf(task_library, sizeof task_library, "%s/tasks.so", tests_folder);
+    snprintf(build_folder, sizeof build_folder, "%s/..", tests_folder);
+    first_environment = environ;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return _cmocka_run_group_tests("weir", tests, test_count, NULL, NULL) != 0;
+}

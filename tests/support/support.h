@@ -1,0 +1,116 @@
+// What the tests share. Each TEST runs in a temporary folder of its own, which holds its pools, and
+// has a handle, an arena and children that are cleared away when it ends.
+#pragma once
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+#include <jansson.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <weir.h>
+
+#include "base/clock.h"
+#include "base/limits.h"
+#include "base/macros.h"
+#include "tests/support/arena.h"
+
+// Far longer than anything should take, even under a sanitizer on a busy host.
+#define PATIENCE_NS (60 * SECOND_NS)
+
+// ---- main.c ----
+
+void test_register(const char *name, void (*run)(void));
+
+#define TEST(name)                                                 \
+    static void name(void);                                        \
+    __attribute__((constructor)) static void register_##name(void) \
+    {                                                              \
+        test_register(#name, name);                                \
+    }                                                              \
+    static void name(void)
+
+extern char build_folder[PATH_MAX];
+extern char task_library[PATH_MAX];
+extern struct arena *arena;
+
+// ---- processes.c ----
+
+// Waits for a condition that nothing announces.
+#define EVENTUALLY(condition)                                                          \
+    for (int64_t give_up_ns = clock_now_ns() + PATIENCE_NS; !(condition); usleep(500)) \
+        if (clock_now_ns() > give_up_ns)                                               \
+    fail_msg("never happened: %s", #condition)
+
+// A failed assertion in the child makes child_join() fail.
+pid_t child_start(void (*run)(void));
+void child_join(pid_t child);
+void child_kill(pid_t child);
+void children_end(void);
+
+bool process_exists(pid_t pid); // a zombie does not
+int64_t process_switches(pid_t pid);
+
+// Runs a shell command, with `weir` on its PATH. Returns its exit status.
+int shell(const char *format, ...) PRINTF_LIKE(1);
+extern char shell_output[1 << 16]; // its stdout and stderr
+
+#define assert_contains(text, part)                          \
+    do {                                                     \
+        const char *whole = (text);                          \
+        if (!strstr(whole, part))                            \
+            fail_msg("expected \"%s\" in: %s", part, whole); \
+    } while (0)
+
+#define assert_shell(status, part, ...)                                           \
+    do {                                                                          \
+        int actual = shell(__VA_ARGS__);                                          \
+        if (actual != (status))                                                   \
+            fail_msg("exit status %d, not %d: %s", actual, status, shell_output); \
+        assert_contains(shell_output, part);                                      \
+    } while (0)
+
+// ---- pools.c ----
+
+extern weir_pool *pool;
+
+#define assert_ok(call)                                     \
+    do {                                                    \
+        if ((call) < 0)                                     \
+            fail_msg("%s: %s", #call, weir_error_detail()); \
+    } while (0)
+
+#define assert_error(call, code, part)              \
+    do {                                            \
+        assert_int_equal(call, code);               \
+        assert_contains(weir_error_detail(), part); \
+    } while (0)
+
+// Runs `weir start --foreground` with these options, as a child, and connects `pool` to it.
+pid_t pool_start(const char *options);
+void pool_end(void);
+
+// A queue of `pool`; a function is looked for in the tests' library.
+weir_queue *queue_open_with(weir_queue_options options);
+#define queue_open(...) queue_open_with((weir_queue_options){__VA_ARGS__})
+#define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+weir_task submit_text(weir_queue *queue, const char *text);
+weir_task submit_job(weir_queue *queue, struct job job);
+weir_result expect(weir_task task, weir_status status);
+
+// Submits, expects WEIR_DONE, and returns the number that the task gave.
+int64_t run_for_number(weir_queue *queue, const char *text);
+
+// A field of a fresh report, such as "status.resources.cpu.free" or "status.classes.render.queued".
+// In an array a step is an index, a "name", or "#" for its length. Valid until the next call.
+json_t *report(const char *path);
+double report_number(const char *path); // -1 if there is none
+bool log_contains(const char *part);

@@ -1,0 +1,216 @@
+// The functions that the tests submit.
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include <weir.h>
+
+#include "tests/support/arena.h"
+
+static struct arena *arena;
+
+__attribute__((constructor)) static void map_arena(void)
+{
+    arena = map_named_file("TEST_ARENA", sizeof *arena);
+}
+
+static int give_number(weir_call *call, int64_t number)
+{
+    memcpy(weir_output(call, sizeof number), &number, sizeof number);
+    return 0;
+}
+
+static long number_in(const char *text)
+{
+    return strtol(text, NULL, 10);
+}
+
+// Most of them ignore some of their parameters.
+#define UNUSED __attribute__((unused))
+#define TASK(name) int name(weir_call *call UNUSED, const void *input UNUSED, size_t size UNUSED)
+
+TASK(echo)
+{
+    void *output = weir_output(call, size);
+    if (!output)
+        return 99;
+
+    memcpy(output, input, size);
+    return 0;
+}
+
+TASK(job)
+{
+    const struct job *job = input;
+    struct gauge *gauge = &arena->gauges[job->gauge];
+    if (job->ignores_sigterm)
+        signal(SIGTERM, SIG_IGN);
+
+    int running = ++gauge->running;
+    for (int peak = gauge->peak; peak < running;)
+        atomic_compare_exchange_weak(&gauge->peak, &peak, running);
+    arena->start_labels[arena->start_count++ % STARTS_KEPT] = job->label;
+    gauge->pid = getpid();
+    gauge->started++;
+
+    if (job->duration_us)
+        usleep(job->duration_us);
+    while (job->held && !gauge->open)
+        usleep(500);
+
+    gauge->running--;
+    return give_number(call, getpid());
+}
+
+TASK(own_pid)
+{
+    return give_number(call, getpid());
+}
+
+TASK(fail_with)
+{
+    give_number(call, call->attempt);
+    return (int)number_in(input);
+}
+
+// Without a sanitizer's handler in the way.
+static int die_of(int number)
+{
+    signal(number, SIG_DFL);
+    return raise(number);
+}
+
+// Crashes until the attempt that its input names, and then echoes.
+TASK(crash_until)
+{
+    arena->gauges[0].started++;
+    memset(weir_output(call, 5000), 'x', 5000);
+    return call->attempt < number_in(input) ? die_of(SIGSEGV) : echo(call, input, size);
+}
+
+TASK(dump_core)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_CORE, &limit);
+    limit.rlim_cur = limit.rlim_max < 1 << 26 ? limit.rlim_max : 1 << 26;
+    setrlimit(RLIMIT_CORE, &limit);
+    return die_of(SIGSEGV);
+}
+
+TASK(call_exit)
+{
+    _exit((int)number_in(input));
+}
+
+TASK(print_and_abort)
+{
+    printf("%s\n", (const char *)input);
+    return die_of(SIGABRT);
+}
+
+TASK(print_mebibytes)
+{
+    static char page[1 << 20];
+    memset(page, 'y', sizeof page);
+    for (long count = number_in(input); count > 0; count--)
+        fwrite(page, 1, sizeof page, stdout);
+    return 0;
+}
+
+// Grows the output a byte at a time, and then drops the last.
+TASK(count_up)
+{
+    long count = number_in(input);
+    for (long i = 0; i <= count; i++)
+        ((unsigned char *)weir_output(call, i + 1))[i] = i % 251;
+    return weir_output(call, count) == NULL;
+}
+
+TASK(last_byte)
+{
+    return give_number(call, ((const unsigned char *)input)[size - 1]);
+}
+
+TASK(describe_setting)
+{
+    char directory[1024];
+    char *output = weir_output(call, 2048);
+    int length =
+        snprintf(output, 2048, "%s %s", getcwd(directory, sizeof directory), getenv(input));
+    return weir_output(call, length + 1) == NULL;
+}
+
+TASK(leave_descendant)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        setsid();
+        pause();
+    }
+    return give_number(call, child);
+}
+
+TASK(fork_and_return)
+{
+    fork();
+    return give_number(call, 1);
+}
+
+// Adds up 1 to n, by submitting itself for n - 1.
+TASK(sum)
+{
+    long n = number_in(input);
+    if (n == 0)
+        return give_number(call, 0);
+
+    char smaller[32];
+    snprintf(smaller, sizeof smaller, "%ld", n - 1);
+    weir_queue_options options = {.size = sizeof options,
+                                  .library = getenv("TEST_LIBRARY"),
+                                  .function = "sum",
+                                  .class_name = getenv("TEST_CLASS")};
+
+    weir_pool *pool;
+    weir_queue *queue;
+    weir_task task;
+    weir_result result;
+    int code = weir_connect(NULL, &pool)
+                   ?: weir_queue_open(pool, &options, &queue)
+                   ?: weir_submit(queue, smaller, sizeof smaller, &task)
+                   ?: weir_wait(pool, task, WEIR_FOREVER, &result);
+    if (code == 0)
+        code = result.status == WEIR_DONE ? give_number(call, n + *(const int64_t *)result.data)
+                                          : result.code ?: (int)result.status;
+    weir_disconnect(pool);
+    return code;
+}
+
+int start_counting(void **state)
+{
+    static int64_t count = 100;
+    arena->slots[0]++;
+    *state = &count;
+    return 0;
+}
+
+TASK(count)
+{
+    return give_number(call, ++*(int64_t *)call->state);
+}
+
+int refuse_setup(void **state UNUSED)
+{
+    return 42;
+}
+
+int exit_in_setup(void **state UNUSED)
+{
+    fputs("no licence server\n", stderr);
+    _exit(7);
+}
+
+int hang_in_setup(void **state UNUSED)
+{
+    return pause();
+}
