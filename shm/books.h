@@ -54,10 +54,12 @@ static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries,
     return 0;
 }
 
-#define COUNTER_MAP(X)                                                                        \
-    X(leases_granted)                                                                         \
-    X(leases_seized) X(workers_started) X(workers_lost) X(tasks_requeued) X(wakeups_repeated) \
-        X(clients_lost) X(clients_cut_off) X(clients_refused) X(scheduler_restarts)
+#define COUNTER_MAP(X)                                                                       \
+    X(leases_granted)                                                                        \
+    X(leases_seized)                                                                         \
+    X(workers_started)                                                                       \
+    X(workers_lost) X(tasks_requeued) X(wakeups_repeated) X(clients_lost) X(clients_cut_off) \
+        X(clients_refused) X(scheduler_restarts)
 
 struct counters {
 #define COUNTER_FIELD(name) uint64_t name;

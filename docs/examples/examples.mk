@@ -1,0 +1,15 @@
+# The demo compresses the C compiler and the C library, which any machine that got this far has.
+DEMO := $(BUILD)/demo
+
+$(DEMO)/gzip_task.so: $(call objects,docs/examples/gzip_task.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-shared -lz)
+
+$(DEMO)/weir-gzip: $(call objects,docs/examples/gzip.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib)
+
+demo: all $(DEMO)/gzip_task.so $(DEMO)/weir-gzip
+	@cp "$$(gcc -print-prog-name=cc1)" "$$(gcc -print-file-name=libc.a)" $(DEMO)
+	cd $(DEMO) && ./weir-gzip cc1 libc.a
+	cd $(DEMO) && gzip -dc cc1.gz | cmp - cc1 && gzip -dc libc.a.gz | cmp - libc.a
+	@echo "gzip -d restored both files byte for byte"; echo
+	$(BUILD)/bin/weir perf --quick spinning sleeping throughput idle

@@ -2,39 +2,44 @@
 
 #ifdef WEIR_FAULTS
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
-static struct fault_trap *trap;
-
-// Looked for again at each point, so that a test's child can join in after the fork.
-static void find_trap(void)
+static struct fault_trap *find_trap(void)
 {
     const char *path = getenv("WEIR_FAULT_FILE");
     int fd = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
     if (fd < 0)
-        return;
+        return NULL;
 
-    void *mapping = mmap(NULL, sizeof *trap, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    trap = mapping == MAP_FAILED ? NULL : mapping;
+    void *mapping =
+        mmap(NULL, sizeof(struct fault_trap), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
+    return mapping == MAP_FAILED ? NULL : mapping;
 }
 
 void fault_reach(enum fault fault)
 {
-    if (!trap)
-        find_trap();
+    static struct fault_trap *trap;
+    int number = errno;
+    trap = trap ?: find_trap();
 
     int armed = fault;
-    if (!trap || atomic_load(&trap->armed) != armed ||
-        !atomic_compare_exchange_strong(&trap->armed, &armed, FAULT_COUNT))
-        return;
-
-    atomic_store(&trap->victim, getpid());
-    kill(getpid(), trap->signal);
+    char name[sizeof trap->process_name];
+    if (trap && atomic_load(&trap->armed) == armed && prctl(PR_GET_NAME, name) == 0 &&
+        strcmp(name, trap->process_name) == 0 &&
+        atomic_compare_exchange_strong(&trap->armed, &armed, FAULT_COUNT)) {
+        int signal = trap->signal;
+        atomic_store(&trap->victim, getpid());
+        kill(getpid(), signal);
+    }
+    errno = number;
 }
 
 #endif

@@ -1,34 +1,73 @@
 // Fault points lie between the steps of each protocol that crosses processes. In a build with
-// WEIR_FAULTS a test arms one, and the first process to reach it sends itself a signal. In any
-// other build they are nothing.
+// WEIR_FAULTS a test arms one, and the first process of the right name to reach it sends itself a
+// signal. In any other build they are nothing.
 #pragma once
 
 #include <stdatomic.h>
 #include <sys/types.h>
 
-#define FAULT_MAP(X)                                                                              \
-    X(client_connected)                                                                           \
-    X(request_sent) X(task_drafted) X(chunk_linked) X(task_published) X(lane_counted)             \
-        X(sleeper_chosen) X(channel_wanted) X(flag_raised) X(doorbell_written) X(block_intended)  \
-            X(block_taken) X(notices_taken) X(task_withdrawn) X(task_released) X(worker_attached) \
-                X(worker_prepared) X(lease_begun) X(claim_intended) X(task_claimed)               \
-                    X(lane_advanced) X(lookout_posted) X(lookout_left) X(output_written)          \
-                        X(task_finished) X(notice_posted) X(poll_fired) X(task_referred)          \
-                            X(lease_rested) X(sleeper_listed) X(bell_announced) X(lease_returned) \
-                                X(command_started) X(command_exited) X(client_accepted)           \
-                                    X(request_read) X(request_handled) X(request_answered)        \
-                                        X(queue_entered) X(slab_entered) X(slab_sealed)           \
-                                            X(slab_emptied) X(seat_entered) X(worker_cloned)      \
-                                                X(grant_entered) X(grant_offered) X(lease_urged)  \
-                                                    X(lease_over) X(task_ending) X(task_held)     \
-                                                        X(task_requeued) X(task_settled)          \
-                                                            X(worker_buried) X(client_cut_off)    \
-                                                                X(client_swept)                   \
-                                                                    X(detached_drafted)           \
-                                                                        X(detached_stamped)
+// Each with who comes by it: clients, workers, the scheduler.
+#define FAULT_MAP(X)          \
+    X(client_connected, "c")  \
+    X(request_sent, "cw")     \
+    X(task_drafted, "cs")     \
+    X(chunk_linked, "cs")     \
+    X(task_published, "cs")   \
+    X(lane_counted, "cs")     \
+    X(sleeper_chosen, "cw")   \
+    X(channel_wanted, "cw")   \
+    X(flag_raised, "cw")      \
+    X(doorbell_written, "cw") \
+    X(block_intended, "cws")  \
+    X(block_taken, "cws")     \
+    X(notices_taken, "cs")    \
+    X(task_withdrawn, "c")    \
+    X(task_released, "cs")    \
+    X(bell_announced, "cw")   \
+    X(worker_attached, "w")   \
+    X(worker_prepared, "w")   \
+    X(lease_begun, "w")       \
+    X(claim_intended, "w")    \
+    X(task_claimed, "w")      \
+    X(lane_advanced, "ws")    \
+    X(lookout_posted, "w")    \
+    X(lookout_left, "w")      \
+    X(output_written, "w")    \
+    X(task_finished, "cws")   \
+    X(notice_posted, "cws")   \
+    X(poll_fired, "w")        \
+    X(task_referred, "ws")    \
+    X(lease_rested, "w")      \
+    X(sleeper_listed, "w")    \
+    X(lease_returned, "w")    \
+    X(command_started, "w")   \
+    X(command_exited, "w")    \
+    X(client_accepted, "s")   \
+    X(request_read, "s")      \
+    X(request_handled, "s")   \
+    X(request_answered, "s")  \
+    X(queue_entered, "s")     \
+    X(slab_entered, "s")      \
+    X(slab_sealed, "s")       \
+    X(slab_emptied, "s")      \
+    X(seat_entered, "s")      \
+    X(worker_cloned, "s")     \
+    X(grant_entered, "s")     \
+    X(grant_offered, "s")     \
+    X(lease_urged, "s")       \
+    X(lease_over, "s")        \
+    X(task_ending, "s")       \
+    X(task_held, "s")         \
+    X(task_requeued, "s")     \
+    X(task_settled, "s")      \
+    X(worker_buried, "s")     \
+    X(client_cut_off, "s")    \
+    X(client_swept, "s")      \
+    X(detached_drafted, "s")  \
+    X(detached_stamped, "s")
 
 enum fault {
-#define FAULT_NAME(name) FAULT_##name,
+#define FAULT_NAME(name, roles) FAULT_##name,
     FAULT_MAP(FAULT_NAME) FAULT_COUNT,
 };
 
@@ -36,6 +75,7 @@ enum fault {
 struct fault_trap {
     atomic_int armed; // an enum fault, or FAULT_COUNT
     int signal;
+    char process_name[16];
     _Atomic pid_t victim;
 };
 

@@ -1,0 +1,250 @@
+// A client of the chaos run. It uses every part of the API, and checks each result with the ledger.
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+
+#include "client/handle.h"
+#include "shm/block.h"
+#include "tests/chaos/ledger.h"
+
+enum kind { PLAIN, PAIRED, LICENSED, WIDE, LIMITED, LATE, DETACHED, COMMAND, KINDS };
+enum { PAYLOAD_SIZE_MAX = 20000, COMMON_KINDS = LICENSED + 1 };
+
+static const char *const cat[] = {"cat", NULL};
+
+static const struct {
+    weir_queue_options options;
+    uint8_t claims[PENS];
+} kinds[KINDS] = {
+    [PLAIN] = {{.class_name = "plain"}, {1, 0, 0}},
+    [PAIRED] = {{.class_name = "pair", .cap = 2, .retries = 2, .retry_failures = true}, {1, 1, 0}},
+    [LICENSED] = {{.class_name = "pair", .needs = "licence=1", .retries = 1}, {1, 1, 1}},
+    [WIDE] = {{.class_name = "wide", .needs = "cpu=2"}, {2, 0, 0}},
+    [LIMITED] = {{.class_name = "limited", .timeout_ns = 5 * MILLISECOND_NS}, {1, 0, 0}},
+    [LATE] = {{.class_name = "paused", .deadline_ns = MILLISECOND_NS}, {1, 0, 0}},
+    [DETACHED] = {{.class_name = "plain", .detached = true, .retries = 1}, {1, 0, 0}},
+    [COMMAND] = {{.class_name = "command", .command = cat}, {0}},
+};
+
+static struct flight {
+    weir_task task; // 0 if the slot is free
+    enum kind kind;
+    struct order order;
+    size_t size;
+    bool cancelled;
+} flights[WINDOW_MAX];
+
+static struct ledger *ledger;
+static struct account *account;
+static weir_pool *pool;
+static weir_queue *queues[KINDS];
+static unsigned seed;
+static unsigned free_slots[WINDOW_MAX];
+static unsigned free_count;
+
+static unsigned roll(unsigned sides)
+{
+    return rand_r(&seed) % sides;
+}
+
+static void check(int result, const char *call)
+{
+    if (result >= 0)
+        return;
+    violation(ledger, "%s: %s", call, weir_error_detail());
+    _exit(EXIT_FAILURE);
+}
+
+static void fill(unsigned char *payload, const struct flight *flight)
+{
+    memcpy(payload, &flight->order, sizeof flight->order);
+    memset(payload + sizeof flight->order, (int)flight->order.serial,
+           flight->size - sizeof flight->order);
+}
+
+static bool is_possible(const struct flight *flight, const weir_result *result, int runs)
+{
+    static unsigned char expected[PAYLOAD_SIZE_MAX];
+    const weir_queue_options *options = &kinds[flight->kind].options;
+    bool is_last_attempt = result->attempts == options->retries + 1;
+    if (runs > result->attempts || result->attempts > options->retries + 1)
+        return false;
+
+    switch (result->status) {
+    case WEIR_DONE:
+        fill(expected, flight);
+        return (runs > 0 || flight->kind == COMMAND) && result->size == flight->size &&
+               memcmp(result->data, expected, flight->size) == 0;
+    case WEIR_FAILED:
+        return flight->order.behaviour == FAIL_AT_FIRST && result->code == 1 &&
+               !options->retry_failures;
+    case WEIR_CRASHED:
+        return result->code == SIGKILL && is_last_attempt;
+    case WEIR_TIMED_OUT:
+        return flight->kind == LIMITED;
+    case WEIR_CANCELLED:
+        return flight->cancelled;
+    case WEIR_MISSED_DEADLINE:
+        return flight->kind == LATE && runs == 0;
+    default:
+        return false;
+    }
+}
+
+static int close_slot(unsigned slot)
+{
+    flights[slot].task = 0;
+    free_slots[free_count++] = slot;
+    account->results++;
+    return (int)(atomic_exchange(&account->runs[slot], 0) % (1 << RUN_BITS));
+}
+
+static void settle(const weir_result *result)
+{
+    struct flight *flight = &flights[result->tag % WINDOW_MAX];
+    if (flight->task != result->task) {
+        violation(ledger, "a second result, or another's");
+        return;
+    }
+
+    int runs = close_slot(result->tag);
+    if (!is_possible(flight, result, runs))
+        violation(ledger, "kind %d, behaviour %d: %s (code %d), after %d attempts and %d runs",
+                  flight->kind, flight->order.behaviour, result->message, result->code,
+                  result->attempts, runs);
+    check(weir_release(pool, result->task), "release");
+}
+
+static void plan_task(struct flight *flight)
+{
+    bool rare = roll(ledger->rarity) == 0;
+    flight->kind = rare ? roll(KINDS) : roll(8) ? PLAIN : roll(COMMON_KINDS);
+    flight->size = sizeof flight->order + (roll(16) ? 0 : roll(rare ? PAYLOAD_SIZE_MAX / 2 : 600));
+    flight->cancelled = rare && roll(4) == 0;
+
+    if (rare)
+        flight->order.behaviour = flight->kind == LIMITED ? HANG : roll(HANG);
+    memcpy(flight->order.claims, kinds[flight->kind].claims, PENS);
+}
+
+static void submit_one(int client)
+{
+    static uint32_t count;
+    unsigned slot = free_slots[--free_count];
+    struct flight *flight = &flights[slot];
+    uint32_t life = account->life;
+
+    memset(flight, 0, sizeof *flight);
+    flight->order.serial = (uint64_t)(life % 65536) << 32 | ++count;
+    flight->order.life = life;
+    flight->order.client = client;
+    flight->order.slot = slot;
+    plan_task(flight);
+    account->runs[slot] = flight->order.serial << RUN_BITS;
+
+    static unsigned char payload[PAYLOAD_SIZE_MAX];
+    weir_task_options options = {.size = sizeof options, .tag = slot};
+    fill(payload, flight);
+    check(weir_submit_with(queues[flight->kind], payload, flight->size, &options, &flight->task),
+          "submit");
+
+    // A detached task may finish and expire before we look.
+    if (flight->cancelled && roll(2))
+        usleep(100);
+    int error = flight->cancelled ? weir_cancel(pool, flight->task) : 0;
+    if (flight->kind != DETACHED) {
+        check(error, "cancel");
+        return;
+    }
+
+    weir_result result;
+    error = weir_wait(pool, flight->task, WEIR_FOREVER, &result);
+    check(error == WEIR_ESTALE ? 0 : error, "wait");
+    if (error)
+        close_slot(slot);
+    else
+        settle(&result);
+}
+
+static void collect(int poll_fd)
+{
+    weir_result results[32];
+    int count;
+    while ((count = weir_wait_any(pool, poll_fd < 0 ? WEIR_FOREVER : 0, results,
+                                  COUNT_OF(results))) == 0)
+        poll(&(struct pollfd){.fd = poll_fd, .events = POLLIN}, 1, -1);
+
+    check(count, "wait_any");
+    for (int i = 0; i < count; i++)
+        settle(&results[i]);
+}
+
+static int held_blocks;
+
+static bool count_block(block_id block, weir_task holder)
+{
+    (void)block;
+    held_blocks += holder != BLOCK_PAGE_HOLDER;
+    return false;
+}
+
+int count_held_blocks(weir_pool *handle, int client)
+{
+    const struct segment *segment = &handle->connection.segment;
+    client_id owner = client < 0 ? handle->connection.client : client;
+
+    held_blocks = 0;
+    for (uint32_t unit = segment->books->page_units; unit < segment->books->slabs.end; unit++)
+        if (segment->books->slabs.at[unit].units && segment->books->slabs.at[unit].client == owner)
+            slab_find(segment, unit, count_block);
+    return held_blocks;
+}
+
+static void connect_and_open(const char *library)
+{
+    check(weir_connect(NULL, &pool), "connect");
+    for (int kind = 0; kind < KINDS; kind++) {
+        weir_queue_options options = kinds[kind].options;
+        options.size = sizeof options;
+        options.library = options.command ? NULL : library;
+        options.function = options.command ? NULL : "obey";
+        options.setup = options.command ? NULL : "open_ledger";
+        check(weir_queue_open(pool, &options, &queues[kind]), "queue_open");
+    }
+}
+
+// One connection's worth. A small window lets workers fall asleep; a large one keeps them busy.
+static void visit(int client, const char *library)
+{
+    connect_and_open(library);
+    int poll_fd = roll(2) ? weir_poll_fd(pool) : -1;
+    unsigned window = roll(3) ? ledger->window : 2;
+    for (free_count = 0; free_count < window; free_count++)
+        free_slots[free_count] = free_count;
+
+    for (unsigned left = 20 * ledger->rarity; left > 0 && !ledger->closing;) {
+        for (; left > 0 && free_count > 0; left--)
+            submit_one(client);
+        if (free_count < window)
+            collect(poll_fd);
+    }
+    while (free_count < window)
+        collect(poll_fd);
+
+    if (count_held_blocks(pool, -1) != 0)
+        violation(ledger, "blocks are still held after every task was released");
+    weir_disconnect(pool);
+}
+
+void client_run(struct ledger *shared, int client, unsigned first_seed, const char *library)
+{
+    prctl(PR_SET_NAME, "chaos-client");
+    ledger = shared;
+    account = &ledger->accounts[client];
+    seed = first_seed;
+
+    while (!ledger->closing)
+        visit(client, library);
+    _exit(EXIT_SUCCESS);
+}

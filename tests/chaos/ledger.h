@@ -1,0 +1,67 @@
+// The ledger is a file that the driver, the clients and the tasks all map. Weir has no part in it.
+// It records each run of each task and who is running, and so catches a task that runs when it
+// should not, a result that is lost or doubled, and a cap or a total that is exceeded.
+#pragma once
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include <weir.h>
+
+#include "base/macros.h"
+#include "tests/support/arena.h"
+
+enum { CLIENTS = 6, WINDOW_MAX = 256, CPUS = 4, RUN_BITS = 16 };
+
+// Room for as many tasks as a cap or a total allows. A place is a pid above a count of its uses.
+enum pen_name { PEN_CPUS, PEN_PAIR, PEN_LICENCE, PENS };
+struct pen {
+    _Alignas(128) _Atomic uint64_t places[CPUS];
+};
+
+// One client's page. A killed client's successor takes it over, as its next life.
+struct account {
+    _Alignas(128) _Atomic uint32_t life;
+    _Atomic uint64_t results;
+    _Atomic uint64_t
+        runs[WINDOW_MAX]; // a task's serial above its count of runs; 0 once it is final
+};
+
+struct ledger {
+    atomic_bool closing;
+    unsigned rarity; // one task in this many is something other than plain
+    unsigned window;
+    atomic_int violations;
+    struct pen pens[PENS];
+    struct account accounts[CLIENTS];
+};
+
+enum behaviour { BEHAVE, FAIL_AT_FIRST, CRASH_AT_FIRST, DAWDLE, HANG };
+
+// A task's input, which may be followed by padding. Its output is the same.
+struct order {
+    uint64_t serial;
+    uint32_t life;
+    uint16_t client;
+    uint16_t slot;
+    enum behaviour behaviour;
+    uint8_t claims[PENS];
+};
+
+PRINTF_LIKE(2) static inline void violation(struct ledger *ledger, const char *format, ...)
+{
+    char text[2048];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    fprintf(stderr, "VIOLATION: %s\n", text);
+    ledger->violations++;
+}
+
+// client.c: runs until the ledger is closing and all its results are in.
+_Noreturn void client_run(struct ledger *ledger, int client, unsigned seed, const char *library);
+
+// How many blocks, other than pages, the client holds; -1 means the handle's own.
+int count_held_blocks(weir_pool *pool, int client);

@@ -1,0 +1,331 @@
+// usage: weir-chaos random KILLS TASKS [SEED]   kills and stops processes at random, until it has
+//                                               done at least that many of each
+//        weir-chaos points [PATTERN]            kills, and then stops, at each fault point in turn
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <jansson.h>
+#include <libgen.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "base/clock.h"
+#include "base/fault.h"
+#include "base/limits.h"
+#include "base/process.h"
+#include "tests/chaos/ledger.h"
+
+#define PATIENCE_NS (60 * SECOND_NS)
+
+static struct ledger *ledger;
+static weir_pool *pool;
+static char folder[] = "/tmp/weir-chaos-XXXXXX";
+static char library[4096];
+static pid_t clients[CLIENTS];
+static unsigned seed = 1;
+static char circumstance[128] = "at the start";
+
+static unsigned roll(size_t sides)
+{
+    return rand_r(&seed) % sides;
+}
+
+static json_t *ask(const char *subject)
+{
+    static json_t *report;
+    char *text;
+    if (weir_report(pool, subject, &text) < 0) {
+        fprintf(stderr, "%s: %s\n", circumstance, weir_error_detail());
+        exit(EXIT_FAILURE);
+    }
+
+    json_decref(report);
+    report = json_loads(text, 0, NULL);
+    free(text);
+    return report;
+}
+
+static json_int_t number(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static _Noreturn void give_up(const char *what)
+{
+    json_dumpf(ask("status"), stderr, JSON_COMPACT);
+    fputc('\n', stderr);
+    json_dumpf(ask("tasks"), stderr, JSON_COMPACT);
+    fprintf(stderr, "\nFAILED %s: %s\n", circumstance, what);
+    exit(EXIT_FAILURE);
+}
+
+static void pause_unless_late(int64_t end_ns, const char *what)
+{
+    if (ledger->violations > 0 || clock_now_ns() > end_ns)
+        give_up(ledger->violations ? "a promise was broken" : what);
+    usleep(500);
+}
+
+#define AWAIT(condition, what)                                         \
+    for (int64_t end_ns = clock_now_ns() + PATIENCE_NS; !(condition);) \
+    pause_unless_late(end_ns, what)
+
+static void start_client(int client)
+{
+    unsigned own_seed = rand_r(&seed);
+    ledger->accounts[client].life++;
+    clients[client] = fork();
+    if (clients[client] == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        client_run(ledger, client, own_seed, library);
+    }
+}
+
+static void start_clients(void)
+{
+    ledger->closing = false;
+    for (int client = 0; client < CLIENTS; client++)
+        start_client(client);
+}
+
+static bool clients_have_left(pid_t except)
+{
+    bool left = true;
+    for (int client = 0, status; client < CLIENTS; client++) {
+        if (clients[client] && waitpid(clients[client], &status, WNOHANG) > 0) {
+            if (status != 0 && status != SIGKILL)
+                violation(ledger, "a client ended with wait status %#x", status);
+            clients[client] = 0;
+        }
+        left &= !clients[client] || clients[client] == except;
+    }
+    return left;
+}
+
+static bool all_is_returned(void)
+{
+    const json_t *status = ask("status");
+    bool returned = json_array_size(json_object_get(status, "clients")) == 1;
+
+    const char *name;
+    const json_t *item;
+    json_object_foreach(json_object_get(status, "resources"), name, item)
+        returned &= json_equal(json_object_get(item, "free"), json_object_get(item, "total"));
+
+    size_t index;
+    json_array_foreach(json_object_get(status, "classes"), index, item)
+        returned &= number(item, "running") + number(item, "queued") == 0;
+
+    // What is left is the detached tasks that are kept, with a block for the input and perhaps one
+    // for the output.
+    returned &= number(json_object_get(status, "shared_memory"), "used") < 8 * (json_int_t)MIB;
+    return returned && count_held_blocks(pool, 0) <= 2 * (int)json_array_size(ask("tasks"));
+}
+
+static void close_ledger(void)
+{
+    ledger->closing = true;
+    AWAIT(clients_have_left(0), "a client never got all its results");
+    AWAIT(all_is_returned(), "memory or resources never came back");
+    if (ledger->violations > 0 ||
+        number(json_object_get(ask("status"), "counters"), "clients_cut_off") > 0)
+        give_up("a promise was broken");
+}
+
+static uint64_t count_results(void)
+{
+    uint64_t count = 0;
+    for (int client = 0; client < CLIENTS; client++)
+        count += ledger->accounts[client].results;
+    return count;
+}
+
+// ---- At random ----------------------------------------------------------------------------------
+
+enum role { CLIENT, WORKER, SCHEDULER, ROLES };
+
+static void strike(enum role role, int signal)
+{
+    const json_t *status = ask("status");
+    const json_t *workers = json_object_get(status, "workers");
+    int client = (int)roll(CLIENTS);
+    pid_t pid =
+        role == CLIENT ? clients[client]
+        : role == WORKER
+            ? (pid_t)number(json_array_get(workers, roll(json_array_size(workers) ?: 1)), "pid")
+            : (pid_t)number(status, "scheduler_pid");
+
+    int pidfd = process_open(pid);
+    process_signal(pidfd, signal);
+    if (signal == SIGSTOP) {
+        usleep(roll(8) ? roll(2000) : 70000);
+        process_signal(pidfd, SIGCONT);
+    } else if (role == CLIENT) {
+        waitpid(pid, NULL, 0);
+        start_client(client);
+    }
+    close(pidfd);
+}
+
+static int run_at_random(uint64_t kill_goal, uint64_t task_goal)
+{
+    snprintf(circumstance, sizeof circumstance, "with seed %u", seed);
+    ledger->rarity = 4000;
+    ledger->window = WINDOW_MAX;
+    start_clients();
+
+    uint64_t kills[ROLES] = {0};
+    uint64_t kill_count = 0;
+    uint64_t stops = 0;
+    while (kill_count < kill_goal || count_results() < task_goal) {
+        uint64_t due = count_results() + roll(2 * task_goal / kill_goal + 1) * 3 / 4 + 1;
+        AWAIT(count_results() >= due, "the pool has stopped working");
+
+        enum role role = roll(2) ? WORKER : roll(2) ? CLIENT : SCHEDULER;
+        bool stops_it = roll(4) == 0;
+        strike(role, stops_it ? SIGSTOP : SIGKILL);
+        stops += stops_it;
+        kills[role] += !stops_it;
+        kill_count += !stops_it;
+    }
+
+    close_ledger();
+    printf("%" PRIu64 " tasks; killed %" PRIu64 " clients, %" PRIu64 " workers and %" PRIu64
+           " schedulers; %" PRIu64 " stops; no violation %s\n",
+           count_results(), kills[CLIENT], kills[WORKER], kills[SCHEDULER], stops, circumstance);
+    return 1;
+}
+
+// ---- At each fault point ------------------------------------------------------------------------
+
+static bool has_task(pid_t pid)
+{
+    size_t index;
+    const json_t *worker;
+    const json_t *workers = json_object_get(ask("status"), "workers");
+    json_array_foreach(workers, index, worker)
+        if (number(worker, "pid") == pid)
+            return json_is_string(json_object_get(worker, "task"));
+    return false;
+}
+
+static void assert_pool_takes_work(void)
+{
+    weir_queue_options options = {
+        .size = sizeof options, .command = (const char *[]){"true", NULL}, .needs = "cpu=0"};
+    weir_queue *queue;
+    weir_task task;
+    weir_result result;
+    if (weir_queue_open(pool, &options, &queue) || weir_submit(queue, NULL, 0, &task) ||
+        weir_wait(pool, task, PATIENCE_NS, &result) || result.status != WEIR_DONE)
+        give_up("the pool takes no work");
+
+    weir_release(pool, task);
+    weir_queue_close(queue);
+}
+
+// The clients stop submitting as soon as the trap has sprung, so that nothing which comes later can
+// make up for what the victim left undone.
+static void spring(struct fault_trap *trap, enum fault fault, const char *process_name, int signal)
+{
+    start_clients();
+    usleep(roll(20000));
+
+    trap->victim = 0;
+    trap->signal = signal;
+    snprintf(trap->process_name, sizeof trap->process_name, "%s", process_name);
+    trap->armed = fault;
+    AWAIT(trap->victim, "nobody came by the point");
+    ledger->closing = true;
+
+    // A stopped task keeps its resources, which the others may need. Nothing else may hold them up.
+    if (signal == SIGSTOP) {
+        AWAIT(process_is_stopped(trap->victim) || kill(trap->victim, 0) < 0, "it never stopped");
+        if (has_task(trap->victim))
+            assert_pool_takes_work();
+        else
+            AWAIT(clients_have_left(trap->victim), "a stopped process held the others up");
+        kill(trap->victim, SIGCONT);
+    }
+    close_ledger();
+}
+
+static int run_at_points(struct fault_trap *trap, const char *pattern)
+{
+    static const struct {
+        const char *name;
+        const char *roles;
+    } points[] = {
+#define POINT(name, roles) {#name, roles},
+        FAULT_MAP(POINT)};
+
+    int count = 0;
+    ledger->rarity = 30;
+    ledger->window = 16;
+    for (enum fault fault = 0; fault < FAULT_COUNT; fault++) {
+        for (const char *role = points[fault].roles;
+             *role && !fnmatch(pattern, points[fault].name, 0); role++) {
+            const char *name = *role == 'c'   ? "chaos-client"
+                               : *role == 'w' ? "weir-worker"
+                                              : "weir-scheduler";
+            for (int stops = 0; stops <= 1; stops++, count++) {
+                snprintf(circumstance, sizeof circumstance, "with %s %s at %s", name,
+                         stops ? "stopped" : "killed", points[fault].name);
+                spring(trap, fault, name, stops ? SIGSTOP : SIGKILL);
+            }
+        }
+    }
+    return count;
+}
+
+static void *map_new_file(const char *variable, size_t size)
+{
+    char path[128];
+    snprintf(path, sizeof path, "%s/%s", folder, variable);
+    setenv(variable, path, true);
+    return map_named_file(variable, size);
+}
+
+static void clear_up(void)
+{
+    weir_disconnect(pool);
+    unlink(getenv("CHAOS_LEDGER") ?: "");
+    unlink(getenv("WEIR_FAULT_FILE") ?: "");
+    rmdir(folder);
+}
+
+int main(int argc, char **argv)
+{
+    bool at_random = argc >= 4 && strcmp(argv[1], "random") == 0;
+    if ((!at_random && (argc < 2 || strcmp(argv[1], "points") != 0)) || !mkdtemp(folder))
+        return 2;
+
+    snprintf(library, sizeof library, "%s/chaos-tasks.so", dirname(argv[0]));
+    setenv("WEIR_RUNTIME_DIR", folder, true);
+    atexit(clear_up);
+    ledger = map_new_file("CHAOS_LEDGER", sizeof *ledger);
+    struct fault_trap *trap = map_new_file("WEIR_FAULT_FILE", sizeof *trap);
+    trap->armed = FAULT_COUNT;
+
+    weir_pool_options options = {
+        .size = sizeof options,
+        .resources = "cpu=4,licence=1",
+        .workers = CPUS,
+        .settings = (const char *[]){"class.paused.cap=0", "class.pair.cap=2", "retain_tasks=16",
+                                     "tick=5ms", "quantum=2ms", "grace=20ms",
+                                     "starvation_limit=10ms", "shared_memory=256M", NULL},
+    };
+    if (weir_launch(&options, &pool) < 0) {
+        fprintf(stderr, "%s\n", weir_error_detail());
+        return EXIT_FAILURE;
+    }
+    setenv("WEIR_POOL", weir_pool_name(pool), true);
+
+    seed = at_random && argc > 4 ? strtoul(argv[4], NULL, 10) : seed;
+    int passed =
+        at_random ? run_at_random(MAX(strtoull(argv[2], NULL, 10), 1), strtoull(argv[3], NULL, 10))
+                  : run_at_points(trap, argc > 2 ? argv[2] : "*");
+    printf("%d passed, 0 failed\n", passed);
+    return passed == 0;
+}

@@ -1,0 +1,89 @@
+// The task of the chaos run.
+#include <signal.h>
+#include <string.h>
+
+#include "tests/chaos/ledger.h"
+
+static const int pen_sizes[PENS] = {[PEN_CPUS] = CPUS, [PEN_PAIR] = 2, [PEN_LICENCE] = 1};
+static struct ledger *ledger;
+
+int open_ledger(void **state)
+{
+    (void)state;
+    ledger = map_named_file("CHAOS_LEDGER", sizeof *ledger);
+    return ledger == NULL;
+}
+
+static uint64_t next_place(uint64_t place, pid_t pid)
+{
+    return (uint64_t)pid << 32 | (uint32_t)(place + 1);
+}
+
+// A place whose holder is dead is free: Weir gives resources away only after reaping the worker.
+// The pen has overflowed if two looks in a row find it full of the same live holders.
+static _Atomic uint64_t *enter(enum pen_name name, pid_t own_pid)
+{
+    _Atomic uint64_t *places = ledger->pens[name].places;
+    uint64_t seen[CPUS] = {0};
+
+    for (int look = 0, unchanged = 0; unchanged < pen_sizes[name]; look++) {
+        unchanged = 0;
+        for (int i = 0; i < pen_sizes[name]; i++) {
+            uint64_t place = places[i];
+            pid_t holder = (pid_t)(place >> 32);
+            bool is_free = holder == 0 || (look > 0 && kill(holder, 0) < 0);
+            if (is_free &&
+                atomic_compare_exchange_strong(&places[i], &place, next_place(place, own_pid)))
+                return &places[i];
+
+            unchanged += !is_free && look > 1 && place == seen[i];
+            seen[i] = place;
+        }
+    }
+
+    violation(ledger, "more than %d in pen %d", pen_sizes[name], name);
+    return NULL;
+}
+
+static void count_run(const struct order *order)
+{
+    struct account *account = &ledger->accounts[order->client];
+    uint64_t runs = account->runs[order->slot];
+
+    while (runs >> RUN_BITS == order->serial)
+        if (atomic_compare_exchange_weak(&account->runs[order->slot], &runs, runs + 1))
+            return;
+    if (account->life == order->life)
+        violation(ledger, "a task ran after its final status");
+}
+
+int obey(weir_call *call, const void *input, size_t size)
+{
+    static pid_t own_pid;
+    own_pid = own_pid ?: getpid();
+
+    const struct order *order = input;
+    _Atomic uint64_t *places[2 * PENS];
+    int place_count = 0;
+    for (int name = 0; name < PENS; name++)
+        for (int i = 0; i < order->claims[name]; i++)
+            places[place_count++] = enter(name, own_pid);
+    count_run(order);
+
+    // In two steps, so that a large output moves from one block to another.
+    void *output = weir_output(call, size / 2) ? weir_output(call, size) : NULL;
+    if (output)
+        memcpy(output, input, size);
+
+    if (order->behaviour == CRASH_AT_FIRST && call->attempt == 1)
+        raise(SIGKILL);
+    if (order->behaviour == DAWDLE)
+        usleep(300);
+    while (order->behaviour == HANG)
+        pause();
+
+    for (int i = 0; i < place_count; i++)
+        if (places[i])
+            *places[i] = next_place(*places[i], 0);
+    return !output ? 2 : order->behaviour == FAIL_AT_FIRST && call->attempt == 1;
+}

@@ -1,0 +1,41 @@
+// Fuzzes the decoders of what one process sends another.
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shm/identity.h"
+#include "shm/preamble.h"
+#include "shm/wire.h"
+
+static void check_request(const uint8_t *data, size_t size)
+{
+    // The input is repeated, so that a short one reaches the later fields too.
+    struct request request;
+    for (size_t i = 0; i < sizeof request; i++)
+        ((uint8_t *)&request)[i] = size ? data[i % size] : 0;
+    request.version = LAYOUT_VERSION;
+
+    if (wire_check_request(&request, sizeof request) == 0)
+        assert(request.kind < REQUEST_KINDS && strlen(request.name) < sizeof request.name &&
+               strlen(request.needs) < sizeof request.needs);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_request(data, size);
+
+    char *bytes = calloc(size + 1, 1);
+    memcpy(bytes, data, size);
+    struct identity identity;
+    identity_decode(bytes, size, &identity);
+
+    size_t length = 0;
+    char **words = preamble_command(identity.program, data, size);
+    for (char **word = words; word && *word; word++)
+        length += strlen(*word);
+    assert(length <= 2 * size);
+
+    free(words);
+    identity_free(&identity);
+    return 0;
+}

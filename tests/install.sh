@@ -1,0 +1,49 @@
+#!/bin/sh
+# Installs from a copy of the tree, deletes the copy, and uses what was installed as a user would.
+set -eu
+source=$(dirname "$(realpath "$0")")/..
+work=$(mktemp -d)
+export WEIR_RUNTIME_DIR="$work/run"
+unset WEIR_POOL MAKEFLAGS
+trap 'weir stop 2> /dev/null || true; rm -rf "$work"' EXIT
+cd "$work"
+
+mkdir tree
+(cd "$source" && cp -R Makefile include src shm workers perf tests docs "$work/tree")
+make -s -j2 -C tree install CFLAGS=-O0 PREFIX="$work/the prefix" DESTDIR="$work/stage"
+mv "stage$work/the prefix" .
+cp tree/docs/examples/* .
+rm -rf tree stage
+
+PATH="$work/the prefix/bin:$PATH"
+export PKG_CONFIG_PATH="$work/the prefix/lib/pkgconfig"
+flags=$(pkg-config --cflags --libs weir)
+library="the prefix/lib/libweir.so"
+
+# The library exports what the header declares, and links nothing but libc and liburing.
+grep -v '^typedef\|^ *//' "the prefix/include/weir.h" | grep -o '^[a-z].*[ *]weir_[a-z_]*(' |
+    grep -o 'weir_[a-z_]*($' | tr -d '(' | sort > declared
+nm -D --defined-only --without-symbol-versions "$library" | awk '$2 == "T" { print $3 }' | sort | cmp - declared
+nm -g --defined-only "the prefix/lib/libweir.a" | awk 'NF == 3 { print $3 }' | sort | cmp - declared
+readelf -d "$library" | grep -q 'SONAME.*libweir.so.0'
+test -z "$(readelf -d "$library" | grep NEEDED | grep -v 'libc\.so\|liburing\|ld-linux')"
+readelf -d "the prefix/lib/weir/weir-worker" | grep -q jemalloc
+
+eval "cc -shared -fPIC shout_task.c $flags -o shout.so"
+eval "c++ -Wall -Wextra -Werror -pedantic -xc++ -Wno-missing-field-initializers -std=c++20 shout.c $flags -o shout"
+weir start
+test "$(./shout hello)" = HELLO
+test "$(weir run -- echo ran)" = ran
+weir perf --quick spinning | grep -q 'floor ='
+weir stop
+
+eval "cc -shared -fPIC gzip_task.c $flags -lz -o gzip_task.so"
+eval "cc gzip.c $(pkg-config --cflags weir) 'the prefix/lib/libweir.a' -luring -o weir-gzip"
+: > empty
+cat "the prefix"/lib/weir/* "the prefix"/lib/weir/* > large
+./weir-gzip empty large > /dev/null
+gzip -dc empty.gz | cmp - empty
+gzip -dc large.gz | cmp - large
+rmdir run
+
+echo "1 passed, 0 failed"
