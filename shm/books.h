@@ -54,12 +54,22 @@ static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries,
     return 0;
 }
 
-#define COUNTER_MAP(X)                                                                       \
-    X(leases_granted)                                                                        \
-    X(leases_seized)                                                                         \
-    X(workers_started)                                                                       \
-    X(workers_lost) X(tasks_requeued) X(wakeups_repeated) X(clients_lost) X(clients_cut_off) \
-        X(clients_refused) X(scheduler_restarts)
+// clang-format off
+#define COUNTER_MAP(X) \
+    X(leases_granted) \
+    X(workers_started) \
+    X(preemptions) \
+    X(leases_seized) \
+    X(workers_lost) \
+    X(tasks_requeued) \
+    X(wakeups_repeated) \
+    X(deadlocks) \
+    X(memory_kills) \
+    X(clients_lost) \
+    X(clients_cut_off) \
+    X(clients_refused) \
+    X(scheduler_restarts)
+// clang-format on
 
 struct counters {
 #define COUNTER_FIELD(name) uint64_t name;

@@ -9,12 +9,6 @@
 #include "shm/desk.h"
 #include "shm/seat.h"
 
-// Task code never gets a pointer into a page of cells: small payloads pass through here.
-static struct {
-    _Alignas(4096) unsigned char input[TASK_INLINE_SIZE];
-    _Alignas(2048) unsigned char output[TASK_INLINE_SIZE];
-} scratch;
-
 static block_id take_output_block(struct call *call, unsigned size_class)
 {
     struct worker *worker = call->worker;
@@ -108,7 +102,7 @@ static bool open_input(struct call *call, const struct task *task)
     // A retry needs the input whole. With none left, the output may take its place in the cell.
     if (bytes == task->bytes) {
         size_t size = call->preamble_size + call->input_size;
-        bytes = memcpy(scratch.input, bytes, size);
+        bytes = memcpy(call->worker->input, bytes, size);
         if (call->queue->terms.retries > call->state.retries)
             call->output_offset = roundup(size, PAYLOAD_ALIGNMENT);
     }
@@ -134,7 +128,7 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
         .public = {.state = runner->state, .task = id, .attempt = state.retries + 1},
         .worker = worker,
         .state = state,
-        .output = scratch.output,
+        .output = worker->output,
     };
 
     block_page_owner(&worker->segment, task_cell(id) / UNIT_CELLS, &call->client);

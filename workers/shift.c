@@ -6,7 +6,6 @@
 #include "shm/channel.h"
 #include "shm/doorbell.h"
 #include "shm/lease.h"
-#include "shm/patience.h"
 #include "shm/seat.h"
 
 struct shift {
@@ -182,9 +181,7 @@ static bool enlist_and_look(void *context)
 // Returns whether a look() has just found a task.
 static bool idle(struct shift *shift)
 {
-    static struct patience patience;
-
-    struct spin spin = spin_begin(&patience, shift->segment->books->spin_ns);
+    struct spin spin = spin_begin(&shift->worker->patience, shift->segment->books->spin_ns);
     bool awake = watch(shift, &spin);
     if (!awake) {
         worker_sleep(shift->worker, enlist_and_look, shift);
@@ -197,8 +194,6 @@ static bool idle(struct shift *shift)
 
 bool shift_work(struct worker *worker, const struct runner *runner, channel_id channel)
 {
-    static lane_id lanes[QUEUES_MAX];
-    static unsigned turn; // kept between shifts, so that short ones do not favour the first lanes
 
     struct shift shift = {
         .worker = worker,
@@ -207,8 +202,8 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
         .channel_id = channel,
         .channel = &worker->segment.board->channels[channel],
         .post = POST_NONE,
-        .lanes = lanes,
-        .turn = turn,
+        .lanes = worker->lanes,
+        .turn = worker->turn,
     };
     list_lanes(&shift);
 
@@ -221,7 +216,7 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
             break;
     }
 
-    turn = shift.turn;
+    worker->turn = shift.turn;
     leave_post(&shift);
     if (lease_return(worker->seat))
         worker_call_scheduler(worker);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shm/identity.h"
+#include "shm/patience.h"
 #include "shm/ring.h"
 #include "shm/wire.h"
 
@@ -14,6 +15,16 @@ struct worker {
     unsigned fork_depth;
     bool has_ring;
     struct ring ring;
+
+    // shift.c keeps these between shifts, so that short ones do not favour the first lanes.
+    struct patience patience;
+    unsigned turn;
+    lane_id lanes[QUEUES_MAX];
+
+    // call.c. Task code never gets a pointer into a page of cells: small payloads pass through
+    // here.
+    _Alignas(4096) unsigned char input[TASK_INLINE_SIZE];
+    _Alignas(2048) unsigned char output[TASK_INLINE_SIZE];
 };
 
 int worker_attach(struct worker *worker);

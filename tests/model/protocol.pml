@@ -1,8 +1,9 @@
 /* A model of how tasks are claimed and finished, how leases are revoked, and how processes sleep and
  * wake: one client, two tasks, two workers and the scheduler, in one channel with a cap of CAP.
  *
- * Once in a run, at any step, the scheduler asks for a lease back, or there is a fault: a worker is
- * killed, or is taken for stopped and has its lease seized, or the scheduler is killed. The scheduler
+ * With a cap of 2 the workers race. With a cap of 1, once in a run and at any step, the scheduler
+ * asks for a lease back, or there is a fault: a worker is killed, or is taken for stopped and has
+ * its lease seized, or the scheduler is killed. (Both at once are too many states.) The scheduler
  * ticks only after a fault, so a wake-up that is lost without one shows as a hang.
  *
  * Checked: no task runs twice, no more than CAP run at once, and the client gets both results.
@@ -324,10 +325,14 @@ init
 
     atomic {
         if
+#if CAP > 1
+        :: skip
+#else
         :: to_urge[0] = true; doorbell = true
         :: dead[0] = true; in_task[0] = false; faulted = true; doorbell = true
         :: to_seize[0] = true; faulted = true; doorbell = true
         :: scheduler_killed = true; faulted = true
+#endif
         fi
     }
 
