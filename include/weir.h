@@ -9,7 +9,7 @@
 //   weir_strerror() names the kind of error and weir_error_detail() its cause.
 // - Any thread may use a handle at any time, up to the call that closes it. A forked child may
 //   only close the handles it inherits; it can connect anew.
-// - Times are nanoseconds on the monotonic clock. A time-out of 0 does not wait.
+// - Times are nanoseconds on the monotonic clock. A wait with a time-out of 0 does not wait.
 // - In an options struct, set `size` to its sizeof. Zero is the default of every other field. The
 //   library copies what it needs before it returns.
 // - The library never exits, prints or installs a signal handler.
@@ -93,6 +93,9 @@ void weir_disconnect(weir_pool *pool);
 
 typedef struct weir_queue weir_queue;
 
+// Names a group of reserved resources; see weir_group_open(). Never 0.
+typedef uint64_t weir_group;
+
 typedef struct weir_queue_options {
     size_t size;
 
@@ -132,11 +135,32 @@ typedef struct weir_queue_options {
     bool detached;
     // Replaces a worker after it has run this many tasks.
     int tasks_per_worker;
+
+    // A higher priority starts first.
+    int priority;
+    // Work of a higher priority may end a running task, which then waits its turn again.
+    bool preemptible;
+    // A task that needs more than the pool has is WEIR_INFEASIBLE, and does not wait for it to
+    // grow.
+    bool fail_if_infeasible;
+
+    // The queue gets a worker of its own, which holds the needs and keeps its state until the last
+    // queue on it is closed. The queue's tasks run one at a time, in order.
+    bool actor;
+    // If an actor of this name exists, the queue joins it, and takes from it all but `function`
+    // and the options from `retries` to `retry_failures`. With no `library` or `worker` it must.
+    const char *actor_name;
+    // How many times an actor's worker is replaced if it dies.
+    int restarts;
+
+    // Tasks take their needs from this bundle of the group, counting from 0, and not from the host.
+    int bundle;
+    weir_group group;
 } weir_queue_options;
 
 // Opens a queue. Its tasks run in the caller's present directory and environment, with the library
-// as it is now. Errors: WEIR_EINVAL, WEIR_ENOENT (no such library), WEIR_ELIMIT. A library that
-// does not load, or lacks the function, gives each task the status WEIR_NOT_STARTED.
+// as it is now. Errors: WEIR_EINVAL, WEIR_ENOENT (no such library, actor or group), WEIR_ELIMIT. A
+// library that does not load, or lacks the function, gives each task the status WEIR_NOT_STARTED.
 int weir_queue_open(weir_pool *pool, const weir_queue_options *options, weir_queue **queue);
 
 // Frees the queue. Tasks already submitted go on as before. NULL is allowed.
@@ -151,10 +175,16 @@ typedef struct weir_task_options {
     size_t size;
     // Comes back in the result.
     uint64_t tag;
+    // If not 0, it replaces the queue's. Not for actors.
+    int priority;
     // Returns WEIR_EAGAIN where the call would wait for room.
     bool nonblocking;
     // More arguments for the queue's command, ended by NULL.
     const char *const *arguments;
+    // The task waits until these are WEIR_DONE, and is WEIR_DEPENDENCY_FAILED if one is not. Each
+    // must be detached, or else be this handle's; their results are kept for it, even if released.
+    const weir_task *after;
+    size_t after_count;
 } weir_task_options;
 
 // Copies the input and queues a task. Each task must be given to weir_release() in the end.
@@ -180,14 +210,19 @@ int weir_commit(weir_pool *pool, weir_task task, size_t size);
 
 // ---- Results ------------------------------------------------------------------------------------
 
-#define WEIR_STATUS_MAP(X)                                                                   \
-    X(WEIR_DONE, 1, "done")                       /* it returned or exited with 0 */         \
-    X(WEIR_FAILED, 2, "failed")                   /* `code` is what it returned */           \
-    X(WEIR_CRASHED, 3, "crashed")                 /* `code` is the signal; 0 if it exited */ \
-    X(WEIR_TIMED_OUT, 4, "timed out")             /* it ran past `timeout_ns` */             \
-    X(WEIR_CANCELLED, 5, "cancelled")             /* by weir_cancel() */                     \
-    X(WEIR_MISSED_DEADLINE, 6, "missed deadline") /* it waited past `deadline_ns` */         \
-    X(WEIR_NOT_STARTED, 7, "not started")         /* it cannot be run; `code` is an errno or 0 */
+#define WEIR_STATUS_MAP(X)                                                               \
+    X(WEIR_DONE, 1, "done")                           /* it returned or exited with 0 */ \
+    X(WEIR_FAILED, 2, "failed")                       /* `code` is what it returned */   \
+    X(WEIR_CRASHED, 3, "crashed")                     /* `code` is the signal, or 0 */   \
+    X(WEIR_TIMED_OUT, 4, "timed out")                 /* it ran past `timeout_ns` */     \
+    X(WEIR_CANCELLED, 5, "cancelled")                 /* or its group was removed */     \
+    X(WEIR_MISSED_DEADLINE, 6, "missed deadline")     /* it waited past `deadline_ns` */ \
+    X(WEIR_NOT_STARTED, 7, "not started")             /* `code` is an errno, or 0 */     \
+    X(WEIR_DEPENDENCY_FAILED, 8, "dependency failed") /* one of `after` was not done */  \
+    X(WEIR_DEADLOCKED, 9, "deadlocked")               /* tasks waited for each other */  \
+    X(WEIR_OUT_OF_MEMORY, 10, "out of memory")        /* the host was running short */   \
+    X(WEIR_INFEASIBLE, 11, "infeasible")              /* see `fail_if_infeasible` */     \
+    X(WEIR_ACTOR_DIED, 12, "actor died")              /* and had no restarts left */
 
 typedef enum weir_status {
 #define WEIR_STATUS_CODE(name, code, text) name = (code),
@@ -208,6 +243,8 @@ typedef struct weir_result {
     int reserved_int;
     uint64_t reserved[5];
 } weir_result;
+
+// While a task sleeps in any call that waits, it lends its CPU to other tasks.
 
 // Waits for a task of this handle, or for a detached one. Returns 0 for any final status, as often
 // as it is asked. Errors: WEIR_EAGAIN (the wait ran out), WEIR_ESTALE, WEIR_ECLOSED.
@@ -234,8 +271,44 @@ int weir_cancel(weir_pool *pool, weir_task task);
 // if it is not running.
 int weir_signal(weir_pool *pool, weir_task task, int signal);
 
+// Moves a queued task to the back of the line of another priority. WEIR_EAGAIN if it has started.
+int weir_set_priority(weir_pool *pool, weir_task task, int priority);
+
+// Says in a sentence what any task of the pool is doing, or why it waits. The sentence begins with
+// "waiting:", "infeasible:", "running:" or "finished:". The caller frees it with free().
+int weir_why(weir_pool *pool, weir_task task, char **sentence);
+
 // Writes to `fd` what a detached command has printed so far.
 int weir_logs(weir_pool *pool, weir_task task, int fd);
+
+// ---- Groups -------------------------------------------------------------------------------------
+
+typedef struct weir_group_options {
+    size_t size;
+    // The needs of each bundle, ended by NULL.
+    const char *const *bundles;
+    // The class whose fair share the bundles count in. Default: "group".
+    const char *class_name;
+    // The first `min` bundles are reserved together or not at all, and the rest one by one as there
+    // is room. Default: all.
+    int min;
+    int priority;
+    // Work of a higher priority may take the bundles above the minimum, the last first, and then
+    // all the rest. Their tasks and actors start again when the group has them back.
+    bool preemptible;
+    bool reserved[7];
+} weir_group_options;
+
+// Asks for a group, and returns at once. Any handle can open queues in it. It lasts until it is
+// removed, or this handle is disconnected.
+int weir_group_open(weir_pool *pool, const weir_group_options *options, weir_group *group);
+
+// Waits until the group has its minimum, and returns how many bundles it has. Errors: WEIR_EAGAIN,
+// WEIR_ENOENT (it has been removed).
+int weir_group_wait(weir_pool *pool, weir_group group, int64_t timeout_ns);
+
+// Cancels the group's tasks, ends its actors and frees its bundles. Removing it again does nothing.
+int weir_group_remove(weir_pool *pool, weir_group group);
 
 // ---- Inside a task ------------------------------------------------------------------------------
 
@@ -244,7 +317,10 @@ typedef struct weir_call {
     void *state; // what the set-up hook or weir_serve() gave; the same for all the worker's tasks
     const char *function;
     weir_task task;
-    int attempt; // from 1
+    int attempt;    // from 1
+    int rank;       // in a group, the task's bundle...
+    int group_size; // ...and how many the group asked for; else 0
+    size_t dependency_count;
 } weir_call;
 
 // A task. Returns 0, or an error code of its own. `input` is aligned to 16 bytes, and is valid
@@ -257,6 +333,9 @@ typedef int weir_setup(void **state);
 // Returns the task's output buffer, `size` bytes long, or NULL if there is no room. Calling it
 // again resizes the buffer and keeps its contents, but may move it. One thread at a time.
 void *weir_output(weir_call *call, size_t size);
+
+// Reads, in place, the result of the task that was `after[index]`. Valid until the task returns.
+int weir_dependency(weir_call *call, size_t index, weir_result *result);
 
 // Makes this process a worker, which passes each task to `function` until the pool retires it. It
 // must have been started by the pool, as a queue's `worker`. With a NULL function it runs
@@ -271,8 +350,12 @@ int weir_serve(weir_function *function, void *state);
 // no running task.
 int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
 
-// Gives the JSON text of `weir status --json` or `weir tasks --json`, by the subject "status" or
-// "tasks". The caller frees it with free().
+// Changes the totals that the list names, such as "licence=5"; but not gpu. Lowering a total ends
+// no running task.
+int weir_set_resources(weir_pool *pool, const char *resources);
+
+// Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks" or "demand". The
+// caller frees it with free().
 int weir_report(weir_pool *pool, const char *subject, char **json);
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new

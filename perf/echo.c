@@ -209,3 +209,11 @@ void scenario_throughput(json_t *scenario)
     race(scenario, contenders, COUNT_OF(contenders), slice_throughput);
     scenario_add_ratio(scenario, "per_second", 0, 1, AT_LEAST, 2);
 }
+
+void scenario_actor(json_t *scenario)
+{
+    struct contender contenders[] = {pool_actor(pool_open(NULL)),
+                                     pool_contender("plain task", pool_open(NULL))};
+    race(scenario, contenders, COUNT_OF(contenders), slice_back_to_back);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.1);
+}

@@ -65,6 +65,7 @@ struct contender mutex_queue(void);
 
 // pool.c
 struct contender pool_contender(const char *name, weir_pool *pool);
+struct contender pool_actor(weir_pool *pool);
 weir_pool *pool_open(const char *setting); // one "KEY=VALUE", or NULL
 weir_queue *pool_open_queue(weir_pool *pool, const char *function);
 json_t *pool_status(weir_pool *pool);
@@ -108,6 +109,9 @@ void scenario_print(const json_t *scenario);
     X(throughput, true, "512 tasks in flight")                                              \
     X(payloads, true, "round trips by the size of the input")                               \
     X(clients, true, "throughput by the number of client processes, 512 in flight in each") \
+    X(actor, true, "calls to an actor beside plain tasks, back to back")                    \
+    X(decisions, true, "the policy's time to give a returned lease out again, on 64 CPUs")  \
+    X(victims, true, "the policy's time to choose victims among 10,000 running tasks")      \
     X(idle, true, "an idle pool, a second after its last task")                             \
     X(crash, false, "from submitting a task that kills its worker to its result")           \
     X(restart, false, "from the scheduler's death to the next lease, 100,000 tasks queued")

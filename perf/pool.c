@@ -23,7 +23,7 @@ weir_pool *pool_open(const char *setting)
     return pool;
 }
 
-weir_queue *pool_open_queue(weir_pool *pool, const char *function)
+static weir_queue *open_queue(weir_pool *pool, const char *function, bool actor)
 {
     char path[PATH_MAX];
     char class_name[32];
@@ -33,11 +33,17 @@ weir_queue *pool_open_queue(weir_pool *pool, const char *function)
         .library = install_path(weir_strerror(0), "perf-tasks.so", path),
         .function = function,
         .class_name = class_name,
+        .actor = actor,
     };
 
     weir_queue *queue;
     perf_check(weir_queue_open(pool, &options, &queue));
     return queue;
+}
+
+weir_queue *pool_open_queue(weir_pool *pool, const char *function)
+{
+    return open_queue(pool, function, false);
 }
 
 json_t *pool_status(weir_pool *pool)
@@ -108,4 +114,12 @@ struct contender pool_contender(const char *name, weir_pool *pool)
                               .close = stop,
                               .pool = pool,
                               .queue = pool_open_queue(pool, "echo")};
+}
+
+struct contender pool_actor(weir_pool *pool)
+{
+    struct contender contender = pool_contender("actor", pool);
+    weir_queue_close(contender.queue);
+    contender.queue = open_queue(pool, "echo", true);
+    return contender;
 }

@@ -11,16 +11,21 @@ static inline uint64_t bit_of(unsigned index)
     return (uint64_t)1 << (index % 64);
 }
 
+static inline bool bits_test(const _Atomic uint64_t *words, unsigned index)
+{
+    return atomic_load(&words[index / 64]) & bit_of(index);
+}
+
 static inline void bits_set(_Atomic uint64_t *words, unsigned index)
 {
-    if (!(atomic_load(&words[index / 64]) & bit_of(index)))
+    if (!bits_test(words, index))
         atomic_fetch_or(&words[index / 64], bit_of(index));
 }
 
 // Returns whether this call was the one that cleared it.
 static inline bool bits_clear(_Atomic uint64_t *words, unsigned index)
 {
-    return (atomic_load(&words[index / 64]) & bit_of(index)) &&
+    return bits_test(words, index) &&
            (atomic_fetch_and(&words[index / 64], ~bit_of(index)) & bit_of(index));
 }
 

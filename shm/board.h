@@ -96,6 +96,7 @@ struct seat {
     _Atomic uint64_t tasks_run;
     _Atomic uint64_t signal; // for it to pass on to its command
     atomic_bool prepared;
+    atomic_bool leaving; // it will take no more tasks
     _Atomic uint8_t wakeups;
     char complaint[MESSAGE_SIZE]; // why it could not prepare
 };
@@ -106,6 +107,9 @@ struct desk {
     _Atomic uint32_t poll;
     atomic_bool left;
     atomic_bool garbled;
+    _Atomic uint32_t blocked;  // how many of its threads sleep in a wait, if it is inside a task
+    _Atomic weir_task parent;  // that task
+    _Atomic weir_task awaited; // by the latest of them
     APART _Atomic uint64_t notice_groups[PAGES_MAX / 64 / 64];
     APART _Atomic uint64_t notice_pages[PAGES_MAX / 64];
     _Atomic block_id cursors[SIZE_CLASSES];
@@ -113,6 +117,7 @@ struct desk {
 
 struct board {
     APART _Atomic uint32_t doorbell;
+    struct bell group_bell; // rung when any group changes
     struct flags wanted_channels;
     struct flags calling_workers;
     struct flags calling_clients;
@@ -125,6 +130,7 @@ struct board {
     // pool gets notices about anybody's tasks.
     APART _Atomic uint64_t client_notices[CELLS_MAX / 64];
     _Atomic uint64_t pool_notices[CELLS_MAX / 64];
+    _Atomic uint64_t watched[CELLS_MAX / 64]; // the pool wants a notice when the task finishes
 };
 
 static_assert(sizeof(struct task) == CELL_SIZE && sizeof(struct chunk) == CELL_SIZE, "one cell");

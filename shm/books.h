@@ -20,6 +20,8 @@ typedef uint16_t queue_id;
 typedef uint16_t channel_id;
 typedef uint16_t class_id;
 typedef uint16_t identity_id;
+typedef uint16_t group_id;
+typedef uint16_t actor_id;
 
 enum {
     CLIENT_POOL = 0,                    // owns the tasks and the memory that outlive clients
@@ -81,7 +83,8 @@ enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
 
 struct class_entry {
     atomic_bool live;
-    int cap; // the operator's, or WEIR_NO_CAP
+    int cap;        // the operator's, or WEIR_NO_CAP
+    int64_t weight; // an amount
     char name[CLASS_NAME_SIZE];
 };
 
@@ -91,17 +94,28 @@ struct identity_entry {
     uint64_t hash;
 };
 
-// The queues that one lease covers: those with the same class, needs, priority and identity.
-struct channel_entry {
-    atomic_bool live;
-    class_id class;
-    identity_id identity;
-    int priority;
-    _Atomic uint32_t version; // changes when a queue joins or leaves
+// What the queues that one lease covers have in common. Compared with memcmp(), so it has no
+// padding.
+struct channel_key {
     struct amounts needs;
+    int32_t priority;
+    class_id class;
+    identity_id identity; // 0 for the channel through which a group gets its bundles
+    uint16_t depth;       // how many tasks deep it was opened
+    actor_id actor;
+    group_id group;
+    uint16_t bundle;
+    uint32_t preemptible;
+    uint32_t fail_if_infeasible;
 };
 
-// What a queue asks for its tasks. Compared with memcmp(), so it starts out zeroed.
+struct channel_entry {
+    atomic_bool live;
+    _Atomic uint32_t version; // changes when a queue joins or leaves
+    struct channel_key key;
+};
+
+// What a queue asks for its tasks. The same goes for this.
 struct queue_terms {
     int64_t timeout_ns;
     int64_t deadline_ns;
@@ -115,15 +129,47 @@ struct queue_terms {
     char function[FUNCTION_NAME_SIZE];
 };
 
+// The entry stays for as long as its client might write to its lane.
+enum queue_phase {
+    QUEUE_OPEN,
+    QUEUE_CLOSING, // it gets no more tasks
+    QUEUE_SPENT,   // and they have all finished, so its cap, streams and actor no longer count
+};
+
 struct queue_entry {
     atomic_bool live;
+    enum queue_phase phase;
     client_id client;
     channel_id channel;
     identity_id identity;
+    queue_id parent;  // if the scheduler made it for a client's task; it closes with its parent
     uint64_t serial;  // differs between the queues that have had this entry
     uint64_t request; // that opened it
     int streams[3];   // or -1
     struct queue_terms terms;
+};
+
+struct actor_entry {
+    atomic_bool live;
+    int restarts;
+    int deaths;
+    char name[CLASS_NAME_SIZE];
+    char last_death[MESSAGE_SIZE];
+};
+
+struct group_entry {
+    atomic_bool live;
+    _Atomic weir_group id; // a serial above the entry's number; 0 once it has been removed
+    client_id client;
+    channel_id channel;
+    uint64_t request;
+    int64_t opened_ns;
+    uint32_t count;
+    uint32_t min;
+    _Atomic uint32_t reserved; // how many of the first bundles it holds
+    _Atomic uint32_t kept;     // how many of those are not being emptied
+    struct amounts needs[BUNDLES_MAX];
+    uint64_t devices[BUNDLES_MAX];
 };
 
 enum client_phase {
@@ -161,6 +207,12 @@ struct worker_entry {
     _Atomic identity_id identity;
     _Atomic channel_id channel; // of its lease; the store to this commits a grant
     int64_t granted_ns;
+    atomic_bool promised; // the lease is not offered until its GPUs have been vacated
+    uint64_t devices;     // the GPUs of its latest lease...
+    int64_t gpu_share;    // ...and how much of each
+    bool is_actor;
+    int actor_deaths; // as they were when it began
+    bool evicted;     // its end is not of its own doing
     atomic_bool retiring;
     int64_t kill_ns; // when it gets SIGKILL, or 0
 
@@ -189,9 +241,11 @@ struct books {
     bool io_uring;
     uint64_t log_size;
     char folder[PATH_MAX];
+    int gpu_count;
+    char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
 
     _Atomic uint64_t generation_floor; // above that of every task in a page that was freed
-    uint64_t queue_serial;
+    uint64_t last_serial;
     struct counters counters;
 
     char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
@@ -204,6 +258,8 @@ struct books {
     TABLE(struct identity_entry, IDENTITIES_MAX) identities;
     TABLE(struct channel_entry, CHANNELS_MAX) channels;
     TABLE(struct queue_entry, QUEUES_MAX) queues;
+    TABLE(struct actor_entry, ACTORS_MAX) actors;
+    TABLE(struct group_entry, GROUPS_MAX) groups;
     TABLE(struct client_entry, CLIENTS_MAX) clients;
     TABLE(struct worker_entry, SEATS_MAX) workers;
     TABLE(struct slab, UNITS_MAX) slabs;

@@ -44,8 +44,27 @@ void desk_leave(struct desk *desk)
     atomic_store(&desk->left, true);
 }
 
+void desk_block(const struct segment *segment, client_id client, weir_task parent,
+                weir_task awaited)
+{
+    struct desk *desk = &segment->board->desks[client];
+    atomic_store(&desk->parent, parent);
+    atomic_store(&desk->awaited, awaited);
+    atomic_fetch_add(&desk->blocked, 1);
+    doorbell_call(segment, &segment->board->calling_clients, client);
+}
+
+void desk_unblock(const struct segment *segment, client_id client)
+{
+    struct desk *desk = &segment->board->desks[client];
+    atomic_store(&desk->awaited, AWAITS_TIME);
+    atomic_fetch_sub(&desk->blocked, 1);
+    doorbell_call(segment, &segment->board->calling_clients, client);
+}
+
 void desk_reset(struct desk *desk)
 {
+    atomic_store(&desk->blocked, 0);
     atomic_store(&desk->poll, POLL_OFF);
     atomic_store(&desk->left, false);
     atomic_store(&desk->garbled, false);

@@ -17,6 +17,13 @@ void desk_report_garbage(const struct segment *segment, client_id client);
 void desk_arm(struct desk *desk);
 void desk_leave(struct desk *desk); // it will write to the segment no more
 
+// A client inside the task `parent` is about to sleep, and so lends that task's CPU. `awaited` is a
+// task, or one of these.
+enum { AWAITS_TIME = 0, AWAITS_ANY_TASK = 1 };
+void desk_block(const struct segment *segment, client_id client, weir_task parent,
+                weir_task awaited);
+void desk_unblock(const struct segment *segment, client_id client);
+
 // For the scheduler.
 void desk_reset(struct desk *desk);
 bool desk_has_fired(const struct desk *desk);

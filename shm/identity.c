@@ -27,8 +27,9 @@ static const char **field_in(const struct identity *identity, const struct field
 
 bool identity_is_pools_variable(const char *variable)
 {
-    static const char *const prefixes[] = {"WEIR_POOL=",   "WEIR_RUNTIME_DIR=", "WEIR_NODE=",
-                                           "WEIR_WORKER=", "WEIR_TASK=",        "WEIR_ATTEMPT="};
+    static const char *const prefixes[] = {
+        "WEIR_POOL=",    "WEIR_RUNTIME_DIR=", "WEIR_NODE=", "WEIR_WORKER=", "WEIR_TASK=",
+        "WEIR_ATTEMPT=", "WEIR_RANK=",        "WEIR_SIZE=", "WEIR_MIN="};
 
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)

@@ -67,6 +67,18 @@ static cell_id take_chunk(struct stock *stock)
     return cell;
 }
 
+void lane_reclaim(struct lane_writer *writer, struct stock *stock)
+{
+    int64_t used = chunks_between(writer->oldest, writer->tail);
+    if (used == 0)
+        return;
+
+    const struct lane *lane = &stock->segment->board->lanes[writer->lane];
+    int64_t passed = chunks_between(writer->oldest, position_load(&lane->head));
+    if (passed <= used)
+        give_chunks(writer, stock, passed);
+}
+
 bool lane_prepare(struct lane_writer *writer, struct stock *stock)
 {
     struct lane *lane = &stock->segment->board->lanes[writer->lane];
@@ -82,10 +94,7 @@ bool lane_prepare(struct lane_writer *writer, struct stock *stock)
     if (writer->tail.slot < CHUNK_SLOTS - 1 || writer->spare)
         return true;
 
-    int64_t passed = chunks_between(writer->oldest, position_load(&lane->head));
-    if (passed <= chunks_between(writer->oldest, writer->tail))
-        give_chunks(writer, stock, passed);
-
+    lane_reclaim(writer, stock);
     writer->spare = take_chunk(stock);
     return writer->spare != 0;
 }

@@ -43,6 +43,9 @@ bool lane_prepare(struct lane_writer *writer, struct stock *stock);
 // Publishes a task whose state is already QUEUED in this lane.
 void lane_push(struct lane_writer *writer, const struct segment *segment, weir_task id);
 
+// Gives back the chunks that the head has left. A push does so too, now and then.
+void lane_reclaim(struct lane_writer *writer, struct stock *stock);
+
 // Gives all the writer's chunks back. Nothing in the lane may still be queued.
 void lane_abandon(struct lane_writer *writer, struct stock *stock);
 

@@ -20,9 +20,9 @@ void notices_post(const struct segment *segment, client_id reader, cell_id cell)
     bits_set(desk->notice_groups, cell / UNIT_CELLS / 64);
 }
 
-struct notice_reader notices_reader(client_id client)
+struct notice_reader notices_reader(const struct stock *stock)
 {
-    return (struct notice_reader){.client = client, .leaf_index = PAGE_WORDS};
+    return (struct notice_reader){.stock = stock, .leaf_index = PAGE_WORDS};
 }
 
 static bool take_groups(struct desk *desk, struct notice_reader *reader)
@@ -34,32 +34,37 @@ static bool take_groups(struct desk *desk, struct notice_reader *reader)
     return reader->groups != 0;
 }
 
-static void begin_page(const struct segment *segment, struct notice_reader *reader)
+// The page may have gone to another client since the notice was posted, or since the reader was
+// last here. Its bits are then that client's.
+static bool may_read_page(const struct notice_reader *reader)
 {
-    reader->page = reader->group * 64 + bits_pop(&reader->pages);
-
-    // A late poster can point at a page that has since gone to another client, whose bits they are.
-    client_id owner;
-    if (block_page_owner(segment, reader->page, &owner) &&
-        (reader->client == owner || reader->client == CLIENT_POOL))
-        reader->leaf_index = 0;
+    const struct stock *stock = reader->stock;
+    if (stock->client == CLIENT_POOL)
+        return block_page_owner(stock->segment, reader->page, &(client_id){0});
+    return reader->page < stock->segment->books->page_units && stock_uses_page(stock, reader->page);
 }
 
-static bool take_cells(const struct segment *segment, struct notice_reader *reader)
+static bool take_cells(struct notice_reader *reader)
 {
-    _Atomic uint64_t *words = leaves(segment, reader->client) + (size_t)reader->page * PAGE_WORDS;
+    if (reader->cells)
+        return true;
+    if (!may_read_page(reader))
+        reader->leaf_index = PAGE_WORDS;
+
+    _Atomic uint64_t *words = leaves(reader->stock->segment, reader->stock->client);
     while (!reader->cells && reader->leaf_index < PAGE_WORDS)
-        reader->cells = bits_take(&words[reader->leaf_index++]);
+        reader->cells = bits_take(&words[reader->page * PAGE_WORDS + reader->leaf_index++]);
     return reader->cells != 0;
 }
 
-cell_id notices_next(const struct segment *segment, struct notice_reader *reader)
+cell_id notices_next(struct notice_reader *reader)
 {
-    struct desk *desk = &segment->board->desks[reader->client];
+    struct desk *desk = &reader->stock->segment->board->desks[reader->stock->client];
 
-    while (!take_cells(segment, reader)) {
+    while (!take_cells(reader)) {
         if (reader->pages) {
-            begin_page(segment, reader);
+            reader->page = reader->group * 64 + bits_pop(&reader->pages);
+            reader->leaf_index = 0;
         } else if (take_groups(desk, reader)) {
             reader->group = reader->top_index * 64 + bits_pop(&reader->groups);
             reader->pages = bits_take(&desk->notice_pages[reader->group]);

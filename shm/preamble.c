@@ -7,6 +7,7 @@
 #include "shm/task.h"
 
 struct header {
+    uint32_t dependency_count;
     uint32_t argument_count;
 };
 
@@ -20,7 +21,7 @@ static size_t word_count(const char *const *words)
 
 size_t preamble_size(const weir_task_options *options)
 {
-    size_t size = 0;
+    size_t size = options->after_count * sizeof(weir_task);
     for (const char *const *word = options->arguments; word && *word; word++)
         size += strlen(*word) + 1;
     return size ? roundup(sizeof(struct header) + size, PAYLOAD_ALIGNMENT) : 0;
@@ -28,19 +29,46 @@ size_t preamble_size(const weir_task_options *options)
 
 void preamble_write(unsigned char *preamble, const weir_task_options *options)
 {
-    struct header header = {.argument_count = word_count(options->arguments)};
+    struct header header = {options->after_count, word_count(options->arguments)};
     char *next = mempcpy(preamble, &header, sizeof header);
+    if (options->after_count > 0)
+        next = mempcpy(next, options->after, options->after_count * sizeof(weir_task));
     for (uint32_t i = 0; i < header.argument_count; i++)
         next = stpcpy(next, options->arguments[i]) + 1;
 }
 
+// Returns the size of the arguments and the padding, or -1.
+static ptrdiff_t read_header(const unsigned char *preamble, size_t size, struct header *header)
+{
+    *header = (struct header){0};
+    if (size < sizeof *header)
+        return 0;
+
+    memcpy(header, preamble, sizeof *header);
+    ptrdiff_t left =
+        (ptrdiff_t)(size - sizeof *header - header->dependency_count * sizeof(weir_task));
+    return header->dependency_count <= DEPENDENCIES_MAX && left >= header->argument_count ? left
+                                                                                          : -1;
+}
+
+size_t preamble_dependency_count(const unsigned char *preamble, size_t size)
+{
+    struct header header;
+    return read_header(preamble, size, &header) < 0 ? 0 : header.dependency_count;
+}
+
+weir_task preamble_dependency(const unsigned char *preamble, size_t index)
+{
+    weir_task id;
+    memcpy(&id, preamble + sizeof(struct header) + index * sizeof id, sizeof id);
+    return id;
+}
+
 char **preamble_command(const char *const *program, const unsigned char *preamble, size_t size)
 {
-    struct header header = {0};
-    size_t text_size = size > sizeof header ? size - sizeof header : 0;
-    if (text_size)
-        memcpy(&header, preamble, sizeof header);
-    if (header.argument_count > text_size)
+    struct header header;
+    ptrdiff_t text_size = read_header(preamble, size, &header);
+    if (text_size < 0)
         return NULL;
 
     size_t fixed = word_count(program);
@@ -52,7 +80,7 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
     char *text = (char *)&words[count + 1];
     const char *end = text + text_size;
     if (text_size)
-        memcpy(text, preamble + sizeof header, text_size);
+        memcpy(text, preamble + size - text_size, text_size);
 
     for (size_t i = 0; i < fixed; i++)
         words[i] = (char *)program[i];

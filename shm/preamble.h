@@ -1,7 +1,7 @@
-// A preamble comes before a task's input, and carries what its runner needs to know: a command's
+// A preamble comes before a task's input, and carries the tasks that it waits for and a command's
 // further arguments. Most tasks have none. Its size is a multiple of PAYLOAD_ALIGNMENT.
 //
-//     uint32_t argument_count; then that many strings, each with its NUL; then padding
+//     the two counts; the ids; the arguments, each with its NUL; padding
 #pragma once
 
 #include <stddef.h>
@@ -15,3 +15,7 @@ void preamble_write(unsigned char *preamble, const weir_task_options *options);
 // Returns a list, to be freed, of the words of `program` and then the arguments, ended by NULL. The
 // arguments are copies. NULL if the preamble is not well formed.
 char **preamble_command(const char *const *program, const unsigned char *preamble, size_t size);
+
+// Returns how many tasks it waits for; 0 if the preamble is not well formed.
+size_t preamble_dependency_count(const unsigned char *preamble, size_t size);
+weir_task preamble_dependency(const unsigned char *preamble, size_t index);

@@ -1,5 +1,6 @@
 #include "shm/ring.h"
 
+#include <errno.h>
 #include <linux/futex.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -60,28 +61,30 @@ void ring_close(struct ring *ring)
     io_uring_queue_exit(&ring->uring);
 }
 
-void ring_wait(struct ring *ring, int64_t timeout_ns)
+bool ring_wait(struct ring *ring, int64_t timeout_ns)
 {
     struct timespec timespec = clock_timespec(timeout_ns);
     const struct timespec *timeout = timeout_ns == NEVER_NS ? NULL : &timespec;
 
-    if (ring->waits_quietly) {
-        enter(ring, 1, timeout);
-        return;
-    }
+    if (ring->waits_quietly)
+        return enter(ring, 1, timeout) >= 0 || errno == EINTR || errno == ETIME;
 
     // Waiting inside the ring would show an idle host as busy with I/O.
-    io_uring_submit(&ring->uring);
-    ppoll(&(struct pollfd){.fd = ring->uring.ring_fd, .events = POLLIN}, 1, timeout, NULL);
+    struct pollfd completion = {.fd = ring->uring.ring_fd, .events = POLLIN};
+    return io_uring_submit(&ring->uring) >= 0 &&
+           (ppoll(&completion, 1, timeout, NULL) >= 0 || errno == EINTR);
 }
 
-void ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket)
+bool ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket)
 {
     struct io_uring_sqe *request = io_uring_get_sqe(&ring->uring);
     io_uring_prep_rw(RING_OP_FUTEX_WAIT, request, FUTEX2_32_BITS, (void *)&bell->word, 0, ticket);
     request->addr3 = FUTEX_BITSET_MATCH_ANY;
 
     while (io_uring_cq_ready(&ring->uring) == 0)
-        ring_wait(ring, NEVER_NS);
+        if (!ring_wait(ring, NEVER_NS))
+            return false;
+
     io_uring_cq_advance(&ring->uring, 1);
+    return true;
 }

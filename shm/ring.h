@@ -16,8 +16,9 @@ struct ring {
 bool ring_open(struct ring *ring, unsigned entries, int opcode);
 void ring_close(struct ring *ring);
 
-// Submits what is queued, and waits for a completion, a signal or the time-out.
-void ring_wait(struct ring *ring, int64_t timeout_ns);
+// Submits what is queued, and waits for a completion, a signal or the time-out. False if the ring
+// does not work, as when a task has closed its descriptor.
+bool ring_wait(struct ring *ring, int64_t timeout_ns);
 
 // bell_sleep(), through the ring.
-void ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket);
+bool ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket);

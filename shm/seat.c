@@ -17,7 +17,7 @@ union task_state seat_claim(const struct segment *segment, worker_id worker, lan
     atomic_store(&seat->task, front->id);
     FAULT_POINT(claim_intended);
 
-    union task_state running = task_next(front->state, TASK_RUNNING, worker, 0);
+    union task_state running = task_next(front->state, TASK_RUNNING, worker, front->state.status);
     if (!task_swap(task_at(segment, front->id), front->state, running))
         return (union task_state){.phase = TASK_FREE};
 
@@ -49,6 +49,11 @@ void seat_set_wakeups(struct seat *seat, bool uses_io_uring)
 void seat_set_prepared(struct seat *seat)
 {
     atomic_store(&seat->prepared, true);
+}
+
+void seat_leave(struct seat *seat)
+{
+    atomic_store(&seat->leaving, true);
 }
 
 void seat_complain(struct seat *seat, const char *complaint)

@@ -13,6 +13,7 @@ union task_state seat_claim(const struct segment *segment, worker_id worker, lan
 void seat_count_task(struct seat *seat);
 void seat_set_wakeups(struct seat *seat, bool uses_io_uring);
 void seat_set_prepared(struct seat *seat);
+void seat_leave(struct seat *seat);
 void seat_complain(struct seat *seat, const char *complaint);
 
 // The signal that the scheduler has left for the task `id`, or 0.

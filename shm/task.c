@@ -1,7 +1,9 @@
 #include "shm/task.h"
 
+#include "base/error.h"
 #include "base/fault.h"
 #include "shm/bell.h"
+#include "shm/bits.h"
 #include "shm/block.h"
 #include "shm/desk.h"
 
@@ -13,6 +15,7 @@ weir_task task_draft(const struct segment *segment, cell_id cell)
     // A cell that reads as zero may have had tasks before its page went back to the kernel.
     union task_state draft = {.phase = TASK_DRAFT};
     draft.generation = last.word ? (uint64_t)last.generation + 1 : segment->books->generation_floor;
+    draft.generation += draft.generation == 0;
 
     task->input_size = 0;
     task->preamble_size = 0;
@@ -82,6 +85,40 @@ void task_clear_output(struct task *task)
     task->output_is_message = false;
 }
 
+void task_result(const struct segment *segment, weir_task id, union task_state state,
+                 weir_result *result)
+{
+    static const _Alignas(PAYLOAD_ALIGNMENT) char nothing[1];
+
+    const struct task *task = task_at(segment, id);
+    *result = (weir_result){
+        .task = id,
+        .status = state.status,
+        .code = task->code,
+        .data = nothing,
+        .tag = task->tag,
+        .message = status_name(state.status),
+        .attempts = state.retries + 1,
+    };
+
+    uint64_t size = task->output_size;
+    const char *output = size ? task_output(segment, id, size) : NULL;
+    if (output && !task->output_is_message) {
+        result->data = output;
+        result->size = size;
+    } else if (output && output[size - 1] == '\0') {
+        result->message = output;
+    }
+}
+
+void task_watch(const struct segment *segment, weir_task id, bool watched)
+{
+    if (watched)
+        bits_set(segment->board->watched, task_cell(id));
+    else
+        bits_clear(segment->board->watched, task_cell(id));
+}
+
 bool task_finish(const struct segment *segment, client_id client, weir_task id,
                  union task_state from, weir_status status)
 {
@@ -105,12 +142,14 @@ void task_announce(const struct segment *segment, client_id client, weir_task id
 
     bell_ring(&task_at(segment, id)->bell);
     desk_notify(segment, client, task_cell(id));
+    if (bits_test(segment->board->watched, task_cell(id)))
+        desk_notify(segment, CLIENT_POOL, task_cell(id));
 }
 
 bool task_refer(const struct segment *segment, weir_task id, union task_state from,
                 bool spend_retry)
 {
-    union task_state held = task_next(from, TASK_HELD, 0, 0);
+    union task_state held = task_next(from, TASK_HELD, 0, spend_retry ? 0 : from.status);
     held.retries += spend_retry;
     if (!task_swap(task_at(segment, id), from, held))
         return false;

@@ -12,8 +12,8 @@
 //     QUEUED     a lane     nobody
 //     RUNNING    a worker   that worker
 //     ENDING     a worker   that worker, which is doomed; `status` says why
-//     HELD                  the scheduler, to queue it again, or to finish it if `status` is set
-//     FINISHED              nobody; the submitter frees it
+//     HELD                  the scheduler, to queue it when it may run, or to finish it with
+//     `status` FINISHED              nobody; the submitter frees it
 //
 // The word always names whoever must act next, so after any death the scheduler can tell what is
 // left to do. An id is the cell and the generation, which goes up each time the cell is used.
@@ -32,6 +32,9 @@ enum task_phase {
 };
 
 enum { GENERATION_BITS = 35, TASK_ID_BITS = GENERATION_BITS + CELL_BITS, PAYLOAD_ALIGNMENT = 16 };
+
+// Not a final status. It stays with a task from when it is preempted until its next attempt.
+enum { STATUS_PREEMPTED = 15 };
 
 union task_state {
     struct {
@@ -91,6 +94,11 @@ static inline bool task_swap(struct task *task, union task_state from, union tas
     return atomic_compare_exchange_strong(&task->state, &from.word, to.word);
 }
 
+static inline bool task_has_never_run(union task_state state)
+{
+    return state.retries == 0 && state.status != STATUS_PREEMPTED;
+}
+
 static inline bool task_is_with_worker(union task_state state, worker_id worker)
 {
     return (state.phase == TASK_RUNNING || state.phase == TASK_ENDING) && state.owner == worker;
@@ -113,6 +121,13 @@ unsigned char *task_input(const struct segment *segment, weir_task id, uint32_t 
 const void *task_output(const struct segment *segment, weir_task id, uint64_t output_size);
 
 void task_clear_output(struct task *task);
+
+// Reads a finished task's result in place.
+void task_result(const struct segment *segment, weir_task id, union task_state state,
+                 weir_result *result);
+
+// For the scheduler: whether it wants a notice when the task finishes. It must then look again.
+void task_watch(const struct segment *segment, weir_task id, bool watched);
 
 // Finishes a task, unless its state is no longer `from`, and announces it.
 bool task_finish(const struct segment *segment, client_id client, weir_task id,

@@ -94,10 +94,11 @@ int wire_check_request(const struct request *request, ssize_t size)
     const struct queue_terms *terms = &request->terms;
     if (!is_text(request->name, sizeof request->name) ||
         !is_text(request->needs, sizeof request->needs) ||
+        !is_text(request->wishes.actor_name, sizeof request->wishes.actor_name) ||
         !is_text(terms->function, sizeof terms->function))
         return error_set(WEIR_EINVAL, "a request with broken text");
     if (terms->timeout_ns < 0 || terms->deadline_ns < 0 || terms->cap < 0 || terms->retries < 0 ||
-        terms->retries > RETRIES_MAX || terms->tasks_per_worker < 0)
+        terms->retries > RETRIES_MAX || terms->tasks_per_worker < 0 || request->wishes.restarts < 0)
         return error_set(WEIR_EINVAL, "a request with a number out of range");
     return 0;
 }

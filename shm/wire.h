@@ -22,21 +22,43 @@ enum {
     LAUNCH_REPORT_FD = 4,
 };
 
-//  request            fields                        descriptors           reply
+// Each with the fields that it uses, the descriptors that come with it, and after a colon its
+// reply.
 enum request_kind {
-    REQUEST_HELLO = 1,   //                          pidfd (clients)       id; segment, doorbell
-    REQUEST_OPEN_QUEUE,  // terms, name, needs       identity, 0/3 streams queue
-    REQUEST_CLOSE_QUEUE, // subject: queue
-    REQUEST_GROW,        // subject: task (workers); number: size class
-    REQUEST_POLL,        //                          eventfd
-    REQUEST_DETACH,      // subject: a draft                               task
-    REQUEST_CANCEL,      // subject: task
-    REQUEST_SIGNAL,      // subject: task; number: signal
-    REQUEST_SET_CAP,     // name; number: cap
-    REQUEST_REPORT,      // name: its subject                              a sealed file
-    REQUEST_STOP,        // number: whether to drain
-    REQUEST_DESCRIBE,    // subject: queue, or 0 for the worker itself     identity, 0/3 streams
+    REQUEST_HELLO = 1,     // a client's pidfd: its id, the segment and the doorbell
+    REQUEST_OPEN_QUEUE,    // subject (the task that asks), the rest; identity, streams: the queue
+    REQUEST_COPY_QUEUE,    // subject (a queue), number (another priority): the copy
+    REQUEST_FINISH_QUEUE,  // subject: it will get no more tasks
+    REQUEST_CLOSE_QUEUE,   // subject: its tasks have all been released
+    REQUEST_OPEN_GROUP,    // number (the minimum), wishes, name; the bundles' needs: the group
+    REQUEST_REMOVE_GROUP,  // subject
+    REQUEST_GROW,          // number (a size class)
+    REQUEST_POLL,          // an eventfd
+    REQUEST_DETACH,        // subject (a draft): the task
+    REQUEST_CANCEL,        // subject
+    REQUEST_SIGNAL,        // subject, number
+    REQUEST_SET_PRIORITY,  // subject, number
+    REQUEST_WHY,           // subject: a sealed file
+    REQUEST_SET_CAP,       // name, number
+    REQUEST_SET_RESOURCES, // needs
+    REQUEST_REPORT,        // name: a sealed file
+    REQUEST_STOP,          // number (whether to drain)
+    REQUEST_DESCRIBE,      // subject (a queue, or 0 for the worker itself): streams, identity
     REQUEST_KINDS,
+};
+
+// What decides a queue's channel, besides its class, needs and identity.
+struct wishes {
+    weir_group group;
+    int32_t bundle;
+    int32_t priority;
+    int32_t restarts;
+    uint8_t preemptible;
+    uint8_t fail_if_infeasible;
+    uint8_t actor;
+    uint8_t only_joins;    // an actor that must exist already
+    uint8_t default_class; // the name is to say how deeply nested the queue is
+    char actor_name[CLASS_NAME_SIZE];
 };
 
 // In both, `version` comes first in every version.
@@ -47,6 +69,7 @@ struct request {
     uint64_t subject;
     int64_t number;
     struct queue_terms terms;
+    struct wishes wishes;
     char name[CLASS_NAME_SIZE];
     char needs[NEEDS_TEXT_SIZE];
 };

@@ -34,6 +34,20 @@ TEST(a_retry_gets_the_same_input)
     assert_string_equal(result.data, "3 times");
 }
 
+TEST(a_retry_keeps_an_input_block_that_was_its_workers_last_output)
+{
+    char input[1000] = "1";
+    pool_start("--resources cpu=1");
+    weir_queue *queue = queue_open(.function = "crash_until", .retries = 1);
+
+    for (; *input <= '2'; ++*input) {
+        weir_task task;
+        assert_ok(weir_submit(queue, input, sizeof input, &task));
+        assert_memory_equal(expect(task, WEIR_DONE).data, input, sizeof input);
+        assert_ok(weir_release(pool, task));
+    }
+}
+
 TEST(a_tasks_own_errors_are_retried_only_on_request)
 {
     pool_start("");

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "client/handle.h"
+#include "shm/desk.h"
 #include "tests/support/support.h"
 
 static unsigned seed;
@@ -90,6 +91,31 @@ TEST(garbage_all_over_a_clients_memory_harms_only_that_client)
     EVENTUALLY(report_number("status.clients.#") == 1);
 }
 
+TEST(a_client_that_is_cut_off_keeps_its_lane_and_cannot_spoil_the_ids_of_others)
+{
+    pool_start("");
+    weir_pool *offender = pool;
+    weir_queue *queue = queue_open(.function = "echo");
+    const struct segment *segment = &offender->connection.segment;
+    task_at(segment, expect(submit_text(queue, ""), WEIR_DONE).task)->state = UINT64_MAX;
+    desk_report_garbage(segment, offender->connection.client);
+
+    assert_ok(weir_connect(NULL, &pool));
+    EVENTUALLY(report_number("status.counters.clients_cut_off") == 1);
+    assert_int_not_equal(queue_open(.function = "echo")->id, queue->id);
+    weir_disconnect(offender);
+    EVENTUALLY(report_number("status.clients.#") == 1);
+
+    queue = queue_open(.function = "echo");
+    weir_task first = 0;
+    for (int i = 0; i < 3 * UNIT_CELLS; i++) {
+        weir_task task = expect(submit_text(queue, ""), WEIR_DONE).task;
+        assert_int_not_equal(task, first);
+        first = first ?: task;
+        assert_ok(weir_release(pool, task));
+    }
+}
+
 static struct link dial(void)
 {
     struct folder folder;
@@ -114,16 +140,17 @@ TEST(garbage_on_the_socket_cuts_the_offender_off)
     pool_start("");
     struct request request;
     struct reply reply;
+    seed = 1;
 
-    for (seed = 0; seed < 100; seed++) {
+    for (size_t round = 0; round < 100; round++) {
         struct link link = dial();
         scribble(&request, sizeof request);
-        request.version = seed % 2 ? LAYOUT_VERSION : request.version;
+        request.version = round % 2 ? LAYOUT_VERSION : request.version;
         request.kind %= 2 * REQUEST_KINDS;
-        send(link.socket, &request, seed % 3 ? sizeof request : 1 + seed, 0);
+        send(link.socket, &request, round % 3 ? sizeof request : 1 + round, 0);
 
         assert_int_equal(recv(link.socket, &reply, sizeof reply, 0), sizeof reply);
-        assert_int_equal(reply.error, seed % 2 || seed == 0 ? WEIR_EINVAL : WEIR_EVERSION);
+        assert_int_equal(reply.error, round % 2 || round == 0 ? WEIR_EINVAL : WEIR_EVERSION);
         assert_int_equal(recv(link.socket, &reply, sizeof reply, 0), 0);
         close(link.socket);
     }
@@ -135,8 +162,10 @@ TEST(garbage_on_the_socket_cuts_the_offender_off)
 
     // Well-formed requests about nothing in particular.
     for (int i = 0; i < 5000; i++) {
-        static const unsigned kinds[] = {REQUEST_CLOSE_QUEUE, REQUEST_GROW,   REQUEST_DETACH,
-                                         REQUEST_CANCEL,      REQUEST_SIGNAL, REQUEST_REPORT};
+        static const unsigned kinds[] = {
+            REQUEST_CLOSE_QUEUE,  REQUEST_GROW,         REQUEST_DETACH,     REQUEST_CANCEL,
+            REQUEST_SIGNAL,       REQUEST_REPORT,       REQUEST_COPY_QUEUE, REQUEST_FINISH_QUEUE,
+            REQUEST_REMOVE_GROUP, REQUEST_SET_PRIORITY, REQUEST_WHY};
         request = (struct request){.kind = kinds[i % COUNT_OF(kinds)]};
         scribble(&request.subject, 1 + i % 8);
         scribble(&request.number, 1 + i % 7);

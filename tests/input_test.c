@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "keeper/host.h"
+#include "scheduler/host.h"
 #include "scheduler/settings.h"
 #include "tests/support/support.h"
 
@@ -90,7 +90,7 @@ TEST(a_small_container_on_a_large_host_gets_its_own_limits)
                  "echo 100000 > v1/cpu,cpuacct/cpu.cfs_period_us;"
                  "echo 4096 > v1/memory/box/memory.limit_in_bytes");
 
-    const struct host large = {192 * AMOUNT_ONE, 512 * GIB};
+    const struct host large = {.cpu = 192 * AMOUNT_ONE, .memory_size = 512 * GIB};
     struct host host = large;
     host_apply_cgroups(&host, "0::/pod/box\n", "v2");
     assert_int_equal(host.cpu, 2 * AMOUNT_ONE);

@@ -128,6 +128,56 @@ TEST(an_output_without_room_is_null)
     assert_ok(weir_reserve(queue, MIB, NULL, &input, &task));
     assert_ok(weir_commit(pool, task, MIB));
     assert_int_equal(expect(task, WEIR_FAILED).code, 99);
+    assert_contains(expect(task, WEIR_FAILED).message, "no room for 1MiB");
+}
+
+static void run_burst(weir_queue *queue, int count)
+{
+    weir_task *tasks = calloc(count, sizeof *tasks);
+    assert_ok(weir_set_cap(pool, "own_pid", 0));
+    for (int i = 0; i < count; i++)
+        tasks[i] = submit_text(queue, "");
+    assert_ok(weir_set_cap(pool, "own_pid", WEIR_NO_CAP));
+    for (int i = 0; i < count; i++)
+        assert_ok(weir_release(pool, expect(tasks[i], WEIR_DONE).task));
+    free(tasks);
+}
+
+TEST(the_memory_of_a_burst_can_be_used_for_something_else)
+{
+    pool_start("--set shared_memory=32M");
+    weir_queue *queue = queue_open(.function = "own_pid");
+    run_burst(queue, 44000);
+    assert_ok(weir_reserve(queue, 8 * MIB, NULL, &(void *){0}, &(weir_task){0}));
+}
+
+TEST(a_client_does_not_take_the_notices_of_a_page_that_it_has_given_up)
+{
+    pool_start("--resources cpu=1");
+    weir_queue *queue = queue_open(.function = "own_pid");
+    weir_task tasks[2000];
+    weir_result result;
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        tasks[i] = submit_text(queue, "");
+    expect(tasks[COUNT_OF(tasks) - 1], WEIR_DONE);
+
+    // It stops reading partway through its first page, which then goes to another.
+    assert_int_equal(weir_wait_any(pool, 0, &result, 1), 1);
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        assert_ok(weir_release(pool, tasks[i]));
+    EVENTUALLY(report_number("status.shared_memory.used") <= 2 * 128 * KIB);
+
+    weir_pool *first = pool;
+    assert_ok(weir_connect(NULL, &pool));
+    queue = queue_open(.function = "own_pid");
+    for (int i = 0; i < 300; i++)
+        tasks[i] = submit_text(queue, "");
+    expect(tasks[299], WEIR_DONE);
+
+    assert_int_equal(weir_wait_any(first, 0, &result, 1), 0);
+    weir_disconnect(first);
+    for (int i = 0; i < 299; i++)
+        assert_int_equal(weir_wait_any(pool, 0, &result, 1), 1);
 }
 
 static void leave_results_behind(void)

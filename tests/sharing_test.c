@@ -252,9 +252,25 @@ TEST(a_worker_is_replaced_after_its_quota_of_tasks)
     }
 }
 
-TEST(a_task_can_submit_more)
+TEST(a_worker_that_lingers_or_closes_its_descriptors_holds_nobody_up)
 {
-    pool_start("--resources cpu=4");
-    setenv("TEST_LIBRARY", task_library, true);
-    assert_int_equal(run_for_number(queue_open(.function = "sum"), "3"), 6);
+    pool_start("--resources cpu=1 --set spin=0");
+    weir_queue *lingering = queue_open(.function = "linger_at_exit", .tasks_per_worker = 1);
+    int64_t first = run_for_number(lingering, "");
+    assert_int_not_equal(run_for_number(lingering, ""), first);
+
+    weir_queue *closing = queue_open(.function = "close_descriptors");
+    for (int i = 0; i < 100; i++)
+        run_for_number(closing, "");
+}
+
+TEST(a_closed_queues_cap_is_lifted_once_its_tasks_have_finished)
+{
+    pool_start("");
+    weir_queue *queue = queue_open(.function = "own_pid", .cap = 1);
+    queue_open(.function = "own_pid");
+    assert_ok(weir_release(pool, submit_text(queue, "")));
+    submit_text(queue, "");
+    weir_queue_close(queue);
+    EVENTUALLY(json_is_null(report("status.classes.own_pid.cap")));
 }

@@ -82,7 +82,7 @@ fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 fuzz-%:
 	@mkdir -p $(BUILD)/fuzz/$*
 	$(INSTRUMENTED) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all tests/fuzz/$*.c \
-	    $(CORE) src/scheduler/settings.c -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
+	    $(CORE) src/scheduler/settings.c src/scheduler/config.c -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 
 lint:

@@ -92,7 +92,7 @@ static void *work(void *context)
 static void requeue_referred(struct notice_reader *reader, struct lane_writer *writer,
                              struct stock *stock)
 {
-    for (cell_id cell; (cell = notices_next(&segment, reader));) {
+    for (cell_id cell; (cell = notices_next(reader));) {
         weir_task id = task_in_cell(&segment, cell);
         union task_state held = task_state(task_at(&segment, id), id);
         if (held.phase != TASK_HELD)
@@ -107,9 +107,9 @@ static void requeue_referred(struct notice_reader *reader, struct lane_writer *w
 
 static void *schedule(void *unused)
 {
-    struct notice_reader reader = notices_reader(CLIENT_POOL);
-    struct lane_writer writer = {.lane = lane_of_channel(CHANNEL)};
     struct stock stock;
+    struct notice_reader reader = notices_reader(&stock);
+    struct lane_writer writer = {.lane = lane_of_channel(CHANNEL)};
     stock_open(&stock, &segment, CLIENT_POOL);
 
     for (unsigned seed = 1; !over; usleep(50)) {
@@ -167,10 +167,10 @@ static bool collect(struct stock *stock, cell_id cell)
 
 static void be_client(void)
 {
-    struct notice_reader reader = notices_reader(CLIENT);
+    struct stock stock;
+    struct notice_reader reader = notices_reader(&stock);
     struct lane_writer writer = {.lane = QUEUE};
     struct bell *bell = &segment.board->desks[CLIENT].bell;
-    struct stock stock;
     stock_open(&stock, &segment, CLIENT);
 
     for (int sent = 0, received = 0; received < TASKS;) {
@@ -178,7 +178,7 @@ static void be_client(void)
             submit(&stock, &writer, sent++);
 
         uint32_t ticket = bell_announce(bell);
-        cell_id cell = notices_next(&segment, &reader);
+        cell_id cell = notices_next(&reader);
         if (cell)
             received += collect(&stock, cell);
         else

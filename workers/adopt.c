@@ -9,6 +9,8 @@
 #include "base/error.h"
 #include "shm/wire.h"
 
+#define DEVICES_PREFIX "CUDA_VISIBLE_DEVICES="
+
 int adopt_place(const struct identity *identity)
 {
     umask(strtol(identity->umask, NULL, 8));
@@ -25,16 +27,38 @@ static size_t length_of(const char *const *list)
     return length;
 }
 
-char **adopt_environment(const struct identity *identity, const char *const *extra)
+// In a pool with GPUs, a task that asked for none sees none.
+static char *list_devices(const struct worker *worker)
+{
+    static char variable[sizeof DEVICES_PREFIX + GPUS_MAX * GPU_NAME_SIZE];
+    char *start = stpcpy(variable, DEVICES_PREFIX);
+    char *end = start;
+
+    for (int gpu = 0; gpu < GPUS_MAX; gpu++)
+        if (worker->entry->devices >> gpu & 1)
+            end =
+                stpcpy(stpcpy(end, end > start ? "," : ""), worker->segment.books->gpu_names[gpu]);
+    return variable;
+}
+
+char **adopt_environment(const struct worker *worker, const struct identity *identity,
+                         const char *const *extra)
 {
     const char *const *own = (const char *const *)environ;
     size_t given_count = length_of(identity->environment);
     size_t extra_count = length_of(extra);
-    char **list = calloc(given_count + length_of(own) + extra_count + 1, sizeof *list);
+    char **list = calloc(given_count + length_of(own) + extra_count + 2, sizeof *list);
     if (!list)
         return NULL;
 
-    char **next = mempcpy(list, identity->environment, given_count * sizeof *list);
+    bool has_gpus = worker->segment.books->gpu_count > 0;
+    char **next = list;
+    for (const char *const *given = identity->environment; *given; given++)
+        if (!has_gpus || strncmp(*given, DEVICES_PREFIX, strlen(DEVICES_PREFIX)) != 0)
+            *next++ = (char *)*given;
+    if (has_gpus)
+        *next++ = list_devices(worker);
+
     for (; *own; own++)
         if (identity_is_pools_variable(*own))
             *next++ = (char *)*own;
@@ -65,7 +89,7 @@ static bool covers(const char *const *list, const char *const *other)
     return true;
 }
 
-int adopt_identity(const struct identity *identity)
+int adopt_identity(const struct worker *worker, const struct identity *identity)
 {
     int error = adopt_place(identity);
     if (error)
@@ -75,8 +99,8 @@ int adopt_identity(const struct identity *identity)
     bool execs = identity->program[0] || !covers(own, identity->environment) ||
                  !covers(identity->environment, own);
 
-    char **environment =
-        adopt_environment(identity, (const char *[]){execs ? WORKER_VARIABLE "=1" : NULL, NULL});
+    char **environment = adopt_environment(
+        worker, identity, (const char *[]){execs ? WORKER_VARIABLE "=1" : NULL, NULL});
     if (!environment)
         return error_system("cannot set the environment");
 

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "shm/block.h"
 #include "shm/desk.h"
+#include "shm/preamble.h"
 #include "shm/seat.h"
 
 static block_id take_output_block(struct call *call, unsigned size_class)
@@ -54,11 +55,30 @@ static bool grow_output(struct call *call, size_t size)
 void *weir_output(weir_call *public, size_t size)
 {
     struct call *call = (struct call *)public;
-    if (size > call->output_capacity && !grow_output(call, size))
+    call->was_refused_output = size > call->output_capacity && !grow_output(call, size);
+    if (call->was_refused_output)
         return NULL;
 
     call->output_size = size;
     return call->output;
+}
+
+int weir_dependency(weir_call *public, size_t index, weir_result *result)
+{
+    const struct call *call = (const struct call *)public;
+    if (index >= public->dependency_count)
+        return error_set(WEIR_EINVAL, "the task has %zu dependencies, so none has the index %zu",
+                         public->dependency_count, index);
+
+    const struct segment *segment = &call->worker->segment;
+    weir_task id = preamble_dependency(call->preamble, index);
+    const struct task *task = task_at(segment, id);
+    union task_state state = task ? task_state(task, id) : (union task_state){.phase = TASK_FREE};
+    if (state.phase != TASK_FINISHED)
+        return error_set(WEIR_ESTALE, "the result of the dependency has gone");
+
+    task_result(segment, id, state, result);
+    return 0;
 }
 
 weir_status call_explain(struct call *call, weir_status status, int code)
@@ -86,7 +106,7 @@ static const struct queue_entry *find_queue(struct call *call, lane_id lane,
 
     const struct queue_entry *queue = &books->queues.at[call->queue_id];
     bool fits = queue->live && queue->client == call->client &&
-                books->channels.at[queue->channel].identity == call->worker->entry->identity;
+                books->channels.at[queue->channel].key.identity == call->worker->entry->identity;
     return fits ? queue : NULL;
 }
 
@@ -99,15 +119,18 @@ static bool open_input(struct call *call, const struct task *task)
     if (!bytes)
         return false;
 
-    // A retry needs the input whole. With none left, the output may take its place in the cell.
+    // Another attempt needs the input whole. If there can be none, the output may take its place.
     if (bytes == task->bytes) {
         size_t size = call->preamble_size + call->input_size;
         bytes = memcpy(call->worker->input, bytes, size);
-        if (call->queue->terms.retries > call->state.retries)
+        if (call->queue->terms.retries > call->state.retries || call->key->preemptible ||
+            call->key->group)
             call->output_offset = roundup(size, PAYLOAD_ALIGNMENT);
     }
 
     call->preamble = bytes;
+    call->public.dependency_count =
+        call->preamble_size ? preamble_dependency_count(bytes, call->preamble_size) : 0;
     call->input = bytes + call->preamble_size;
     call->output_capacity = TASK_INLINE_SIZE - call->output_offset;
     return true;
@@ -116,7 +139,7 @@ static bool open_input(struct call *call, const struct task *task)
 static bool missed_deadline(const struct call *call, const struct task *task)
 {
     int64_t deadline_ns = call->queue->terms.deadline_ns;
-    return deadline_ns && call->state.retries == 0 &&
+    return deadline_ns && task_has_never_run(call->state) &&
            call->worker->seat->started_ns > time_after(task->submitted_ns, deadline_ns);
 }
 
@@ -133,6 +156,7 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
 
     block_page_owner(&worker->segment, task_cell(id) / UNIT_CELLS, &call->client);
     call->queue = find_queue(call, lane, task);
+    call->key = &worker->segment.books->channels.at[call->queue ? call->queue->channel : 0].key;
     if (!call->queue || !open_input(call, task)) {
         call->status = WEIR_NOT_STARTED;
         desk_report_garbage(&worker->segment, call->client);
@@ -140,7 +164,15 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
     }
 
     call->public.function = call->queue->terms.function;
+    if (call->key->group) {
+        call->public.rank = call->key->bundle;
+        call->public.group_size = (int)worker->segment.books->groups.at[call->key->group].count;
+    }
     call->status = missed_deadline(call, task) ? WEIR_MISSED_DEADLINE : runner->run(runner, call);
+
+    // The task's own code says little if it failed for want of room.
+    if (call->status == WEIR_FAILED && call->was_refused_output && call->output_size == 0)
+        call_explain(call, WEIR_FAILED, call->code);
 }
 
 static bool earns_retry(const struct call *call)

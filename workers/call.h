@@ -10,6 +10,7 @@ struct call {
     struct worker *worker;
     queue_id queue_id;
     const struct queue_entry *queue;
+    const struct channel_key *key;
 
     const unsigned char *preamble;
     size_t preamble_size;
@@ -29,6 +30,7 @@ struct call {
     size_t output_offset; // where in the cell it goes, while there is no block
     block_id output_block;
     bool output_is_message;
+    bool was_refused_output;
 };
 
 // A kind of worker: it runs functions from a library, or commands, or what weir_serve() was given.

@@ -93,13 +93,16 @@ static int start(struct command *command)
         return error;
     }
 
-    char task[48];
-    char attempt[32];
-    snprintf(task, sizeof task, "WEIR_TASK=%" PRIu64, call->public.task);
-    snprintf(attempt, sizeof attempt, "WEIR_ATTEMPT=%d", call->public.attempt);
+    char own[5][48];
+    snprintf(own[0], sizeof *own, "WEIR_TASK=%" PRIu64, call->public.task);
+    snprintf(own[1], sizeof *own, "WEIR_ATTEMPT=%d", call->public.attempt);
+    snprintf(own[2], sizeof *own, "WEIR_RANK=%d", call->public.rank);
+    snprintf(own[3], sizeof *own, "WEIR_SIZE=%d", call->public.group_size);
+    snprintf(own[4], sizeof *own, "WEIR_MIN=%u",
+             call->worker->segment.books->groups.at[call->key->group].min);
+    const char *extra[] = {own[0], own[1], call->key->group ? own[2] : NULL, own[3], own[4], NULL};
 
-    char **environment =
-        adopt_environment(&command->identity, (const char *[]){task, attempt, NULL});
+    char **environment = adopt_environment(call->worker, &command->identity, extra);
     char **words = preamble_command(command->identity.program, call->preamble, call->preamble_size);
     error = environment && words && words[0] ? spawn(command, words, environment)
                                              : error_set(WEIR_EINVAL, "the command is garbled");
@@ -112,7 +115,7 @@ static void pass_on(const struct command *command, int signal)
 {
     if (signal == SIGURG) {
         signal = seat_take_signal(command->call->worker->seat, command->call->public.task);
-        command->call->interrupted |= signal != 0;
+        command->call->interrupted |= signal != 0 && signal != SIGSTOP && signal != SIGCONT;
     }
 
     if (signal != 0)
@@ -123,6 +126,9 @@ static void pass_on(const struct command *command, int signal)
 
 static int supervise(struct command *command)
 {
+    // A SIGURG that came before it was blocked has been lost.
+    pass_on(command, SIGURG);
+
     for (;;) {
         struct pollfd events[] = {{signals, POLLIN, 0}, {command->capture.pipe, POLLIN, 0}};
         poll(events, COUNT_OF(events), -1);

@@ -2,6 +2,7 @@
 // starts out blank, and takes on an identity with its first lease.
 #include "base/error.h"
 #include "base/fault.h"
+#include "base/process.h"
 #include "client/nesting.h"
 #include "shm/lease.h"
 #include "shm/seat.h"
@@ -17,7 +18,7 @@ static int prepare(struct worker *worker, struct runner *runner)
     static struct identity identity;
     struct fds no_streams;
     int error = worker_describe(worker, 0, &identity, &no_streams);
-    error = error ?: adopt_identity(&identity);
+    error = error ?: adopt_identity(worker, &identity);
     return error ?: runner_for_library(runner, &identity);
 }
 
@@ -66,7 +67,14 @@ int weir_serve(weir_function *function, void *state)
     if (function)
         runner_for_function(&runner, function, state);
 
-    nesting_enter_worker();
+    nesting_enter_worker(worker.seat);
     worker_open_ring(&worker);
-    return serve(&worker, &runner);
+    error = serve(&worker, &runner);
+
+    // Its exit may be slow, or never come. The scheduler sets a limit to it.
+    if (!error && worker.fork_depth == process_fork_depth()) {
+        seat_leave(worker.seat);
+        worker_call_scheduler(&worker);
+    }
+    return error;
 }

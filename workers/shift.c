@@ -17,6 +17,7 @@ struct shift {
     int post;
     bool has_run_task;
     bool must_exit;
+    bool is_actor;
 
     // The clients' lanes, as of this version of the channel.
     uint32_t version;
@@ -55,11 +56,15 @@ static bool look_in(struct shift *shift, lane_id lane)
            (lane >= QUEUES_MAX || shift->segment->books->lane_channels[lane] == shift->channel_id);
 }
 
-// The scheduler's lane takes its turn with the others, and has the first.
+// The scheduler's lane takes its turn with the others. For an actor it always goes first, since a
+// call that is retried must come before its caller's later ones.
 static bool look(struct shift *shift)
 {
     if (shift->version != shift->segment->books->channels.at[shift->channel_id].version)
         list_lanes(shift);
+
+    if (shift->is_actor && look_in(shift, lane_of_channel(shift->channel_id)))
+        return true;
 
     for (unsigned tried = 0; tried <= shift->lane_count; tried++, shift->turn++) {
         if (shift->turn > shift->lane_count)
@@ -202,6 +207,7 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
         .channel_id = channel,
         .channel = &worker->segment.board->channels[channel],
         .post = POST_NONE,
+        .is_actor = worker->entry->is_actor,
         .lanes = worker->lanes,
         .turn = worker->turn,
     };
@@ -210,8 +216,10 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
     for (bool seen = false; lease_begin(worker->seat, channel); seen = idle(&shift)) {
         doorbell_rouse(shift.segment);
         run_tasks(&shift, seen);
-        if (shift.must_exit)
+        if (shift.must_exit) {
+            leave_post(&shift);
             return false;
+        }
         if (!lease_rest(worker->seat))
             break;
     }

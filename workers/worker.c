@@ -38,9 +38,8 @@ void worker_sleep(struct worker *worker, bool (*ready)(void *context), void *con
     uint32_t ticket = bell_announce(bell);
 
     if (!ready(context)) {
-        if (worker->has_ring)
-            ring_sleep(&worker->ring, bell, ticket);
-        else
+        worker->has_ring = worker->has_ring && ring_sleep(&worker->ring, bell, ticket);
+        if (!worker->has_ring)
             bell_sleep(bell, ticket, NEVER_NS);
     }
     bell_retract(bell, ticket);

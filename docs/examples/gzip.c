@@ -45,7 +45,7 @@ static void compress_file(weir_pool *pool, weir_queue *queue, const char *path)
     if (!output)
         err(1, "%s", input ? output_path : path);
 
-    weir_task tasks[PIECES_IN_FLIGHT];
+    weir_task tasks[PIECES_IN_FLIGHT] = {0};
     size_t submitted = 0;
     size_t written = 0;
     do {

@@ -12,5 +12,9 @@ void error_describe_errno(const char *format, ...) PRINTF_LIKE(1); // adds ": " 
 #define error_set(code, ...) (error_describe(__VA_ARGS__), (code))
 #define error_system(...) (error_describe_errno(__VA_ARGS__), WEIR_ESYSTEM)
 
+// `size` is that of a table whose entry 0 means "none".
+#define error_table_full(what, size) \
+    error_set(WEIR_ELIMIT, "the pool has reached its limit of %d %s", (size)-1, what)
+
 const char *error_detail(void);
 const char *status_name(int status);

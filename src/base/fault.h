@@ -63,6 +63,10 @@
     X(worker_buried, "s")     \
     X(client_cut_off, "s")    \
     X(client_swept, "s")      \
+    X(bundles_reserved, "s")  \
+    X(group_shrinking, "s")   \
+    X(lease_evicted, "s")     \
+    X(priority_changed, "s")  \
     X(detached_drafted, "s")  \
     X(detached_stamped, "s")
 

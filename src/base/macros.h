@@ -1,6 +1,20 @@
 #pragma once
 
-#include <sys/param.h> // MIN, MAX, howmany, roundup
+#include <sys/param.h> // howmany, roundup
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+
+// These read each argument once, which matters when another process may be writing it.
+#define PICK(a, comparison, b, serial) PICK_NAMED(a, comparison, b, serial)
+#define PICK_NAMED(a, comparison, b, serial)                                \
+    ({                                                                      \
+        __typeof__((a) + (b)) one##serial = (a);                            \
+        __typeof__((a) + (b)) other##serial = (b);                          \
+        one##serial comparison other##serial ? one##serial : other##serial; \
+    })
+
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,59 +41,99 @@ bool process_is_stopped(pid_t pid)
     return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
 }
 
-// /proc may belong to another pid namespace, so a number from it counts only if we can wait for it.
-static bool kill_child(pid_t pid)
-{
-    siginfo_t info;
-    return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
-           kill(pid, SIGKILL) == 0;
-}
-
-static int kill_children_of_thread(int threads, const char *thread, bool (*spare)(pid_t))
+// These two make only calls that are safe in a signal handler.
+static void visit_children_of_thread(int threads, const char *thread, void (*visit)(pid_t, void *),
+                                     void *context)
 {
     char path[NAME_MAX + sizeof "/children"];
     memcpy(stpcpy(path, thread), "/children", sizeof "/children");
     int fd = openat(threads, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return 0;
+        return;
 
-    int killed = 0;
     pid_t pid = 0;
-    char list[1024];
+    char list[256];
     for (ssize_t size; (size = read(fd, list, sizeof list)) > 0;) {
         for (ssize_t i = 0; i < size; i++) {
-            if (list[i] != ' ') {
-                pid = pid * 10 + (list[i] - '0');
-                continue;
-            }
-            killed += !(spare && spare(pid)) && kill_child(pid);
-            pid = 0;
+            if (list[i] == ' ')
+                visit(pid, context);
+            pid = list[i] == ' ' ? 0 : pid * 10 + (list[i] - '0');
         }
     }
-
     close(fd);
-    return killed;
 }
 
-int process_kill_children(bool (*spare)(pid_t child))
+static void visit_children(const char *threads_path, void (*visit)(pid_t, void *), void *context)
 {
-    int threads = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int threads = open(threads_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (threads < 0)
-        return 0;
+        return;
 
-    int killed = 0;
-    _Alignas(struct dirent64) char entries[2048];
+    _Alignas(struct dirent64) char entries[1024];
     for (ssize_t size; (size = getdents64(threads, entries, sizeof entries)) > 0;) {
         for (ssize_t at = 0; at < size;) {
             const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
             if (entry->d_name[0] != '.')
-                killed += kill_children_of_thread(threads, entry->d_name, spare);
+                visit_children_of_thread(threads, entry->d_name, visit, context);
             at += entry->d_reclen;
         }
     }
-
     close(threads);
-    return killed;
+}
+
+struct tree {
+    uint64_t pages;
+    int depth_left;
+};
+
+static void add_to_tree(pid_t pid, void *context)
+{
+    struct tree *tree = context;
+    char path[64];
+    char text[128];
+    snprintf(path, sizeof path, "/proc/%d/statm", pid);
+    if (tree->depth_left == 0 || !file_read_text(path, text, sizeof text))
+        return;
+
+    // Its size, the resident part of that, and the part of that which is files or shared.
+    char *next = strchrnul(text, ' ');
+    uint64_t resident = strtoull(next, &next, 10);
+    uint64_t shared = strtoull(next, NULL, 10);
+    tree->pages += resident > shared ? resident - shared : 0;
+
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    tree->depth_left--;
+    visit_children(path, add_to_tree, tree);
+    tree->depth_left++;
+}
+
+uint64_t process_tree_size(pid_t pid)
+{
+    struct tree tree = {.depth_left = 64};
+    add_to_tree(pid, &tree);
+    return tree.pages * getpagesize();
+}
+
+struct cull {
+    bool (*spare)(pid_t child);
+    int count;
+};
+
+// /proc may belong to another pid namespace, so a number from it counts only if we can wait for it.
+static void kill_child(pid_t pid, void *context)
+{
+    struct cull *cull = context;
+    siginfo_t info;
+    cull->count += !(cull->spare && cull->spare(pid)) &&
+                   waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0 &&
+                   kill(pid, SIGKILL) == 0;
+}
+
+int process_kill_children(bool (*spare)(pid_t child))
+{
+    struct cull cull = {.spare = spare};
+    visit_children("/proc/self/task", kill_child, &cull);
+    return cull.count;
 }
 
 void process_end_descendants(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 int process_open(pid_t pid); // a pidfd, or -1 and errno
@@ -10,6 +11,9 @@ void process_signal(int pidfd, int signal);
 
 // Whether a signal or a debugger has stopped it.
 bool process_is_stopped(pid_t pid);
+
+// The memory that it and its descendants have to themselves, in bytes.
+uint64_t process_tree_size(pid_t pid);
 
 // Sends SIGKILL to each child that `spare` (which may be NULL) does not vouch for. Returns how many
 // there were, zombies included. Safe in a signal handler.

@@ -98,6 +98,10 @@ int resources_parse_needs(const char *text, struct resource_list *list)
     *list = (struct resource_list){.count = 1, .items = {{"cpu", AMOUNT_ONE}}};
 
     int error = text ? resources_parse(text, list) : 0;
+    int64_t gpus = resources_amount(list, "gpu");
+    if (!error && gpus > AMOUNT_ONE && gpus % AMOUNT_ONE != 0)
+        error = error_set(WEIR_EINVAL, "gpu is a whole number, or a fraction of one GPU");
+
     if (error)
         return error_set(error, "needs \"%.200s\": %s", text, error_detail());
     return 0;

@@ -34,6 +34,13 @@ static inline bool amounts_cover(const struct amounts *available, const struct a
     return true;
 }
 
+// A need for GPUs is a whole number of them, or a fraction of one. This is how much it takes of
+// each.
+static inline int64_t gpu_share(int64_t need)
+{
+    return need < AMOUNT_ONE ? need : AMOUNT_ONE;
+}
+
 // The same by name, in alphabetical order.
 struct resource_list {
     int count;

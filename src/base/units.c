@@ -42,7 +42,7 @@ static const struct quantity sizes = {
 };
 
 static const struct quantity durations = {
-    .hint = "a duration such as 250ms, 1.5s, 10m or 2h",
+    .hint = "a duration such as 250ms, 1.5s, 10m or 2h, up to 70 years",
     .max = INT64_MAX / 4,
     .units = {{" ns ", 1},
               {" us µs μs ", MICROSECOND_NS},
@@ -146,7 +146,8 @@ int units_parse_cap(const char *text, int *cap)
 
     int64_t value = WEIR_NO_CAP;
     if (strcasecmp(text_trim(copy), "none") != 0 && units_parse_integer(text, 0, INT32_MAX, &value))
-        return error_set(WEIR_EINVAL, "\"%.64s\" is not a cap: a whole number from 0, or none",
+        return error_set(WEIR_EINVAL,
+                         "\"%.64s\" is not a cap: a whole number from 0 to 2147483647, or none",
                          text);
 
     *cap = (int)value;
@@ -192,7 +193,7 @@ struct figure units_duration(int64_t duration_ns)
     };
 
     const struct unit *step = steps;
-    while (step->scale > MAX(duration_ns, 1))
+    while (step->scale > (duration_ns > 0 ? duration_ns : SECOND_NS))
         step++;
     return decimal(MAX(duration_ns, 0), step->scale, 2, step->names);
 }

@@ -1,10 +1,14 @@
-// weir wait, cancel and logs: tasks by their ids.
+// weir wait, cancel, logs, why and priority: tasks by their ids.
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "base/units.h"
 #include "cli/cli.h"
 
 // A task that is unknown does not keep `act` from the others.
@@ -65,4 +69,35 @@ static int print_log(weir_pool *pool, weir_task id)
 int command_logs(int argc, char **argv)
 {
     return for_each_id(argc, argv, 1, print_log);
+}
+
+static int print_why(weir_pool *pool, weir_task id)
+{
+    char *sentence;
+    char escaped[4 * MESSAGE_SIZE];
+    int error = weir_why(pool, id, &sentence);
+    if (!error)
+        puts(text_escape(escaped, sizeof escaped, sentence, strlen(sentence)));
+
+    free(sentence);
+    return error;
+}
+
+int command_why(int argc, char **argv)
+{
+    return for_each_id(argc, argv, 1, print_why);
+}
+
+int command_priority(int argc, char **argv)
+{
+    cli_next_option(argc, argv, NULL);
+    cli_expect(argc, 2, 2);
+
+    int64_t priority;
+    weir_task id = cli_task_id(argv[optind]);
+    if (units_parse_integer(argv[optind + 1], INT_MIN, INT_MAX, &priority) < 0)
+        cli_usage_error("%s", error_detail());
+
+    cli_check(weir_set_priority(cli_connect(), id, (int)priority));
+    return EXIT_SUCCESS;
 }

@@ -25,6 +25,7 @@ enum {
     X(stop, "[--drain]", "end the pool; with --drain, once its tasks are done", "--drain")         \
     X(status, "[--json]", "show resources, classes and workers", "--json")                         \
     X(cap, "CLASS N", "cap a class; 0 pauses it, and none clears the cap", "render 2")             \
+    X(resources, "LIST", "change totals, name by name", "licence=5")                               \
     X(run, "[TASK OPTIONS] -- COMMAND...", "run a command in the pool, as if here",                \
       "--needs cpu=4,memory=2G -- make -j4")                                                       \
     X(submit, "[TASK OPTIONS] -- COMMAND...", "queue a command that outlives this shell",          \
@@ -33,6 +34,9 @@ enum {
       "\"$(weir submit -- sleep 1)\"")                                                             \
     X(cancel, "ID...", "cancel tasks, queued or running", "\"$id\"")                               \
     X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
+    X(why, "ID", "say what a task is doing, or why it waits", "\"$id\"")                           \
+    X(priority, "ID N", "change a waiting task's priority", "\"$id\" 10")                          \
+    X(demand, "[--json]", "show what waits, and for which resources", "--json")                    \
     X(tasks, "[--json]", "list unfinished tasks, and finished ones that were submitted", "--json") \
     X(perf, "[OPTIONS]", "measure latency and throughput beside the machine's floor", "--quick")
 
@@ -58,5 +62,5 @@ void cli_expect(int argc, int min, int max);
 weir_task cli_task_id(const char *text);
 weir_pool *cli_connect(void);
 
-// task.c
+// task_options.c
 extern const char task_options_help[];

@@ -47,7 +47,6 @@ void cli_warn(const char *format, ...)
 // The lower statuses of `weir run` belong to its command.
 static _Noreturn void fail(int status)
 {
-    weir_disconnect(pool);
     exit(present && present->run == command_run ? EXIT_WEIR_FAILED : status);
 }
 
@@ -91,7 +90,11 @@ int cli_next_option(int argc, char **argv, const struct option *options)
     for (size_t i = 0; options && options[i].name; i++)
         all[2 + i] = options[i];
 
-    // What follows a command's name is the command's own.
+    // What follows a command's name is the command's own, and a negative number is no option.
+    const char *last = argv[argc - 1];
+    if (!takes_task_options() && last[0] == '-' && last[1] >= '0' && last[1] <= '9')
+        argc--;
+
     int letter;
     while ((letter = getopt_long(argc, argv, takes_task_options() ? "+h" : "h", all, NULL)) ==
            OPTION_POOL)
@@ -99,9 +102,15 @@ int cli_next_option(int argc, char **argv, const struct option *options)
 
     if (letter == 'h')
         print_command_help();
-    if (letter == '?')
-        cli_usage_error("see `weir %s --help`", present->name);
-    return letter;
+    if (letter != '?')
+        return letter;
+
+    struct suggestion suggestion = {.word = argv[optind - 1] + strspn(argv[optind - 1], "-")};
+    for (size_t i = 0; all[i].name; i++)
+        text_suggest(&suggestion, all[i].name);
+    if (suggestion.best && suggestion.distance > 0)
+        cli_usage_error("did you mean --%s? See `weir %s --help`", suggestion.best, present->name);
+    cli_usage_error("see `weir %s --help`", present->name);
 }
 
 bool cli_read_flag(int argc, char **argv, const char *flag)
@@ -139,7 +148,7 @@ static void print_help(FILE *stream)
           "Weir runs tasks in a pool of worker processes, under caps and within resources.\n\n",
           stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        fprintf(stream, "  %-8s %s\n", commands[i].name, commands[i].summary);
+        fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
     fputs("\n`weir COMMAND --help` says more. `weir --version` prints the version.\n", stream);
 }
 
@@ -180,6 +189,10 @@ int main(int argc, char **argv)
     }
     if (strcmp(argv[1], "--version") == 0)
         return puts("weir " WEIR_VERSION) < 0;
+    if (argc == 3 && strcmp(argv[1], "help") == 0) {
+        argv[1] = argv[2];
+        argv[2] = "--help";
+    }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
         strcmp(argv[1], "help") == 0) {
         print_help(stdout);

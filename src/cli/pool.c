@@ -1,4 +1,4 @@
-// weir start, stop, cap and perf.
+// weir start, stop, cap, resources and perf.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,5 +49,13 @@ int command_cap(int argc, char **argv)
         cli_usage_error("%s", error_detail());
 
     cli_check(weir_set_cap(cli_connect(), argv[optind], cap));
+    return EXIT_SUCCESS;
+}
+
+int command_resources(int argc, char **argv)
+{
+    cli_next_option(argc, argv, NULL);
+    cli_expect(argc, 1, 1);
+    cli_check(weir_set_resources(cli_connect(), argv[optind]));
     return EXIT_SUCCESS;
 }

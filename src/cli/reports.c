@@ -1,4 +1,4 @@
-// weir status and tasks: the pool's JSON reports, as they are or as tables.
+// weir status, tasks and demand: the pool's JSON reports, as they are or as tables.
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,8 +35,9 @@ static int widest(const json_t *rows, const char *key, int least)
 
 static struct figure amount(const char *resource, const json_t *value)
 {
-    int64_t fixed = json_is_integer(value) ? json_integer_value(value) * AMOUNT_ONE
-                                           : (int64_t)(json_real_value(value) * AMOUNT_ONE + 0.5);
+    int64_t fixed = json_is_integer(value)
+                        ? json_integer_value(value) * AMOUNT_ONE
+                        : ((int64_t)(json_real_value(value) * 2 * AMOUNT_ONE) + 1) / 2;
     return resources_figure(resource, fixed);
 }
 
@@ -112,6 +113,48 @@ static void print_tasks(const json_t *tasks)
     }
 }
 
+static void print_needs(json_t *needs)
+{
+    const char *separator = "";
+    const char *name;
+    const json_t *value;
+    json_object_foreach(needs, name, value) {
+        printf("%s%s=%s", separator, name, amount(name, value).text);
+        separator = ",";
+    }
+    puts(*separator ? "" : "cpu=0");
+}
+
+static void print_demand(const json_t *demand)
+{
+    size_t index;
+    const json_t *item;
+
+    printf("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
+    json_array_foreach(json_object_get(demand, "shapes"), index, item) {
+        printf("%10lld %10lld %10lld  ", number(item, "ready"), number(item, "infeasible"),
+               number(item, "backlog"));
+        print_needs(json_object_get(item, "needs"));
+    }
+
+    json_array_foreach(json_object_get(demand, "actors"), index, item) {
+        printf("actor %s of class %s is %s; it needs ", text(item, "name"), text(item, "class"),
+               text(item, "state"));
+        print_needs(json_object_get(item, "needs"));
+    }
+
+    json_array_foreach(json_object_get(demand, "groups"), index, item) {
+        const json_t *bundles = json_object_get(item, "bundles");
+        printf("group %s is %s, with %lld of %zu bundles and a minimum of %lld; the next needs ",
+               text(item, "id"), text(item, "state"), number(item, "reserved"),
+               json_array_size(bundles), number(item, "min"));
+        print_needs(json_array_get(bundles, number(item, "reserved")));
+    }
+
+    if (json_is_true(json_object_get(demand, "cluster_full")))
+        puts("the pool is full");
+}
+
 static int show(int argc, char **argv, const char *subject, void (*print)(const json_t *report))
 {
     bool as_json = cli_read_flag(argc, argv, "json");
@@ -138,4 +181,9 @@ int command_status(int argc, char **argv)
 int command_tasks(int argc, char **argv)
 {
     return show(argc, argv, "tasks", print_tasks);
+}
+
+int command_demand(int argc, char **argv)
+{
+    return show(argc, argv, "demand", print_demand);
 }

@@ -12,8 +12,10 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "client/nesting.h"
 #include "shm/bell.h"
 #include "shm/desk.h"
+#include "shm/doorbell.h"
 #include "shm/patience.h"
 
 #define PROBE_INTERVAL_NS (200 * MILLISECOND_NS)
@@ -90,6 +92,10 @@ void connection_close(struct connection *connection)
     if (!is_inherited(connection)) {
         desk_leave(&connection->segment.board->desks[connection->client]);
         shutdown(connection->link.socket, SHUT_RDWR);
+
+        // Nobody watches the socket of a client that has been cut off.
+        if (connection->segment.books->clients.at[connection->client].phase == CLIENT_CUT_OFF)
+            doorbell_rouse(&connection->segment);
     }
 
     file_close(&connection->link.socket);
@@ -156,42 +162,58 @@ void connection_await_end(const struct connection *connection)
     hangs_up(connection, -1);
 }
 
-static int sleep_until(struct connection *connection, struct bell *bell, int64_t end_ns,
-                       bool (*ready)(void *context), void *context)
+static int sleep_until(struct connection *connection, const struct waiting *waiting, int64_t end_ns)
 {
     for (;;) {
         int64_t now_ns = clock_now_ns();
         int error = connection_probe(connection, now_ns);
-        if (error || now_ns >= end_ns)
-            return ready(context) ? 0 : error ?: error_set(WEIR_EAGAIN, "the wait ran out");
+        if (!error && now_ns >= end_ns)
+            error = error_set(WEIR_EAGAIN, "the wait ran out");
 
-        uint32_t ticket = bell_announce(bell);
-        if (ready(context))
+        uint32_t ticket = error ? 0 : bell_announce(waiting->bell);
+        if (waiting->ready(waiting->context))
             return 0;
+        if (error)
+            return error;
 
-        bell_sleep(bell, ticket, MIN(end_ns - now_ns, PROBE_INTERVAL_NS));
-        if (ready(context))
+        bell_sleep(waiting->bell, ticket, MIN(end_ns - now_ns, PROBE_INTERVAL_NS));
+        if (waiting->ready(waiting->context))
             return 0;
     }
 }
 
-int connection_wait(struct connection *connection, struct bell *bell, int64_t timeout_ns,
-                    bool (*ready)(void *context), void *context)
+static int lend_and_sleep(struct connection *connection, const struct waiting *waiting,
+                          int64_t end_ns)
+{
+    const struct segment *segment = &connection->segment;
+    weir_task parent = nesting_parent(segment);
+    if (parent)
+        desk_block(segment, connection->client, parent,
+                   end_ns == NEVER_NS ? waiting->awaited : AWAITS_TIME);
+
+    int error = sleep_until(connection, waiting, end_ns);
+    if (parent)
+        desk_unblock(segment, connection->client);
+    return error;
+}
+
+int connection_wait(struct connection *connection, const struct waiting *waiting,
+                    int64_t timeout_ns)
 {
     static _Thread_local struct patience patience;
 
-    if (ready(context))
+    if (waiting->ready(waiting->context))
         return 0;
     if (timeout_ns <= 0)
-        return sleep_until(connection, bell, 0, ready, context);
+        return sleep_until(connection, waiting, 0);
 
     struct spin spin = spin_begin(&patience, connection->segment.books->spin_ns);
     int64_t end_ns = time_after(spin.start_ns, timeout_ns);
     bool done = false;
     while (!done && spin.now_ns < end_ns && spin_turn(&spin))
-        done = ready(context);
+        done = waiting->ready(waiting->context);
 
-    int error = done ? 0 : sleep_until(connection, bell, end_ns, ready, context);
+    int error = done ? 0 : lend_and_sleep(connection, waiting, end_ns);
     spin_end(&spin, !done);
     return error;
 }

@@ -36,7 +36,14 @@ int connection_probe(struct connection *connection, int64_t now_ns);
 // Returns once the keeper and the scheduler are both gone.
 void connection_await_end(const struct connection *connection);
 
-// Waits until `ready` returns true, sleeping on `bell` if that takes long. Returns 0, WEIR_EAGAIN
-// if the time runs out, or the error of connection_probe().
-int connection_wait(struct connection *connection, struct bell *bell, int64_t timeout_ns,
-                    bool (*ready)(void *context), void *context);
+struct waiting {
+    struct bell *bell;
+    bool (*ready)(void *context);
+    void *context;
+    weir_task awaited; // for desk_block()
+};
+
+// Waits until it is ready, sleeping on the bell if that takes long. Returns 0, WEIR_EAGAIN if the
+// time runs out, or the error of connection_probe().
+int connection_wait(struct connection *connection, const struct waiting *waiting,
+                    int64_t timeout_ns);

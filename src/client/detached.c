@@ -21,7 +21,7 @@ struct copy {
     _Alignas(PAYLOAD_ALIGNMENT) unsigned char data[];
 };
 
-static int check_detached(const struct segment *segment, weir_task id)
+int detached_check(const struct segment *segment, weir_task id)
 {
     client_id owner;
     if (!block_page_owner(segment, task_cell(id) / UNIT_CELLS, &owner) ||
@@ -50,7 +50,7 @@ static int make_copy(weir_pool *pool, weir_task id)
     union task_state state = task_state(task, id);
 
     weir_result result;
-    result_read(segment, id, state, &result);
+    task_result(segment, id, state, &result);
     struct copy *copy = calloc(1, sizeof *copy + result.size);
     if (!copy)
         return error_system("cannot copy a result of %s", units_size(result.size).text);
@@ -85,7 +85,7 @@ int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result
     if (read_copy(pool, id, false, result) == 0)
         return 0;
 
-    int error = check_detached(&pool->connection.segment, id);
+    int error = detached_check(&pool->connection.segment, id);
     error = error ?: task_await(pool, id, timeout_ns);
     return error ?: read_copy(pool, id, true, result);
 }
@@ -94,7 +94,7 @@ int detached_release(weir_pool *pool, weir_task id)
 {
     struct copy *copy = find_copy(pool, id);
     if (!copy)
-        return check_detached(&pool->connection.segment, id);
+        return detached_check(&pool->connection.segment, id);
 
     list_remove(&copy->link);
     free(copy);
@@ -137,7 +137,7 @@ static bool pour(int from, int to)
 int weir_logs(weir_pool *pool, weir_task task, int fd)
 {
     int error = connection_check_owner(&pool->connection);
-    error = error ?: check_detached(&pool->connection.segment, task);
+    error = error ?: detached_check(&pool->connection.segment, task);
     if (error)
         return error;
 

@@ -31,10 +31,14 @@ struct weir_queue {
     weir_pool *pool;
     queue_id id;
     channel_id channel;
+    int priority;
+    bool is_actor;
     bool is_command;
     bool detached;
     size_t references; // the user's, and one for each task in the roster
     struct lane_writer writer;
+    struct list siblings;
+    struct list in_siblings;
 };
 
 // Takes the lock, unless the handle was inherited: the lock may then be held by no thread at all.
@@ -51,19 +55,23 @@ static inline void pool_unlock(weir_pool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
-// queue.c, with the lock held. A task keeps its queue open until it is removed.
+// queue_options.c
+int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id);
+
+// queue.c, with the lock held. A task keeps its queue open until it is freed.
 weir_task queue_add_task(weir_queue *queue, bool nonblocking);
-void queue_remove_task(weir_pool *pool, weir_task id);
+void queue_note_freed(struct roster *roster, queue_id queue);
+int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
+void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes are done with
 
 // wait.c
-void inbox_open(struct inbox *inbox, client_id client);
+void inbox_open(struct inbox *inbox, const struct stock *stock);
 void inbox_close(struct inbox *inbox);
 int error_stale(weir_task id);
 int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns); // until it finishes or is freed
-void result_read(const struct segment *segment, weir_task id, union task_state state,
-                 weir_result *result);
 
 // detached.c
+int detached_check(const struct segment *segment, weir_task id);
 int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
 int detached_release(weir_pool *pool, weir_task id); // with the lock held
 void detached_release_all(weir_pool *pool);

@@ -1,13 +1,26 @@
 #include "client/nesting.h"
 
-static bool in_worker;
+#include <stdlib.h>
 
-void nesting_enter_worker(void)
+#include "shm/task.h"
+
+static const struct seat *own_seat;
+static weir_task own_command;
+
+__attribute__((constructor)) static void read_environment(void)
 {
-    in_worker = true;
+    own_command = strtoull(getenv("WEIR_TASK") ?: "", NULL, 10);
 }
 
-bool nesting_in_worker(void)
+void nesting_enter_worker(const struct seat *seat)
 {
-    return in_worker;
+    own_seat = seat;
+}
+
+// The id of another pool's task is stale in this one.
+weir_task nesting_parent(const struct segment *segment)
+{
+    weir_task id = own_seat ? atomic_load(&own_seat->task) : own_command;
+    const struct task *task = task_at(segment, id);
+    return task && task_state(task, id).phase == TASK_RUNNING ? id : 0;
 }

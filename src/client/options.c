@@ -4,13 +4,15 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/text.h"
 
 // Padding at the end would be garbage where a later version has a field.
 #define ENDS_WITH(type, field) \
     static_assert(sizeof(type) == offsetof(type, field) + sizeof((type){0}.field), #type)
 ENDS_WITH(weir_pool_options, settings);
-ENDS_WITH(weir_queue_options, tasks_per_worker);
-ENDS_WITH(weir_task_options, arguments);
+ENDS_WITH(weir_queue_options, group);
+ENDS_WITH(weir_task_options, after_count);
+ENDS_WITH(weir_group_options, reserved);
 
 enum { OPTIONS_SIZE_MAX = 4096 };
 
@@ -31,5 +33,15 @@ int options_read(void *options, size_t size, const void *given, const char *type
                              type_name);
 
     memcpy(options, given, MIN(size, given_size));
+    return 0;
+}
+
+int options_copy_name(char *field, size_t size, const char *name, const char *what)
+{
+    if (!name || !*name || !text_is_utf8(name))
+        return error_set(WEIR_EINVAL, "the %s must be UTF-8 text, and not empty", what);
+    if (!text_copy(field, size, name))
+        return error_set(WEIR_ELIMIT, "the %s \"%.40s...\" is over the limit of %zu bytes", what,
+                         field, size - 1);
     return 0;
 }

@@ -5,3 +5,6 @@
 
 // Copies `given`, which may be NULL, into `options`, and zeroes what the caller does not know.
 int options_read(void *options, size_t size, const void *given, const char *type_name);
+
+// Copies a name into a request. `what` is for the error.
+int options_copy_name(char *field, size_t size, const char *name, const char *what);

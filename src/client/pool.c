@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "client/handle.h"
+#include "client/options.h"
 
 int weir_connect(const char *name, weir_pool **result)
 {
@@ -15,7 +15,8 @@ int weir_connect(const char *name, weir_pool **result)
 
     struct connection *connection = &pool->connection;
     int error = connection_open(connection, name);
-    if (!error && (error = roster_open(&pool->roster, &connection->segment, connection->client)))
+    if (!error && (error = roster_open(&pool->roster, &connection->segment, connection->client,
+                                       queue_note_freed)))
         connection_close(connection);
     if (error) {
         free(pool);
@@ -25,7 +26,7 @@ int weir_connect(const char *name, weir_pool **result)
     // It is held for a few dozen instructions at a time, so spin before sleeping.
     pool->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     list_init(&pool->copies);
-    inbox_open(&pool->inbox, connection->client);
+    inbox_open(&pool->inbox, &pool->roster.stock);
     *result = pool;
     return 0;
 }
@@ -51,34 +52,45 @@ const char *weir_pool_name(const weir_pool *pool)
     return pool->connection.pool_name;
 }
 
-static int ask_by_name(weir_pool *pool, struct request *request, const char *name,
-                       struct fds *received)
-{
-    if (!name || !*name || !text_is_utf8(name) ||
-        !text_copy(request->name, sizeof request->name, name))
-        return error_set(WEIR_EINVAL, "a name must be 1 to %d bytes of UTF-8", CLASS_NAME_SIZE - 1);
-    return connection_ask(&pool->connection, request, NULL, NULL, received);
-}
-
 int weir_set_cap(weir_pool *pool, const char *class_name, int cap)
 {
     struct request request = {.kind = REQUEST_SET_CAP, .number = cap};
-    return ask_by_name(pool, &request, class_name, NULL);
+    return options_copy_name(request.name, sizeof request.name, class_name, "class name")
+               ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}
+
+int weir_set_resources(weir_pool *pool, const char *resources)
+{
+    struct request request = {.kind = REQUEST_SET_RESOURCES};
+    return options_copy_name(request.needs, sizeof request.needs, resources, "list of resources")
+               ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}
+
+static int ask_for_text(weir_pool *pool, struct request *request, char **text)
+{
+    struct fds fds;
+    int error = connection_ask(&pool->connection, request, NULL, NULL, &fds);
+    if (error)
+        return error;
+
+    size_t size;
+    *text = file_load(fds.at[0], SIZE_MAX, &size);
+    fds_close(&fds);
+    return *text ? 0 : error_system("cannot read the pool's answer");
 }
 
 int weir_report(weir_pool *pool, const char *subject, char **json)
 {
     *json = NULL;
+    struct request request = {.kind = REQUEST_REPORT};
+    return options_copy_name(request.name, sizeof request.name, subject, "subject")
+               ?: ask_for_text(pool, &request, json);
+}
 
-    struct fds fds;
-    int error = ask_by_name(pool, &(struct request){.kind = REQUEST_REPORT}, subject, &fds);
-    if (error)
-        return error;
-
-    size_t size;
-    *json = file_load(fds.at[0], SIZE_MAX, &size);
-    fds_close(&fds);
-    return *json ? 0 : error_system("cannot read the report");
+int weir_why(weir_pool *pool, weir_task task, char **sentence)
+{
+    *sentence = NULL;
+    return ask_for_text(pool, &(struct request){.kind = REQUEST_WHY, .subject = task}, sentence);
 }
 
 int weir_stop(weir_pool *pool, bool drain)

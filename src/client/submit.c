@@ -10,6 +10,7 @@
 #include "shm/bell.h"
 #include "shm/block.h"
 #include "shm/channel.h"
+#include "shm/desk.h"
 #include "shm/doorbell.h"
 #include "shm/preamble.h"
 
@@ -17,18 +18,15 @@
 #define ROOM_RETRY_NS (10 * MILLISECOND_NS)
 #define COPY_LOCKED_SIZE_MAX (16 * KIB)
 
-// Returns how many of the oldest `count` abandoned tasks had finished, and are now freed.
-static uint32_t sweep_abandoned(weir_pool *pool, uint32_t count)
+struct listener {
+    const struct bell *bell;
+    uint32_t ticket;
+};
+
+static bool has_rung(void *context)
 {
-    uint32_t freed = 0;
-    for (count = MIN(count, pool->roster.abandoned_count); count > 0; count--) {
-        weir_task id = roster_next_abandoned(&pool->roster);
-        if (id) {
-            queue_remove_task(pool, id);
-            freed++;
-        }
-    }
-    return freed;
+    const struct listener *listener = context;
+    return atomic_load(&listener->bell->word) != listener->ticket;
 }
 
 // Returns 0 if it is worth trying again to take a block of this class.
@@ -36,11 +34,12 @@ static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
 {
     struct connection *connection = &pool->connection;
     struct request request = {.kind = REQUEST_GROW, .number = size_class};
+    queue_reclaim_all(pool);
     int error = connection_ask(connection, &request, NULL, NULL, NULL);
     if (error != WEIR_EFULL && error != WEIR_EAGAIN)
         return error;
 
-    if (sweep_abandoned(pool, UINT32_MAX) > 0)
+    if (roster_sweep(&pool->roster, UINT32_MAX) > 0)
         return 0;
     if (error == WEIR_EFULL && pool->roster.abandoned_count == 0)
         return WEIR_EFULL;
@@ -48,8 +47,10 @@ static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
         return WEIR_EAGAIN;
 
     struct bell *bell = &connection->segment.board->desks[connection->client].bell;
+    struct listener listener = {bell, bell_announce(bell)};
     pool_unlock(pool);
-    bell_sleep(bell, bell_announce(bell), ROOM_RETRY_NS);
+    connection_wait(connection, &(struct waiting){bell, has_rung, &listener, AWAITS_TIME},
+                    ROOM_RETRY_NS);
     pthread_mutex_lock(&pool->lock);
     return 0;
 }
@@ -75,13 +76,37 @@ static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool n
 static int check_accepting(const weir_pool *pool)
 {
     // What a running task submits is part of the work that a draining pool must finish.
-    if (pool->connection.segment.books->phase == POOL_DRAINING && !nesting_in_worker())
+    if (pool->connection.segment.books->phase == POOL_DRAINING &&
+        !nesting_parent(&pool->connection.segment))
         return error_set(WEIR_ECLOSED, "the pool \"%s\" is draining", pool->connection.pool_name);
     return connection_check_open(&pool->connection);
 }
 
+static int check_dependencies(const weir_queue *queue, const weir_task_options *options)
+{
+    if (options->after_count > DEPENDENCIES_MAX)
+        return error_set(WEIR_ELIMIT, "%zu dependencies are over the limit of %d",
+                         options->after_count, DEPENDENCIES_MAX);
+    if (options->after_count > 0 && !options->after)
+        return error_set(WEIR_EINVAL, ".after is NULL, but .after_count is not 0");
+
+    for (size_t i = 0; i < options->after_count; i++) {
+        const struct note *note = roster_find(&queue->pool->roster, options->after[i]);
+        if (note && note->is_draft)
+            return error_set(WEIR_EINVAL, "a dependency is only reserved; commit it first");
+        if (note && queue->detached)
+            return error_set(WEIR_EINVAL, "a detached task can depend only on detached ones");
+        if (!note && detached_check(&queue->pool->connection.segment, options->after[i]) < 0)
+            return error_set(WEIR_ESTALE, "cannot depend on it: %s", error_detail());
+    }
+    return 0;
+}
+
 static int check_task(const weir_queue *queue, const weir_task_options *options, size_t preamble)
 {
+    int error = check_dependencies(queue, options);
+    if (error)
+        return error;
     if (options->arguments && !queue->is_command)
         return error_set(WEIR_EINVAL, ".arguments is for a queue of commands");
     if (preamble > ARGUMENTS_SIZE_MAX)
@@ -98,22 +123,27 @@ static int draft(weir_queue *queue, size_t size, const weir_task_options *option
     size_t preamble = preamble_size(options);
     int error = check_task(queue, options, preamble);
 
-    sweep_abandoned(pool, 2);
-    while (!error && !(*id = queue_add_task(queue, options->nonblocking)))
+    // The sibling is looked up each time round, since another thread may close it while we wait.
+    roster_sweep(&pool->roster, 2);
+    weir_queue *sibling = queue;
+    while (!error && !(error = queue_at_priority(queue, options->priority, &sibling)) &&
+           !(*id = queue_add_task(sibling, options->nonblocking)))
         error = make_room(pool, SIZE_CLASS_PAGE, options->nonblocking);
     if (error)
         return error;
 
     uint64_t total = size < UINT64_MAX - preamble ? preamble + size : UINT64_MAX;
-    if (in_block || total > TASK_INLINE_SIZE)
+    if (options->after_count > 0)
+        error = roster_pin(&pool->roster, *id, options->after, options->after_count);
+    if (!error && (in_block || total > TASK_INLINE_SIZE))
         error = take_input_block(pool, *id, total, options->nonblocking);
     if (error) {
-        queue_remove_task(pool, *id);
+        roster_release(&pool->roster, *id);
         return error;
     }
 
     struct task *task = task_at(&pool->connection.segment, *id);
-    task->queue = queue->id;
+    task->queue = sibling->id;
     task->tag = options->tag;
     task->preamble_size = preamble;
     task->input_size = size;
@@ -125,9 +155,23 @@ static int draft(weir_queue *queue, size_t size, const weir_task_options *option
     return 0;
 }
 
-static int publish(weir_queue *queue, weir_task id, struct note *note)
+// The scheduler queues it when its dependencies are done.
+static int hold(weir_pool *pool, weir_task id, struct note *note)
 {
-    weir_pool *pool = queue->pool;
+    const struct segment *segment = &pool->connection.segment;
+    task_at(segment, id)->submitted_ns = clock_now_ns();
+    task_enter(task_at(segment, id), TASK_HELD, 0);
+    roster_mark_queued(note);
+    desk_notify(segment, CLIENT_POOL, task_cell(id));
+    return 0;
+}
+
+static int publish(weir_pool *pool, weir_task id, struct note *note)
+{
+    if (note->is_dependent)
+        return hold(pool, id, note);
+
+    weir_queue *queue = pool->queues[note->queue];
     const struct segment *segment = &pool->connection.segment;
     while (!lane_prepare(&queue->writer, &pool->roster.stock)) {
         int error = make_room(pool, SIZE_CLASS_PAGE, note->nonblocking);
@@ -179,9 +223,9 @@ static int submit(weir_queue *queue, const struct iovec *source, const weir_task
 
     *result = id;
     error = queue->detached ? detach(pool, id, result)
-                            : publish(queue, id, roster_find(&pool->roster, id));
+                            : publish(pool, id, roster_find(&pool->roster, id));
     if (error || queue->detached)
-        queue_remove_task(pool, id);
+        roster_release(&pool->roster, id);
     return error;
 }
 
@@ -248,7 +292,7 @@ static int commit(weir_pool *pool, weir_task id, size_t size)
                          (size_t)task->input_size);
 
     task->input_size = size;
-    return check_accepting(pool) ?: publish(pool->queues[note->queue], id, note);
+    return check_accepting(pool) ?: publish(pool, id, note);
 }
 
 int weir_commit(weir_pool *pool, weir_task task, size_t size)

@@ -14,32 +14,6 @@ int error_stale(weir_task id)
     return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
 }
 
-void result_read(const struct segment *segment, weir_task id, union task_state state,
-                 weir_result *result)
-{
-    static const _Alignas(PAYLOAD_ALIGNMENT) char nothing[1];
-
-    const struct task *task = task_at(segment, id);
-    *result = (weir_result){
-        .task = id,
-        .status = state.status,
-        .code = task->code,
-        .data = nothing,
-        .tag = task->tag,
-        .message = status_name(state.status),
-        .attempts = state.retries + 1,
-    };
-
-    uint64_t size = task->output_size;
-    const char *output = size ? task_output(segment, id, size) : NULL;
-    if (output && !task->output_is_message) {
-        result->data = output;
-        result->size = size;
-    } else if (output && output[size - 1] == '\0') {
-        result->message = output;
-    }
-}
-
 struct awaited {
     const struct task *task;
     weir_task id;
@@ -55,8 +29,8 @@ static bool has_ended(void *context)
 int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns)
 {
     struct task *task = task_at(&pool->connection.segment, id);
-    return connection_wait(&pool->connection, &task->bell, timeout_ns, has_ended,
-                           &(struct awaited){task, id});
+    struct waiting waiting = {&task->bell, has_ended, &(struct awaited){task, id}, id};
+    return connection_wait(&pool->connection, &waiting, timeout_ns);
 }
 
 static int collect(weir_pool *pool, weir_task id, weir_result *result)
@@ -69,7 +43,7 @@ static int collect(weir_pool *pool, weir_task id, weir_result *result)
         return error_stale(id);
 
     roster_mark_collected(note);
-    result_read(&pool->connection.segment, id, state, result);
+    task_result(&pool->connection.segment, id, state, result);
     return 0;
 }
 
@@ -93,9 +67,9 @@ int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *
     return error;
 }
 
-void inbox_open(struct inbox *inbox, client_id client)
+void inbox_open(struct inbox *inbox, const struct stock *stock)
 {
-    *inbox = (struct inbox){.reader = notices_reader(client), .event_fd = -1, .epoll_fd = -1};
+    *inbox = (struct inbox){.reader = notices_reader(stock), .event_fd = -1, .epoll_fd = -1};
 }
 
 void inbox_close(struct inbox *inbox)
@@ -130,12 +104,12 @@ static bool gather(void *context)
     atomic_store(&pool->inbox.holds_notices, true);
 
     cell_id cell;
-    while (harvest->count < harvest->max && (cell = notices_next(segment, &pool->inbox.reader))) {
+    while (harvest->count < harvest->max && (cell = notices_next(&pool->inbox.reader))) {
         weir_task id = task_in_cell(segment, cell);
         union task_state state = task_state(task_at(segment, id), id);
         struct note *note = roster_find(&pool->roster, id);
         if (note && state.phase == TASK_FINISHED && roster_mark_collected(note))
-            result_read(segment, id, state, &harvest->results[harvest->count++]);
+            task_result(segment, id, state, &harvest->results[harvest->count++]);
     }
 
     if (!notices_held(&pool->inbox.reader))
@@ -165,7 +139,8 @@ int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, siz
 
     struct harvest harvest = {pool, results, .max = (int)MIN(max, INT_MAX)};
     struct bell *bell = &connection->segment.board->desks[connection->client].bell;
-    error = connection_wait(connection, bell, timeout_ns, gather, &harvest);
+    error = connection_wait(connection, &(struct waiting){bell, gather, &harvest, AWAITS_ANY_TASK},
+                            timeout_ns);
     if (error && error != WEIR_EAGAIN)
         return error;
 

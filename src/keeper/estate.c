@@ -14,7 +14,8 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "scheduler/catalog.h"
+#include "scheduler/classes.h"
+#include "scheduler/totals.h"
 #include "shm/wire.h"
 
 enum { LOCK_RETRY_MS = 10, LOCK_TRIES_MAX = 500 };
@@ -94,7 +95,7 @@ static int find_worker(struct estate *estate)
     return 0;
 }
 
-static int open_books(struct estate *estate)
+static int open_books(struct estate *estate, const struct gpus *gpus)
 {
     estate->segment_fd = segment_create(&estate->segment, estate->settings.shared_memory);
     if (estate->segment_fd < 0)
@@ -105,7 +106,10 @@ static int open_books(struct estate *estate)
     books->log_size = estate->settings.log_size;
     books->io_uring = strcmp(getenv("WEIR_WAKEUPS") ?: "", "futex") != 0;
     text_copy(books->folder, sizeof books->folder, estate->folder.path);
-    catalog_found(books, &estate->settings);
+    books->gpu_count = gpus->count;
+    memcpy(books->gpu_names, gpus->names, sizeof books->gpu_names);
+    totals_found(books, &estate->settings);
+    classes_found(books, &estate->settings);
     return 0;
 }
 
@@ -121,11 +125,15 @@ static void export_variables(const struct estate *estate)
     setenv("WEIR_RUNTIME_DIR", dirname(parent), true);
     setenv("WEIR_NODE", host_name, true);
     setenv(WORKER_VARIABLE, "1", true);
-    unsetenv("WEIR_TASK");
-    unsetenv("WEIR_ATTEMPT");
+
+    // The pool may have been started from inside a task.
+    static const char *const inherited[] = {"WEIR_TASK", "WEIR_ATTEMPT", "WEIR_RANK", "WEIR_SIZE",
+                                            "WEIR_MIN"};
+    for (size_t i = 0; i < COUNT_OF(inherited); i++)
+        unsetenv(inherited[i]);
 }
 
-int estate_found(struct estate *estate, const char *pool_name)
+int estate_found(struct estate *estate, const struct gpus *gpus, const char *pool_name)
 {
     getrlimit(RLIMIT_NOFILE, &estate->file_limit);
     rlim_t raised = MIN(estate->file_limit.rlim_max, POOL_FDS_MAX);
@@ -135,7 +143,7 @@ int estate_found(struct estate *estate, const char *pool_name)
     if (error)
         return error;
 
-    error = open_books(estate) ?: open_files(estate);
+    error = open_books(estate, gpus) ?: open_files(estate);
     if (error)
         folder_remove(&estate->folder);
     else

@@ -17,9 +17,10 @@
 #include "shm/doorbell.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
+#define ORPHAN_NS (2 * SECOND_NS) // that a killed orphan, stuck in the kernel, may hold others up
 #define HEALTHY_NS SECOND_NS      // a scheduler that lasts this long was not doomed from its start
 
-enum { FAILURES_MAX = 10, CLONE_RETRY_MS = 100 };
+enum { FAILURES_MAX = 10, RETRY_MS = 100 };
 
 static const struct estate *estate;
 static struct books *books;
@@ -27,6 +28,7 @@ static struct books *books;
 static pid_t scheduler;
 static int64_t scheduler_started_ns;
 static int failures; // in a row
+static bool scheduler_was_stopped;
 
 static bool is_own_fd[POOL_FDS_MAX];
 static bool is_kept_fd[POOL_FDS_MAX];
@@ -99,9 +101,13 @@ static void note_scheduler_death(int status)
 
     char stamp[32];
     strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
-    dprintf(estate->log, "%s the scheduler %s %d; starting another\n", stamp,
-            WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
-            WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    if (scheduler_was_stopped)
+        dprintf(estate->log, "%s the scheduler was stopped; replacing it\n", stamp);
+    else
+        dprintf(estate->log, "%s the scheduler %s %d; starting another\n", stamp,
+                WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
+                WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+    scheduler_was_stopped = false;
 }
 
 static struct worker_entry *find_worker(pid_t pid)
@@ -129,7 +135,7 @@ static bool reap(void)
         if (info.si_code == CLD_STOPPED) {
             waitid(P_PID, pid, &info, WSTOPPED | WNOHANG);
             if (pid == scheduler)
-                kill(pid, SIGKILL);
+                scheduler_was_stopped = kill(pid, SIGKILL) == 0;
             continue;
         }
 
@@ -150,18 +156,29 @@ static bool reap(void)
     return ended;
 }
 
-// A worker's resources are given away only after all that it started is gone.
-static void report_deaths(void)
+// A worker's resources are given away only after all that it started is gone. Returns whether some
+// death is yet to be reported.
+static bool report_deaths(void)
 {
-    if (process_kill_children(belongs) > 0)
-        return;
+    static int64_t waited_since_ns[SEATS_MAX];
+    bool has_orphans = process_kill_children(belongs) > 0;
+    bool waits = false;
 
     FOR_EACH_LIVE(worker, books->workers) {
-        if (books->workers.at[worker].fate == WORKER_REAPED) {
-            books->workers.at[worker].fate = WORKER_GONE;
-            doorbell_call(&estate->segment, &estate->segment.board->calling_workers, worker);
+        if (books->workers.at[worker].fate != WORKER_REAPED)
+            continue;
+
+        waited_since_ns[worker] = waited_since_ns[worker] ?: clock_now_ns();
+        if (has_orphans && clock_now_ns() - waited_since_ns[worker] < ORPHAN_NS) {
+            waits = true;
+            continue;
         }
+
+        waited_since_ns[worker] = 0;
+        books->workers.at[worker].fate = WORKER_GONE;
+        doorbell_call(&estate->segment, &estate->segment.board->calling_workers, worker);
     }
+    return waits;
 }
 
 // Returns whether any signal asks for the end.
@@ -181,9 +198,9 @@ static void supervise(int signals, int owner)
     while (failures < FAILURES_MAX && clock_now_ns() < end_ns) {
         if (!scheduler)
             start_scheduler();
-        report_deaths();
 
-        poll(events, COUNT_OF(events), !scheduler || end_ns != NEVER_NS ? CLONE_RETRY_MS : -1);
+        bool is_unsettled = report_deaths() || !scheduler || end_ns != NEVER_NS;
+        poll(events, COUNT_OF(events), is_unsettled ? RETRY_MS : -1);
         if (read_signals(signals) || events[1].revents) {
             events[1].fd = -1;
             end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, estate->settings.grace));

@@ -10,8 +10,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "keeper/estate.h"
-#include "keeper/host.h"
 #include "keeper/keeper.h"
+#include "scheduler/config.h"
 #include "shm/wire.h"
 
 enum { EXIT_USAGE = 2 };
@@ -19,6 +19,7 @@ enum { EXIT_USAGE = 2 };
 struct invocation {
     const char *pool_name;
     bool foreground;
+    struct gpus gpus;
 };
 
 static struct estate estate;
@@ -31,6 +32,7 @@ static void print_help(void)
          "  --resources LIST    overrides what is detected, name by name: cpu=4,licence=3\n"
          "  --cap CLASS=N       at most N tasks of the class run at once\n"
          "  --workers N         how many workers start warm\n"
+         "  --config FILE       settings in INI: [pool], [resources], [class NAME]\n"
          "  --set KEY=VALUE     any of the settings below\n"
          "  --foreground        stays attached until the pool ends\n\n"
          "Settings, with their defaults:");
@@ -51,6 +53,17 @@ static int set_cap(const char *assignment)
     return settings_set(&estate.settings, key, equals + 1);
 }
 
+static int read_config(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return error_system("cannot read %s", path);
+
+    int error = config_read(&estate.settings, file, path);
+    fclose(file);
+    return error;
+}
+
 static int read_option(int letter, struct invocation *invocation)
 {
     switch (letter) {
@@ -61,7 +74,7 @@ static int read_option(int letter, struct invocation *invocation)
         invocation->foreground = true;
         return 0;
     case 'P':
-        estate.is_private = true;
+    case 'C':
         return 0;
     case 'r':
         return settings_set(&estate.settings, "resources", optarg);
@@ -82,24 +95,30 @@ static int read_option(int letter, struct invocation *invocation)
 static int read_arguments(int argc, char **argv, struct invocation *invocation)
 {
     static const struct option options[] = {
-        {"pool", required_argument, NULL, 'p'},
-        {"resources", required_argument, NULL, 'r'},
-        {"workers", required_argument, NULL, 'w'},
-        {"cap", required_argument, NULL, 'c'},
-        {"set", required_argument, NULL, 's'},
-        {"foreground", no_argument, NULL, 'f'},
-        {"private", no_argument, NULL, 'P'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"pool", required_argument, NULL, 'p'},    {"resources", required_argument, NULL, 'r'},
+        {"workers", required_argument, NULL, 'w'}, {"cap", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, 's'},     {"foreground", no_argument, NULL, 'f'},
+        {"private", no_argument, NULL, 'P'},       {"help", no_argument, NULL, 'h'},
+        {"config", required_argument, NULL, 'C'},  {0},
     };
 
     settings_init(&estate.settings);
     argv[0] = "weir start";
-    for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        int error = read_option(letter, invocation);
-        if (error)
-            return error;
+
+    // The file is read first, wherever it is named, so that the other options override it.
+    int error = 0;
+    opterr = false;
+    for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
+        estate.is_private |= letter == 'P';
+        error = letter == 'C' ? read_config(optarg) : 0;
     }
+
+    opterr = true;
+    optind = 0;
+    for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;)
+        error = read_option(letter, invocation);
+    if (error)
+        return error;
     if (optind < argc)
         return error_set(WEIR_EINVAL, "unexpected argument \"%s\"", argv[optind]);
 
@@ -108,8 +127,9 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         return error_set(WEIR_EINVAL, "WEIR_WAKEUPS is \"%s\"; it can be futex or io_uring",
                          wakeups);
 
-    struct host host = host_detect();
-    return settings_complete(&estate.settings, host.cpu, host.memory_size);
+    estate.host = host_detect();
+    return gpus_detect(&invocation->gpus, &estate.settings.resources)
+               ?: settings_complete(&estate.settings, estate.host.cpu, estate.host.memory_size);
 }
 
 // The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.
@@ -163,11 +183,15 @@ int main(int argc, char **argv)
     int error = read_arguments(argc, argv, &invocation);
     if (!error) {
         tidy_fds();
-        error = estate_found(&estate, invocation.pool_name);
+        error = estate_found(&estate, &invocation.gpus, invocation.pool_name);
     }
     if (error)
         return report(error);
 
+    if (*estate.settings.warning) {
+        dprintf(STDERR_FILENO, "weir: %s\n", estate.settings.warning);
+        dprintf(estate.log, "%s\n", estate.settings.warning);
+    }
     if (!invocation.foreground)
         detach();
     (void)!chdir("/");

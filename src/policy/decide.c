@@ -1,4 +1,4 @@
-// The decisions: which channel gets the next lease, and which leases must make way.
+// The decisions: which channel gets the next lease, and which leases must make way between tasks.
 #include "base/macros.h"
 #include "policy/model.h"
 
@@ -8,15 +8,16 @@ static struct decision ask(struct policy *policy, struct lease *lease, enum acti
     return (struct decision){.action = action, .lease = lease - policy->lease_table};
 }
 
-// Whether the lease holds some of what `needs` lacks.
-static bool is_in_the_way(const struct lease *lease, const struct amounts *needs,
-                          const struct amounts *available)
+// An actor keeps its lease for life.
+static bool may_be_asked(const struct lease *lease, enum action action)
 {
-    for (int resource = 0; resource < RESOURCES_MAX; resource++)
-        if (needs->of[resource] > MAX(available->of[resource], 0) &&
-            lease->channel->shape->needs.of[resource] > 0)
-            return true;
-    return false;
+    return lease->asked < action && !lease->channel->is_actor;
+}
+
+static bool is_in_the_way(const struct lease *lease, const struct shape *shape,
+                          resource_set lacking)
+{
+    return lease_space(lease) == shape->space && (resources_in(&lease->held) & lacking);
 }
 
 // The first of the other channels that wait for the lease's place under its class's cap, or NULL.
@@ -24,75 +25,130 @@ static const struct channel *rival_in_class(const struct lease *lease)
 {
     const struct class *class = lease->channel->class;
     const struct channel *first = NULL;
-    if (!class_is_at_cap(class))
+    if (!channel_is_at_cap(lease->channel, 0) && class->lending_count == 0)
         return NULL;
 
     FOR_EACH(const struct channel, channel, &class->channels, in_class)
-        if (channel != lease->channel && channel->demand > 0 && channel->shape->feasible &&
+        if (channel != lease->channel && channel_waits(channel) && channel->shape->feasible &&
+            !channel->heap_place &&
             (!first || order_pending(&channel->standing, &first->standing) < 0))
             first = channel;
     return first;
 }
 
-static struct decision enforce_caps(struct policy *policy)
+// A total is overdrawn if it has been lowered, or if a blocked task has taken its CPU back.
+static bool is_overdrawn(const struct lease *lease)
+{
+    const struct amounts *free = &lease_space(lease)->free.amounts;
+    for (int resource = 0; resource < RESOURCES_MAX; resource++)
+        if (free->of[resource] < 0 && lease->held.of[resource] > 0)
+            return true;
+    return false;
+}
+
+// All the leases concerned halt, or those with short tasks would keep the excess going.
+static struct decision enforce_limits(struct policy *policy)
 {
     FOR_EACH(struct lease, lease, &policy->leases, in_policy) {
-        // All of them halt, or those with short tasks would keep the class over a lowered cap.
-        const struct class *class = lease->channel->class;
-        if (lease->asked < ACTION_HALT && class_is_at_cap(class) && class->lease_count > class->cap)
+        if (may_be_asked(lease, ACTION_HALT) &&
+            (channel_is_at_cap(lease->channel, -1) || is_overdrawn(lease)))
             return ask(policy, lease, ACTION_HALT);
-        if (lease->asked < ACTION_CONTEST && rival_in_class(lease))
+        if (may_be_asked(lease, ACTION_CONTEST) && rival_in_class(lease))
             return ask(policy, lease, ACTION_CONTEST);
     }
-    return (struct decision){ACTION_NONE};
+    return (struct decision){.action = ACTION_NONE};
 }
 
 static void sort_pending(struct policy *policy)
 {
     for (unsigned sorted = 1; sorted < policy->pending_count; sorted++) {
         struct shape *shape = policy->pending[sorted];
+        const struct standing *standing = &shape_first(shape)->standing;
+
         struct shape **place = &policy->pending[sorted];
         for (; place > policy->pending &&
-               order_pending(&shape_first(shape)->standing, &shape_first(place[-1])->standing) < 0;
+               order_pending(standing, &shape_first(place[-1])->standing) < 0;
              place--)
             place[0] = place[-1];
         *place = shape;
     }
 }
 
-// Holds resources from the scarcest down to the first that is short, like taking locks in order.
-// So work that waits for a GPU leaves the CPUs to others, and yet what it has gathered it keeps.
-static void hold(struct amounts *available, const struct amounts *needs)
+static struct ledger *available_in(const struct policy *policy, struct space *space)
 {
-    for (int resource = RESOURCES_MAX - 1; resource >= 0; resource--) {
-        available->of[resource] -= needs->of[resource];
-        if (needs->of[resource] > 0 && available->of[resource] < 0)
-            return;
+    if (space->pass != policy->pass)
+        space->available = space->free;
+    space->pass = policy->pass;
+    return &space->available;
+}
+
+// What victims free is held for those that they made way for.
+static void hold_for_claimants(struct policy *policy, const struct channel *next)
+{
+    struct ledger *available = available_in(policy, &policy->host);
+
+    for (unsigned i = 0; i < policy->claimant_count; i++) {
+        struct channel *claimant = policy->claimants[i];
+        if (claimant->claims == 0 || claimant->claims_pass == policy->pass ||
+            order_pending(&claimant->standing, &next->standing) >= 0)
+            continue;
+
+        claimant->claims_pass = policy->pass;
+        if (shape_lacks(claimant->shape, available, 0, NULL) & resource_bit(RESOURCE_GPU))
+            available->amounts.of[RESOURCE_GPU] = 0;
+        amounts_add(&available->amounts, &claimant->shape->needs, -(int)claimant->claims);
     }
+}
+
+// Holding for work that only an actor's or a group's end could make room for would stop everything.
+static bool fits_beside_pinned(const struct shape *shape)
+{
+    struct amounts room = shape->space->total.amounts;
+    amounts_add(&room, &shape->space->pinned, -1);
+    return amounts_cover(&room, &shape->needs);
+}
+
+// Tasks that hold resources may be waiting for this one, so nothing is held against it.
+static const struct channel *first_nested(const struct shape *shape)
+{
+    const struct channel *first = NULL;
+    for (unsigned place = 1; place <= shape->heap_size; place++) {
+        const struct channel *channel = shape->heap[place];
+        if (channel->nested && (!first || order_pending(&channel->standing, &first->standing) < 0))
+            first = channel;
+    }
+    return first;
 }
 
 static struct decision fill(struct policy *policy)
 {
-    struct amounts available = policy->free;
+    policy->pass++;
     sort_pending(policy);
 
     for (unsigned i = 0; i < policy->pending_count; i++) {
         const struct shape *shape = policy->pending[i];
         const struct channel *first = shape_first(shape);
-        if (amounts_cover(&available, &shape->needs))
-            return (struct decision){.action = ACTION_GRANT, .channel = first - policy->channels};
+        hold_for_claimants(policy, first);
+
+        struct ledger *available = available_in(policy, shape->space);
+        resource_set lacking = shape_lacks(shape, available, 0, NULL);
+        const struct channel *chosen = !lacking ? first
+                                       : shape_lacks(shape, &shape->space->free, 0, NULL)
+                                           ? NULL
+                                           : first_nested(shape);
+        if (chosen)
+            return (struct decision){.action = ACTION_GRANT, .channel = chosen - policy->channels};
 
         // An idle lease is as good as free, so see what comes back before letting later work by.
         FOR_EACH(struct lease, lease, &policy->leases, in_policy)
-            if (lease->asked < ACTION_CONTEST &&
-                (lease->channel != first || shape->heap_size > 1) &&
-                is_in_the_way(lease, &shape->needs, &available))
+            if (may_be_asked(lease, ACTION_CONTEST) && is_in_the_way(lease, shape, lacking) &&
+                (lease->channel != first || shape->heap_size > 1))
                 return ask(policy, lease, ACTION_CONTEST);
 
-        if (first->starving)
-            hold(&available, &shape->needs);
+        if (first->starving && fits_beside_pinned(shape))
+            ledger_hold(available, &shape->needs, lacking);
     }
-    return (struct decision){ACTION_NONE};
+    return (struct decision){.action = ACTION_NONE};
 }
 
 // Whether the rival would come first if the lease were given back now.
@@ -107,43 +163,49 @@ static bool must_yield(const struct policy *policy, const struct lease *lease,
     if (now_ns - lease->granted_ns < policy->settings.quantum_ns)
         return false;
 
+    struct amounts held = own->class->held;
+    amounts_add(&held, &own->shape->needs, -1);
     struct standing after = {
         .priority = own->priority,
-        .share = class_share(policy, own->class, &own->shape->needs),
+        .share = dominant_share(policy, &held) / own->class->weight,
         .lease_count = own->lease_count - 1,
         .since_ns = now_ns,
     };
+
     struct standing theirs = rival->standing;
     if (rival->class == own->class)
         theirs.share = after.share;
     return order_pending(&theirs, &after) < 0;
 }
 
-static bool is_outranked(const struct policy *policy, const struct lease *lease, int64_t now_ns)
+static struct decision rotate(struct policy *policy, int64_t now_ns)
 {
     for (unsigned i = 0; i < policy->pending_count; i++) {
         const struct shape *shape = policy->pending[i];
-        if (is_in_the_way(lease, &shape->needs, &policy->free) &&
-            must_yield(policy, lease, shape_first(shape), now_ns))
-            return true;
+        resource_set lacking = shape_lacks(shape, &shape->space->free, 0, NULL);
+
+        FOR_EACH(struct lease, lease, &policy->leases, in_policy)
+            if (lease->asked == ACTION_CONTEST && is_in_the_way(lease, shape, lacking) &&
+                must_yield(policy, lease, shape_first(shape), now_ns))
+                return ask(policy, lease, ACTION_RECALL);
     }
-    return must_yield(policy, lease, rival_in_class(lease), now_ns);
-}
 
-static struct decision rotate(struct policy *policy, int64_t now_ns)
-{
     FOR_EACH(struct lease, lease, &policy->leases, in_policy)
-        if (lease->asked == ACTION_CONTEST && is_outranked(policy, lease, now_ns))
+        if (lease->asked == ACTION_CONTEST &&
+            must_yield(policy, lease, rival_in_class(lease), now_ns))
             return ask(policy, lease, ACTION_RECALL);
-    return (struct decision){ACTION_NONE};
+    return (struct decision){.action = ACTION_NONE};
 }
 
+// From the gentlest means to the harshest.
 struct decision policy_next(struct policy *policy, int64_t now_ns)
 {
-    struct decision decision = enforce_caps(policy);
+    struct decision decision = enforce_limits(policy);
     if (decision.action == ACTION_NONE)
         decision = fill(policy);
     if (decision.action == ACTION_NONE)
         decision = rotate(policy, now_ns);
+    if (decision.action == ACTION_NONE)
+        decision = preempt_next(policy, now_ns);
     return decision;
 }

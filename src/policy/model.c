@@ -13,39 +13,37 @@ struct policy *policy_create(const struct policy_settings *settings, const struc
         return NULL;
 
     policy->settings = *settings;
-    policy->totals = *totals;
-    policy->free = *totals;
     list_init(&policy->leases);
+    list_init(&policy->bundles);
     list_init(&policy->waiting);
+    list_init(&policy->evictions);
+
+    int64_t gpus = totals->of[RESOURCE_GPU] / AMOUNT_ONE;
+    ledger_add(&policy->host.total, totals, gpus > 0 ? UINT64_MAX >> (64 - gpus) : 0, 1);
+    policy->host.free = policy->host.total;
+    policy->host.is_open = true;
     return policy;
 }
 
 void policy_destroy(struct policy *policy)
 {
+    for (unsigned channel = 0; channel < CHANNELS_MAX; channel++)
+        free(policy->channels[channel].group);
     free(policy);
 }
 
-double class_share(const struct policy *policy, const struct class *class,
-                   const struct amounts *returned)
-{
-    double share = 0;
-    for (int resource = 0; resource < RESOURCES_MAX; resource++) {
-        int64_t held = class->held.of[resource] - (returned ? returned->of[resource] : 0);
-        if (held > 0)
-            share = MAX(share, (double)held / (double)policy->totals.of[resource]);
-    }
-    return share;
-}
+// ---- Filing what waits --------------------------------------------------------------------------
 
 // A channel that has had its turn has been waiting only since then, however old its tasks are.
-struct standing channel_standing(const struct channel *channel)
+static struct standing standing_of(const struct channel *channel)
 {
     return (struct standing){
         .priority = channel->priority,
         .starving = channel->starving,
         .share = channel->class->share,
+        .below_minimum = channel->group && channel->group->reserved < channel->group->min,
         .lease_count = channel->lease_count,
-        .since_ns = MAX(channel->oldest_ns, channel->served_ns),
+        .since_ns = MAX(channel->demand.oldest_ns, channel->served_ns),
     };
 }
 
@@ -66,9 +64,10 @@ static void refile(struct policy *policy, struct channel *channel)
     if (channel->heap_place)
         heap_remove(shape, channel);
 
-    channel->starving = channel->starving && channel->demand > 0 && channel->lease_count == 0;
-    channel->standing = channel_standing(channel);
-    if (channel->demand > 0 && shape->feasible && !class_is_at_cap(channel->class))
+    channel->starving = channel->starving && channel_waits(channel) && channel->lease_count == 0;
+    channel->standing = standing_of(channel);
+    if (channel_waits(channel) && shape->feasible && !channel_is_at_cap(channel, 0) &&
+        soft_cap_until_ns(policy, channel) <= policy->tick_ns)
         heap_insert(shape, channel);
 
     if (!was_pending && shape->heap_size > 0)
@@ -79,108 +78,293 @@ static void refile(struct policy *policy, struct channel *channel)
 
 static void refile_class(struct policy *policy, struct class *class)
 {
-    class->share = class_share(policy, class, NULL);
+    class->share = dominant_share(policy, &class->held) / class->weight;
     FOR_EACH(struct channel, channel, &class->channels, in_class)
         refile(policy, channel);
 }
 
-void policy_set_class(struct policy *policy, unsigned number, int cap)
+// A group's next bundles must fit beside those that it has.
+static void judge_shape(struct shape *shape)
+{
+    struct ledger room = shape->space->total;
+    const struct group *group = shape->group;
+
+    if (group) {
+        shape->needs = (struct amounts){0};
+        for (unsigned i = 0; i < group_step(group); i++)
+            amounts_add(&shape->needs, &group->bundles[group->reserved + i].needs, 1);
+        for (unsigned i = 0; i < group->reserved; i++)
+            ledger_add(&room, &group->bundles[i].needs, group->bundles[i].lease.devices, -1);
+    }
+
+    shape->feasible = shape->space->is_open && !shape_lacks(shape, &room, 0, NULL) &&
+                      (!group || (group->kept == group->reserved && group_step(group) > 0));
+}
+
+// For the rare changes, of a total or a bundle, that can make work feasible or stop it being so.
+static void judge_all(struct policy *policy)
+{
+    for (struct shape *shape = policy->shapes; shape < policy->shapes + policy->shape_end; shape++)
+        if (shape->channel_count > 0)
+            judge_shape(shape);
+    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting)
+        refile(policy, channel);
+}
+
+void policy_set_demand(struct policy *policy, unsigned number, struct demand demand)
+{
+    struct channel *channel = &policy->channels[number];
+    bool waited = channel_waits(channel);
+    bool aged = demand.oldest_ns != channel->demand.oldest_ns;
+
+    channel->demand = demand;
+    channel->claims = MIN(channel->claims, demand.count);
+    if (waited == channel_waits(channel) && !aged)
+        return;
+
+    list_remove(&channel->in_waiting);
+    if (channel_waits(channel))
+        list_append(&policy->waiting, &channel->in_waiting);
+    refile(policy, channel);
+}
+
+void policy_tick(struct policy *policy, int64_t now_ns)
+{
+    bool is_first = policy->tick_ns == 0;
+    policy->tick_ns = now_ns;
+    policy->plan_is_due = true;
+    if (is_first)
+        preempt_resume(policy, now_ns);
+
+    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting) {
+        bool starving = channel->lease_count == 0 &&
+                        now_ns - channel->standing.since_ns >= policy->settings.starvation_limit_ns;
+        if (starving != channel->starving || channel->class->lending_count > 0) {
+            channel->starving = starving;
+            refile(policy, channel);
+        }
+    }
+}
+
+// ---- What there is ------------------------------------------------------------------------------
+
+void policy_set_totals(struct policy *policy, const struct amounts *totals)
+{
+    struct space *host = &policy->host;
+    amounts_add(&host->free.amounts, &host->total.amounts, -1);
+    amounts_add(&host->free.amounts, totals, 1);
+    host->total.amounts = *totals;
+
+    for (struct class *class = policy->classes; class < policy->classes + CLASSES_MAX; class ++)
+        if (class->channels.next)
+            refile_class(policy, class);
+    judge_all(policy);
+}
+
+void policy_set_class(struct policy *policy, unsigned number, int cap, double weight)
 {
     struct class *class = &policy->classes[number];
     if (!class->channels.next)
         list_init(&class->channels);
 
     class->cap = cap;
+    class->weight = weight;
     refile_class(policy, class);
 }
 
-static struct shape *find_shape(struct policy *policy, const struct amounts *needs)
+static struct shape *find_shape(struct policy *policy, const struct amounts *needs,
+                                struct space *space, const struct group *group)
 {
-    struct shape *unused = &policy->shapes[policy->shape_end];
-    for (struct shape *shape = policy->shapes; shape < policy->shapes + policy->shape_end;
-         shape++) {
+    struct shape *end = &policy->shapes[policy->shape_end];
+    struct shape *unused = end;
+    for (struct shape *shape = policy->shapes; shape < end; shape++) {
         if (shape->channel_count == 0)
             unused = shape;
-        else if (memcmp(&shape->needs, needs, sizeof *needs) == 0)
+        else if (shape->space == space && shape->group == group &&
+                 memcmp(&shape->needs, needs, sizeof *needs) == 0)
             return shape;
     }
 
-    policy->shape_end += unused == &policy->shapes[policy->shape_end];
+    policy->shape_end += unused == end;
     unused->needs = *needs;
-    unused->feasible = amounts_cover(&policy->totals, needs);
+    unused->space = space;
+    unused->group = group;
+    judge_shape(unused);
     return unused;
 }
 
-void policy_open_channel(struct policy *policy, unsigned number, const struct channel_terms *terms)
+static void open_channel(struct policy *policy, unsigned number, const struct channel_terms *terms,
+                         struct group *group)
 {
+    struct space *space = terms->group
+                              ? &policy->channels[terms->group].group->bundles[terms->bundle].space
+                              : &policy->host;
+
     struct channel *channel = &policy->channels[number];
     *channel = (struct channel){
         .class = &policy->classes[terms->class],
-        .shape = find_shape(policy, &terms->needs),
+        .shape = find_shape(policy, &terms->needs, space, group),
+        .group = group,
         .priority = terms->priority,
+        .preemptible = terms->preemptible,
+        .nested = terms->nested,
+        .is_actor = terms->is_actor,
     };
 
     channel->shape->channel_count++;
     list_append(&channel->class->channels, &channel->in_class);
 }
 
+void policy_open_channel(struct policy *policy, unsigned number, const struct channel_terms *terms)
+{
+    open_channel(policy, number, terms, NULL);
+}
+
+bool policy_open_group(struct policy *policy, unsigned number, const struct channel_terms *terms,
+                       const struct amounts *bundles, unsigned count, unsigned min)
+{
+    struct group *group = calloc(1, sizeof *group + count * sizeof *group->bundles);
+    if (!group)
+        return false;
+
+    group->count = count;
+    group->min = min;
+    for (unsigned i = 0; i < count; i++) {
+        group->bundles[i].needs = bundles[i];
+        amounts_add(&group->needs, &bundles[i], 1);
+    }
+
+    open_channel(policy, number, terms, group);
+    return true;
+}
+
 void policy_close_channel(struct policy *policy, unsigned number)
 {
     struct channel *channel = &policy->channels[number];
-    policy_set_demand(policy, number, 0, 0);
+    policy_set_demand(policy, number, (struct demand){0});
     list_remove(&channel->in_class);
     channel->shape->channel_count--;
+
+    free(channel->group);
+    channel->group = NULL;
 }
 
-void policy_set_demand(struct policy *policy, unsigned number, uint64_t demand, int64_t oldest_ns)
+// ---- What is held -------------------------------------------------------------------------------
+
+// What runs in a bundle adds nothing to a share, since the bundle itself does.
+static void count_lease(struct policy *policy, struct lease *lease, const struct amounts *needs,
+                        int change)
 {
-    struct channel *channel = &policy->channels[number];
-    bool moves = (demand > 0) != (channel->demand > 0) || oldest_ns != channel->oldest_ns;
+    struct channel *channel = lease->channel;
+    struct space *space = lease_space(lease);
 
-    if (demand == 0)
-        list_remove(&channel->in_waiting);
-    else if (channel->demand == 0)
-        list_append(&policy->waiting, &channel->in_waiting);
+    ledger_add(&space->free, needs, lease->devices, -change);
+    if (channel->group || channel->is_actor)
+        amounts_add(&space->pinned, needs, change);
+    if (space == &policy->host)
+        amounts_add(&channel->class->held, needs, change);
 
-    channel->demand = demand;
-    channel->oldest_ns = oldest_ns;
-    if (moves)
-        refile(policy, channel);
-}
-
-static void count_lease(struct policy *policy, struct channel *channel, int change)
-{
-    amounts_add(&policy->free, &channel->shape->needs, -change);
-    amounts_add(&channel->class->held, &channel->shape->needs, change);
     channel->lease_count += change;
-    channel->class->lease_count += change;
+    channel->class->lease_count += channel->group ? 0 : change;
     refile_class(policy, channel->class);
 }
 
-void policy_lease_began(struct policy *policy, unsigned number, unsigned channel, int64_t now_ns)
+static void begin(struct policy *policy, struct lease *lease, struct channel *channel,
+                  const struct amounts *needs, uint64_t devices, int64_t now_ns)
 {
-    struct lease *lease = &policy->lease_table[number];
-    *lease = (struct lease){.channel = &policy->channels[channel], .granted_ns = now_ns};
-    list_append(&policy->leases, &lease->in_policy);
-    count_lease(policy, lease->channel, 1);
+    *lease = (struct lease){
+        .channel = channel,
+        .held = *needs,
+        .devices = devices,
+        .granted_ns = now_ns,
+        .started_ns = channel->group || channel->is_actor ? now_ns : NEVER_NS,
+    };
+
+    list_append(channel->group ? &policy->bundles : &policy->leases, &lease->in_policy);
+    channel->claims -= channel->claims > 0;
+    channel->class->granted_ns = MAX(channel->class->granted_ns, now_ns);
+    count_lease(policy, lease, needs, 1);
 }
 
-void policy_lease_ended(struct policy *policy, unsigned number, int64_t now_ns)
+static void end(struct policy *policy, struct lease *lease, int64_t now_ns)
 {
-    struct lease *lease = &policy->lease_table[number];
     list_remove(&lease->in_policy);
+    list_remove(&lease->in_evictions);
     lease->channel->served_ns = now_ns;
-    count_lease(policy, lease->channel, -1);
+    count_lease(policy, lease, &lease->held, -1);
 }
 
-void policy_tick(struct policy *policy, int64_t now_ns)
+void policy_lease_began(struct policy *policy, unsigned lease, unsigned number, uint64_t devices,
+                        int64_t now_ns)
 {
-    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting) {
-        bool starving = channel->lease_count == 0 &&
-                        now_ns - channel->standing.since_ns >= policy->settings.starvation_limit_ns;
-        if (starving != channel->starving) {
-            channel->starving = starving;
-            refile(policy, channel);
-        }
+    struct channel *channel = &policy->channels[number];
+    begin(policy, &policy->lease_table[lease], channel, &channel->shape->needs, devices, now_ns);
+}
+
+void policy_lease_ended(struct policy *policy, unsigned lease, int64_t now_ns)
+{
+    policy_lease_lends(policy, lease, false);
+    end(policy, &policy->lease_table[lease], now_ns);
+}
+
+void policy_lease_lends(struct policy *policy, unsigned number, bool lends)
+{
+    struct lease *lease = &policy->lease_table[number];
+    if (lease->lends == lends)
+        return;
+
+    int64_t lent = (lends ? 1 : -1) * lease->channel->shape->needs.of[RESOURCE_CPU];
+    lease->lends = lends;
+    lease->held.of[RESOURCE_CPU] -= lent;
+    lease_space(lease)->free.amounts.of[RESOURCE_CPU] += lent;
+    lease->channel->class->lending_count += lends ? 1 : -1;
+    refile_class(policy, lease->channel->class);
+}
+
+void policy_lease_runs(struct policy *policy, unsigned number, int64_t started_ns, bool ending)
+{
+    struct lease *lease = &policy->lease_table[number];
+    if (!lease->channel->is_actor)
+        lease->started_ns = started_ns;
+
+    if (ending)
+        lease->asked = ACTION_EVICT;
+}
+
+void policy_bundle_reserved(struct policy *policy, unsigned number, uint64_t devices,
+                            int64_t now_ns)
+{
+    struct channel *channel = &policy->channels[number];
+    struct group *group = channel->group;
+    struct bundle *bundle = &group->bundles[group->reserved++];
+    group->kept = group->reserved;
+
+    // A bundle counts as one worker of the host's, and does not limit those inside it.
+    bundle->space = (struct space){.is_open = true};
+    ledger_add(&bundle->space.total, &bundle->needs, devices, 1);
+    bundle->space.total.amounts.of[RESOURCE_WORKER] =
+        policy->host.total.amounts.of[RESOURCE_WORKER];
+    bundle->space.free = bundle->space.total;
+
+    begin(policy, &bundle->lease, channel, &bundle->needs, devices, now_ns);
+    judge_all(policy);
+}
+
+void policy_group_shrinks(struct policy *policy, unsigned number, unsigned kept)
+{
+    struct group *group = policy->channels[number].group;
+    group->kept = MIN(group->kept, kept);
+
+    for (unsigned i = group->kept; i < group->reserved; i++) {
+        group->bundles[i].space.is_open = false;
+        group->bundles[i].lease.asked = ACTION_EVICT;
     }
+    judge_all(policy);
+}
+
+void policy_bundle_freed(struct policy *policy, unsigned number, int64_t now_ns)
+{
+    struct group *group = policy->channels[number].group;
+    end(policy, &group->bundles[--group->reserved].lease, now_ns);
+    judge_all(policy);
 }

@@ -2,18 +2,34 @@
 // files of this folder read it, and decide.
 #pragma once
 
-#include <stddef.h>
-
 #include "base/list.h"
+#include "policy/ledger.h"
 #include "policy/policy.h"
+
+// Where leases get their resources: the host, or a bundle.
+struct space {
+    bool is_open;
+    struct ledger total;
+    struct ledger free;
+    struct amounts pinned; // held by actors and bundles, which no waiting will bring back
+
+    // decide.c: what is free, less what is held for the work ahead, in the pass with this number.
+    struct ledger available;
+    uint64_t pass;
+};
 
 struct class
 {
     int cap;
-    int lease_count;
+    double weight;
+    int lease_count; // bundles apart
+    int lending_count;
     struct amounts held;
-    double share; // of its dominant resource
+    double share; // of its dominant resource, over its weight
+    int64_t granted_ns;
     struct list channels;
+
+    int planned; // preempt.c: a trial change to lease_count
 };
 
 // All that the pending order goes by.
@@ -21,30 +37,70 @@ struct standing {
     int priority;
     bool starving;
     double share;
+    bool below_minimum;
     int lease_count;
     int64_t since_ns;
+};
+
+struct lease {
+    struct channel *channel;
+    struct amounts held; // less the CPU, while it lends that
+    uint64_t devices;
+    int64_t granted_ns;
+    int64_t started_ns;
+    bool lends;
+    enum action asked; // the most that has been asked of it; ACTION_EVICT if it is on its way out
+    struct list in_policy;
+
+    struct list in_evictions; // preempt.c: chosen, and not yet announced
+    bool marked;              // preempt.c and explain.c
+};
+
+struct bundle {
+    struct lease lease; // from the host
+    struct amounts needs;
+    struct space space;
+};
+
+struct group {
+    unsigned count;
+    unsigned min;
+    unsigned reserved;
+    unsigned kept;        // the bundles from here up to `reserved` are being emptied
+    struct amounts needs; // of all of them
+    struct bundle bundles[];
 };
 
 struct channel {
     struct class *class;
     struct shape *shape;
+    struct group *group; // if it is one
     int priority;
-    uint64_t demand;
+    bool preemptible;
+    bool nested;
+    bool is_actor;
+
+    struct demand demand;
     int lease_count;
-    int64_t oldest_ns;
     int64_t served_ns; // when it last gave a lease back
     bool starving;
 
-    struct standing standing; // as of when it entered the heap
+    struct standing standing; // as of when it was last filed
     unsigned heap_place;      // from 1; 0 while it is not in its shape's heap
     struct list in_class;
     struct list in_waiting;
+
+    // preempt.c: the leases that victims are making room for.
+    unsigned claims;
+    uint64_t claims_pass;
 };
 
-// Channels with the same needs. If the first of them does not fit then none does, so a decision
-// costs as much as there are shapes, however many classes and tasks there are.
+// Channels with the same needs in the same space. If the first of them does not fit then none does,
+// so a decision costs as much as there are shapes, however many classes and tasks there are.
 struct shape {
-    struct amounts needs;
+    struct amounts needs; // for a group, of its next bundles together
+    struct space *space;
+    const struct group *group;
     unsigned channel_count;
     bool feasible;
 
@@ -53,28 +109,41 @@ struct shape {
     struct channel *heap[CHANNELS_MAX + 1];
 };
 
-struct lease {
-    struct channel *channel;
-    int64_t granted_ns;
-    enum action asked; // the most that has been asked of it
-    struct list in_policy;
+// All that the victim order goes by.
+struct victim {
+    struct lease *lease;
+    int priority;
+    bool is_surplus;
+    int64_t gpus;
+    double share;
+    int64_t started_ns;
+    unsigned bundle;
 };
 
 struct policy {
     struct policy_settings settings;
-    struct amounts totals;
-    struct amounts free;
+    struct space host;
+    int64_t tick_ns;
+    uint64_t pass;
 
-    struct list leases;  // oldest first
+    struct list leases;  // of workers; oldest first
+    struct list bundles; // reserved
     struct list waiting; // channels with demand
 
     // The shapes whose heaps are not empty; kept nearly in order, from one decision to the next.
     unsigned pending_count;
     struct shape *pending[CHANNELS_MAX];
 
+    // preempt.c
+    bool plan_is_due;
+    struct list evictions;
+    unsigned claimant_count;
+    struct channel *claimants[CHANNELS_MAX];
+    struct victim victims[POLICY_LEASES_MAX + GROUPS_MAX * BUNDLES_MAX];
+
     struct class classes[CLASSES_MAX];
     struct channel channels[CHANNELS_MAX];
-    struct lease lease_table[SEATS_MAX];
+    struct lease lease_table[POLICY_LEASES_MAX];
     unsigned shape_end;
     struct shape shapes[CHANNELS_MAX];
 };
@@ -84,20 +153,54 @@ static inline struct channel *shape_first(const struct shape *shape)
     return shape->heap[1];
 }
 
-static inline bool class_is_at_cap(const struct class *class)
+static inline bool channel_waits(const struct channel *channel)
 {
-    return class->cap != POLICY_NO_CAP && class->lease_count >= class->cap;
+    return channel->demand.count > 0 || channel->demand.hopeful;
 }
 
-struct standing channel_standing(const struct channel *channel);
+// Whether `more` leases beyond those that the class has would leave no room for one of this
+// channel.
+static inline bool channel_is_at_cap(const struct channel *channel, int more)
+{
+    const struct class *class = channel->class;
+    return !channel->group && class->cap != POLICY_NO_CAP &&
+           class->lease_count + more >= class->cap;
+}
 
-// The share that the class would have with `held` less `returned`, which may be NULL.
-double class_share(const struct policy *policy, const struct class *class,
-                   const struct amounts *returned);
+static inline struct space *lease_space(const struct lease *lease)
+{
+    return lease->channel->shape->space;
+}
 
-// order.c: negative if `a` goes before `b`.
+// ---- rules.c ----
+
+// The largest fraction of any of the host's resources.
+double dominant_share(const struct policy *policy, const struct amounts *amounts);
+
+// What the ledger lacks for the shape. `devices` may be NULL; see policy_place().
+resource_set shape_lacks(const struct shape *shape, const struct ledger *ledger, uint64_t preferred,
+                         uint64_t *devices);
+
+// Takes what the shape needs from a ledger that does not lack it.
+void shape_take(const struct shape *shape, struct ledger *ledger);
+
+// How many bundles a group's next grant is for.
+unsigned group_step(const struct group *group);
+
+// When the channel may go past its class's soft cap; 0 if it is not at it.
+int64_t soft_cap_until_ns(const struct policy *policy, const struct channel *channel);
+
+// ---- order.c: each is negative if `a` goes before `b` ----
+
 int order_pending(const struct standing *a, const struct standing *b);
+void order_victims(struct victim *victims, size_t count, enum victim_order mode);
 
-// heap.c
+// ---- heap.c ----
+
 void heap_insert(struct shape *shape, struct channel *channel);
 void heap_remove(struct shape *shape, struct channel *channel);
+
+// ---- preempt.c ----
+
+void preempt_resume(struct policy *policy, int64_t now_ns);
+struct decision preempt_next(struct policy *policy, int64_t now_ns);

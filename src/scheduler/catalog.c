@@ -1,15 +1,20 @@
 #include "scheduler/catalog.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/file.h"
-#include "base/text.h"
+#include "scheduler/actors.h"
+#include "scheduler/classes.h"
 #include "scheduler/demand.h"
+#include "scheduler/groups.h"
 #include "scheduler/identities.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
+#include "scheduler/tasks.h"
+#include "scheduler/totals.h"
 #include "shm/lane.h"
 
 static queue_id first_queues[CHANNELS_MAX];
@@ -26,151 +31,61 @@ queue_id catalog_next_queue(queue_id queue)
     return next_queues[queue];
 }
 
-static int table_full(const char *what, int size)
+bool catalog_is_open(channel_id channel)
 {
-    return error_set(WEIR_ELIMIT, "the pool has reached its limit of %d %s", size - 1, what);
+    FOR_EACH_QUEUE(queue, channel)
+        if (books->queues.at[queue].phase != QUEUE_SPENT)
+            return true;
+    return false;
 }
 
-// ---- Resources and classes ----------------------------------------------------------------------
-
-// A name that the pool does not have gets a total of 0. Returns its number, or -1 if none is left.
-static int find_resource(struct books *in, const char *name)
-{
-    int unused = -1;
-    for (int resource = RESOURCES_MAX - 1; resource > RESOURCE_WORKER; resource--) {
-        if (strcmp(in->resource_names[resource], name) == 0)
-            return resource;
-        if (!in->resource_names[resource][0])
-            unused = resource;
-    }
-
-    if (unused >= 0)
-        text_copy(in->resource_names[unused], RESOURCE_NAME_SIZE, name);
-    return unused;
-}
-
-static int read_needs(const char *text, struct amounts *needs)
-{
-    struct resource_list list;
-    int error = resources_parse_needs(text, &list);
-    if (error)
-        return error;
-
-    *needs = (struct amounts){.of[RESOURCE_WORKER] = 1};
-    for (const struct resource *item = list.items; item < list.items + list.count; item++) {
-        int resource = find_resource(books, item->name);
-        if (resource < 0)
-            return table_full("kinds of resource", RESOURCES_MAX);
-        needs->of[resource] = item->amount;
-    }
-    return 0;
-}
-
-static class_id find_class(struct books *in, const char *name)
-{
-    FOR_EACH_LIVE(class, in->classes)
-        if (strcmp(in->classes.at[class].name, name) == 0)
-            return class;
-
-    class_id class = TABLE_VACANCY(in->classes);
-    if (class) {
-        struct class_entry *entry = &in->classes.at[class];
-        text_copy(entry->name, sizeof entry->name, name);
-        entry->cap = WEIR_NO_CAP;
-        entry->live = true;
-    }
-    return class;
-}
-
-void catalog_found(struct books *fresh, const struct settings *given)
-{
-    text_copy(fresh->resource_names[RESOURCE_CPU], RESOURCE_NAME_SIZE, "cpu");
-    text_copy(fresh->resource_names[RESOURCE_MEMORY], RESOURCE_NAME_SIZE, "memory");
-    text_copy(fresh->resource_names[RESOURCE_GPU], RESOURCE_NAME_SIZE, "gpu");
-
-    fresh->totals.of[RESOURCE_WORKER] = given->workers_max;
-    for (int i = 0; i < given->resources.count; i++) {
-        const struct resource *item = &given->resources.items[i];
-        fresh->totals.of[find_resource(fresh, item->name)] = item->amount;
-    }
-
-    for (size_t i = 0; i < given->class_count; i++)
-        fresh->classes.at[find_class(fresh, given->classes[i].name)].cap = given->classes[i].cap;
-}
-
-int catalog_cap(class_id class)
-{
-    int cap = books->classes.at[class].cap;
-    FOR_EACH_LIVE(channel, books->channels) {
-        if (books->channels.at[channel].class != class)
-            continue;
-
-        FOR_EACH_QUEUE(queue, channel) {
-            int wish = books->queues.at[queue].terms.cap;
-            if (wish > 0 && (cap == WEIR_NO_CAP || wish < cap))
-                cap = wish;
-        }
-    }
-    return cap;
-}
-
-static void announce_class(class_id class)
-{
-    static_assert(WEIR_NO_CAP == POLICY_NO_CAP, "caps pass through unchanged");
-    policy_set_class(policy, class, catalog_cap(class));
-}
-
-int catalog_set_cap(const char *class_name, int64_t cap)
-{
-    if (cap < WEIR_NO_CAP || cap > INT_MAX)
-        return error_set(WEIR_EINVAL, "a cap is 0 or more, or WEIR_NO_CAP");
-
-    class_id class = find_class(books, class_name);
-    if (!class)
-        return table_full("classes", CLASSES_MAX);
-
-    books->classes.at[class].cap = (int)cap;
-    announce_class(class);
-    catalog_loosen();
-    return 0;
-}
-
-// ---- Channels and queues ------------------------------------------------------------------------
+// ---- Channels -----------------------------------------------------------------------------------
 
 static void announce_channel(channel_id channel)
 {
-    const struct channel_entry *entry = &books->channels.at[channel];
-    struct channel_terms terms = {entry->class, entry->priority, entry->needs};
+    const struct channel_key *key = key_of(channel);
+    struct channel_terms terms = {
+        .class = key->class,
+        .priority = key->priority,
+        .preemptible = key->preemptible,
+        .nested = key->depth > 0,
+        .is_actor = key->actor != 0,
+        .needs = key->needs,
+    };
 
-    policy_open_channel(policy, channel, &terms);
+    if (!key->identity) {
+        groups_announce(key->group, channel, &terms);
+    } else {
+        terms.group = key->group ? books->groups.at[key->group].channel : 0;
+        terms.bundle = key->bundle;
+        policy_open_channel(policy, channel, &terms);
+    }
+
     returns_open(channel);
     demand_open(channel);
 }
 
-static channel_id find_channel(const struct channel_entry *wanted)
+int catalog_find_channel(const struct channel_key *key, channel_id *channel)
 {
-    FOR_EACH_LIVE(channel, books->channels) {
-        const struct channel_entry *entry = &books->channels.at[channel];
-        if (entry->class == wanted->class && entry->identity == wanted->identity &&
-            entry->priority == wanted->priority &&
-            memcmp(&entry->needs, &wanted->needs, sizeof entry->needs) == 0)
-            return channel;
+    FOR_EACH_LIVE(known, books->channels) {
+        *channel = known;
+        if (memcmp(key_of(known), key, sizeof *key) == 0)
+            return 0;
     }
 
-    channel_id channel = TABLE_VACANCY(books->channels);
-    if (channel) {
-        struct channel_entry *entry = &books->channels.at[channel];
-        entry->class = wanted->class;
-        entry->identity = wanted->identity;
-        entry->priority = wanted->priority;
-        entry->needs = wanted->needs;
-        entry->live = true;
+    *channel = TABLE_VACANCY(books->channels);
+    if (!*channel)
+        return error_table_full("different kinds of queue", CHANNELS_MAX);
 
-        announce_class(entry->class);
-        announce_channel(channel);
-    }
-    return channel;
+    books->channels.at[*channel].key = *key;
+    books->channels.at[*channel].live = true;
+    classes_announce(key->class);
+    announce_channel(*channel);
+    catalog_loosen();
+    return 0;
 }
+
+// ---- Opening queues -----------------------------------------------------------------------------
 
 static void set_lane_channel(queue_id queue, channel_id channel)
 {
@@ -184,67 +99,112 @@ static void link_queue(queue_id queue)
     next_queues[queue] = first_queues[entry->channel];
     first_queues[entry->channel] = queue;
 
-    // Detached tasks go through the scheduler's lane.
-    bool served =
-        !entry->terms.detached && books->clients.at[entry->client].phase == CLIENT_CONNECTED;
+    // Detached tasks, and those that the scheduler has moved, go through its own lane.
+    bool served = !entry->terms.detached && !entry->parent &&
+                  books->clients.at[entry->client].phase == CLIENT_CONNECTED;
     set_lane_channel(queue, served ? entry->channel : 0);
 }
 
+static void close_streams(struct queue_entry *entry)
+{
+    for (int i = 0; i < 3; i++)
+        file_close(&entry->streams[i]);
+}
+
+// The entry gets copies of the streams.
 static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 {
     *queue = TABLE_VACANCY(books->queues);
     if (!*queue)
-        return table_full("open queues", QUEUES_MAX);
+        return error_table_full("open queues", QUEUES_MAX);
 
     struct queue_entry *entry = &books->queues.at[*queue];
+    bool copied = true;
     *entry = *wanted;
-    entry->serial = ++books->queue_serial;
+    for (int i = 0; i < 3 && wanted->streams[i] >= 0; i++)
+        copied &= (entry->streams[i] = fcntl(wanted->streams[i], F_DUPFD_CLOEXEC, 0)) >= 0;
+    if (!copied) {
+        close_streams(entry);
+        return error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)");
+    }
+
+    entry->serial = ++books->last_serial;
     lane_reset(&board->lanes[*queue]);
     entry->live = true;
     FAULT_POINT(queue_entered);
 
     link_queue(*queue);
-    announce_class(books->channels.at[entry->channel].class);
+    classes_announce(key_of(entry->channel)->class);
+    demand_touch(entry->channel);
     return 0;
 }
 
-static int open_queue(client_id client, const struct request *request, struct fds *fds,
-                      queue_id *queue)
+static int find_class(const struct request *request, struct channel_key *key)
 {
-    struct channel_entry channel = {0};
-    struct queue_entry entry = {
-        .client = client, .request = request->serial, .terms = request->terms};
+    const struct queue_entry *parent = request->subject ? tasks_queue(request->subject) : NULL;
+    key->depth = parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX) : 0;
 
-    int error = read_needs(request->needs, &channel.needs);
-    error = error ?: identities_find(fds->at[0], &entry.identity);
-    if (error)
-        return error;
-
-    channel.identity = request->terms.is_command ? IDENTITY_COMMANDS : entry.identity;
-    if (!(channel.class = find_class(books, request->name)))
-        return table_full("classes", CLASSES_MAX);
-    if (!(entry.channel = find_channel(&channel)))
-        return table_full("different kinds of queue", CHANNELS_MAX);
-
-    for (int i = 0; i < 3; i++)
-        entry.streams[i] = fds->count > 1 ? fds->at[1 + i] : -1;
-    error = enter_queue(&entry, queue);
-    if (!error)
-        fds->count = 1;
-    return error;
+    char name[CLASS_NAME_SIZE + 8];
+    bool says_depth = key->depth > 0 && request->wishes.default_class;
+    snprintf(name, sizeof name, says_depth ? "%s@%u" : "%s", request->name, key->depth);
+    return classes_find(name, &key->class);
 }
 
-int catalog_open_queue(client_id client, const struct request *request, struct fds *fds,
-                       queue_id *queue)
+static int find_channel(const struct request *request, int identity_fd, struct queue_entry *entry)
 {
-    FOR_EACH_LIVE(known, books->queues) {
-        *queue = known;
-        if (books->queues.at[known].client == client &&
-            books->queues.at[known].request == request->serial)
-            return 0;
+    const struct wishes *wishes = &request->wishes;
+    struct channel_key key = {
+        .priority = wishes->priority,
+        .preemptible = wishes->preemptible != 0,
+        .fail_if_infeasible = wishes->fail_if_infeasible != 0,
+    };
+
+    int error = totals_read_needs(request->needs, &key.needs);
+    error = error ?: identities_find(identity_fd, &entry->identity);
+    error = error ?: find_class(request, &key);
+    if (!error && wishes->group)
+        error = groups_find_bundle(wishes->group, wishes->bundle, &key);
+    if (!error && wishes->actor)
+        error = actors_enter(wishes, &key.actor);
+
+    key.identity = request->terms.is_command ? IDENTITY_COMMANDS : entry->identity;
+    return error ?: catalog_find_channel(&key, &entry->channel);
+}
+
+static int open_queue(client_id client, const struct request *request, const struct fds *fds,
+                      queue_id *queue)
+{
+    struct queue_entry entry = {
+        .client = client, .request = request->serial, .terms = request->terms};
+    for (int i = 0; i < 3; i++)
+        entry.streams[i] = fds->count > 1 ? fds->at[1 + i] : -1;
+
+    const struct wishes *wishes = &request->wishes;
+    entry.channel = wishes->actor ? actors_find(wishes->actor_name) : 0;
+    if (entry.channel) {
+        entry.identity = key_of(entry.channel)->identity;
+        entry.terms.cap = entry.terms.tasks_per_worker = 0;
+        return enter_queue(&entry, queue);
     }
 
-    int error = open_queue(client, request, fds, queue);
+    if (wishes->actor && wishes->only_joins)
+        return error_set(WEIR_ENOENT, "there is no actor \"%s\"", wishes->actor_name);
+    return find_channel(request, fds->at[0], &entry) ?: enter_queue(&entry, queue);
+}
+
+static queue_id opened_by(client_id client, uint64_t request)
+{
+    FOR_EACH_LIVE(queue, books->queues)
+        if (books->queues.at[queue].client == client && books->queues.at[queue].request == request)
+            return queue;
+    return 0;
+}
+
+int catalog_open_queue(client_id client, const struct request *request, const struct fds *fds,
+                       queue_id *queue)
+{
+    *queue = opened_by(client, request->serial);
+    int error = *queue ? 0 : open_queue(client, request, fds, queue);
     if (error == WEIR_ELIMIT) {
         catalog_loosen();
         catalog_sweep();
@@ -255,24 +215,56 @@ int catalog_open_queue(client_id client, const struct request *request, struct f
     return error;
 }
 
-int catalog_open_twin(queue_id original, queue_id *twin)
+static int imitate(queue_id original, int priority, struct queue_entry *entry)
 {
     const struct queue_entry *model = &books->queues.at[original];
-    FOR_EACH_QUEUE(queue, model->channel) {
-        const struct queue_entry *entry = &books->queues.at[queue];
-        *twin = queue;
-        if (entry->client == CLIENT_POOL && entry->identity == model->identity &&
-            memcmp(&entry->terms, &model->terms, sizeof entry->terms) == 0)
+    struct channel_key key = *key_of(model->channel);
+    if (key.actor && key.priority != priority)
+        return error_set(WEIR_EINVAL, "an actor's tasks run in order, so they have no priority");
+
+    *entry = (struct queue_entry){
+        .client = model->client, .identity = model->identity, .terms = model->terms};
+    memcpy(entry->streams, model->streams, sizeof entry->streams);
+    key.priority = priority;
+
+    if (!TABLE_VACANCY(books->channels))
+        catalog_sweep();
+    return catalog_find_channel(&key, &entry->channel);
+}
+
+int catalog_copy_queue(queue_id original, uint64_t request, int priority, queue_id *copy)
+{
+    *copy = opened_by(books->queues.at[original].client, request);
+    struct queue_entry entry;
+    int error = *copy ? 0 : imitate(original, priority, &entry);
+    if (error || *copy)
+        return error;
+
+    entry.request = request;
+    return enter_queue(&entry, copy);
+}
+
+int catalog_find_variant(queue_id original, client_id client, int priority, queue_id *variant)
+{
+    struct queue_entry entry;
+    int error = imitate(original, priority, &entry);
+    if (error)
+        return error;
+
+    entry.client = client;
+    entry.parent = client == CLIENT_POOL ? 0 : books->queues.at[original].parent ?: original;
+    FOR_EACH_QUEUE(queue, entry.channel) {
+        const struct queue_entry *known = &books->queues.at[queue];
+        *variant = queue;
+        if (known->client == client && known->parent == entry.parent &&
+            known->identity == entry.identity &&
+            memcmp(&known->terms, &entry.terms, sizeof entry.terms) == 0)
             return 0;
     }
-
-    return enter_queue(&(struct queue_entry){.client = CLIENT_POOL,
-                                             .channel = model->channel,
-                                             .identity = model->identity,
-                                             .streams = {-1, -1, -1},
-                                             .terms = model->terms},
-                       twin);
+    return enter_queue(&entry, variant);
 }
+
+// ---- Closing queues -----------------------------------------------------------------------------
 
 void catalog_unlist_lane(queue_id queue)
 {
@@ -281,21 +273,41 @@ void catalog_unlist_lane(queue_id queue)
     demand_touch(books->queues.at[queue].channel);
 }
 
-void catalog_close_queue(queue_id queue)
+void catalog_set_phase(queue_id queue, enum queue_phase phase)
+{
+    struct queue_entry *entry = &books->queues.at[queue];
+    if (entry->phase >= phase)
+        return;
+
+    entry->phase = phase;
+    if (phase == QUEUE_SPENT) {
+        close_streams(entry);
+        classes_announce(key_of(entry->channel)->class);
+        demand_touch(entry->channel);
+    }
+}
+
+static void close_one(queue_id queue)
 {
     struct queue_entry *entry = &books->queues.at[queue];
     catalog_unlist_lane(queue);
+    catalog_set_phase(queue, QUEUE_SPENT);
     entry->live = false;
-    for (int i = 0; i < 3; i++)
-        file_close(&entry->streams[i]);
+    close_streams(entry);
 
     queue_id *link = &first_queues[entry->channel];
     while (*link != queue)
         link = &next_queues[*link];
     *link = next_queues[queue];
-
-    announce_class(books->channels.at[entry->channel].class);
     catalog_loosen();
+}
+
+void catalog_close_queue(queue_id queue)
+{
+    FOR_EACH_LIVE(variant, books->queues)
+        if (books->queues.at[variant].parent == queue)
+            close_one(variant);
+    close_one(queue);
 }
 
 // ---- Starting and sweeping ----------------------------------------------------------------------
@@ -305,9 +317,13 @@ void catalog_start(void)
     FOR_EACH_LIVE(queue, books->queues)
         link_queue(queue);
     FOR_EACH_LIVE(class, books->classes)
-        announce_class(class);
-    FOR_EACH_LIVE(channel, books->channels)
-        announce_channel(channel);
+        classes_announce(class);
+
+    // Groups come before the channels in their bundles.
+    for (int in_turn = 0; in_turn <= 1; in_turn++)
+        FOR_EACH_LIVE(channel, books->channels)
+            if ((key_of(channel)->identity != 0) == in_turn)
+                announce_channel(channel);
     catalog_loosen();
 }
 
@@ -316,20 +332,31 @@ void catalog_loosen(void)
     is_loose = true;
 }
 
+static void drop_channel(channel_id channel)
+{
+    books->channels.at[channel].live = false;
+    returns_close(channel);
+    policy_close_channel(policy, channel);
+}
+
 static void sweep_channels(void)
 {
     bool leased[CHANNELS_MAX] = {0};
+    bool inhabited[GROUPS_MAX] = {0};
     FOR_EACH_LIVE(worker, books->workers)
         leased[books->workers.at[worker].channel] = true;
 
     FOR_EACH_LIVE(channel, books->channels) {
         if (first_queues[channel] || leased[channel])
-            continue;
-
-        books->channels.at[channel].live = false;
-        returns_close(channel);
-        policy_close_channel(policy, channel);
+            inhabited[key_of(channel)->group] = true;
+        else if (key_of(channel)->identity)
+            drop_channel(channel);
     }
+
+    FOR_EACH_LIVE(channel, books->channels)
+        if (!key_of(channel)->identity && !inhabited[key_of(channel)->group] &&
+            groups_vacate(key_of(channel)->group))
+            drop_channel(channel);
 }
 
 void catalog_sweep(void)
@@ -339,20 +366,8 @@ void catalog_sweep(void)
 
     is_loose = false;
     sweep_channels();
+    actors_sweep();
     identities_sweep();
-
-    bool class_used[CLASSES_MAX] = {0};
-    struct amounts needed = books->totals;
-    FOR_EACH_LIVE(channel, books->channels) {
-        class_used[books->channels.at[channel].class] = true;
-        for (int resource = 0; resource < RESOURCES_MAX; resource++)
-            needed.of[resource] |= books->channels.at[channel].needs.of[resource];
-    }
-
-    FOR_EACH_LIVE(class, books->classes)
-        if (!class_used[class] && books->classes.at[class].cap == WEIR_NO_CAP)
-            books->classes.at[class].live = false;
-    for (int resource = RESOURCES_BUILT_IN; resource < RESOURCES_MAX; resource++)
-        if (needed.of[resource] == 0)
-            books->resource_names[resource][0] = '\0';
+    classes_sweep();
+    totals_sweep();
 }

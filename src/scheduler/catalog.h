@@ -1,31 +1,33 @@
-// The catalog: queues, and the channels, classes, identities and resources that they refer to.
-// Those are made as queues need them, and swept away once nothing refers to them, so a scheduler
-// that dies halfway through opening a queue leaves nothing that its successor must undo.
+// The catalog: queues, and the channels that they belong to. Channels, and the classes, identities,
+// actors and resources that those refer to, are made as queues need them and swept away once
+// nothing refers to them. So a scheduler that dies halfway through opening a queue leaves nothing
+// that its successor must undo.
 #pragma once
 
 #include "shm/wire.h"
 
-// For the keeper, before the first scheduler: enters the resources and the operator's classes.
-struct settings;
-void catalog_found(struct books *fresh, const struct settings *given);
-
 void catalog_start(void);
 
-// Takes the descriptors that it keeps out of `fds`.
-int catalog_open_queue(client_id client, const struct request *request, struct fds *fds,
+// Finds or enters it.
+int catalog_find_channel(const struct channel_key *key, channel_id *channel);
+
+int catalog_open_queue(client_id client, const struct request *request, const struct fds *fds,
                        queue_id *queue);
 
-// The pool's own queue with the same terms as a client's, for detached tasks.
-int catalog_open_twin(queue_id original, queue_id *twin);
+// A queue like the original, for a client that asked with this request, at another priority.
+int catalog_copy_queue(queue_id original, uint64_t request, int priority, queue_id *copy);
+
+// The same for the scheduler's own use, made only if there is none: the pool's, for detached tasks,
+// or else one that closes with the original.
+int catalog_find_variant(queue_id original, client_id client, int priority, queue_id *variant);
 
 // Takes the lane away from the workers. Closing does that too.
 void catalog_unlist_lane(queue_id queue);
+void catalog_set_phase(queue_id queue, enum queue_phase phase);
 void catalog_close_queue(queue_id queue);
 
-int catalog_set_cap(const char *class_name, int64_t cap);
-
-// The lowest of the operator's cap and the open queues', or WEIR_NO_CAP.
-int catalog_cap(class_id class);
+// Whether any queue of the channel may yet have tasks.
+bool catalog_is_open(channel_id channel);
 
 // Something may no longer be referred to. catalog_sweep() does nothing until this is called.
 void catalog_loosen(void);

@@ -12,7 +12,10 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "scheduler/catalog.h"
+#include "scheduler/dependencies.h"
 #include "scheduler/events.h"
+#include "scheduler/groups.h"
+#include "scheduler/lending.h"
 #include "scheduler/log.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
@@ -38,14 +41,19 @@ static void vacate(client_id client)
 // Returns whether all is done that can be done without the client.
 static bool clear_up(client_id client)
 {
-    if (tasks_any_running(client))
+    if (tasks_any_running(client, 0))
         return false;
 
-    FOR_EACH_LIVE(queue, books->queues)
-        if (books->queues.at[queue].client == client)
+    // Until it has gone it may write to its lanes, which must not be another's by then.
+    bool is_gone = books->clients.at[client].phase == CLIENT_GONE;
+    FOR_EACH_LIVE(queue, books->queues) {
+        if (books->queues.at[queue].client == client && is_gone)
             catalog_close_queue(queue);
+        else if (books->queues.at[queue].client == client)
+            catalog_set_phase(queue, QUEUE_SPENT);
+    }
 
-    if (books->clients.at[client].phase == CLIENT_GONE) {
+    if (is_gone) {
         memory_free_all(client);
         FAULT_POINT(client_swept);
         vacate(client);
@@ -67,6 +75,9 @@ static void dismiss(client_id client, enum client_phase phase)
         if (books->queues.at[queue].client == client)
             catalog_unlist_lane(queue);
     tasks_cancel_waiting(client);
+    dependencies_sweep();
+    groups_remove_all(client);
+    lending_touch();
 
     shutdown(entry->socket, SHUT_RDWR);
     bell_ring(&board->desks[client].bell);
@@ -100,6 +111,7 @@ void clients_check(client_id client)
     if (!entry->live || entry->phase != CLIENT_CONNECTED)
         return;
 
+    lending_touch();
     if (board->desks[client].garbled)
         clients_cut_off(client, "it wrote garbage to its lane or to a task");
     else if (entry->poll_fd >= 0 && desk_has_fired(&board->desks[client]))
@@ -242,6 +254,7 @@ bool clients_tick(void)
 
 void clients_wake_all(void)
 {
+    bell_ring(&board->group_bell);
     FOR_EACH_LIVE(client, books->clients)
         bell_ring(&board->desks[client].bell);
 }

@@ -1,14 +1,21 @@
 #include "scheduler/demand.h"
 
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/error.h"
 #include "base/list.h"
+#include "scheduler/actors.h"
 #include "scheduler/catalog.h"
+#include "scheduler/dependencies.h"
+#include "scheduler/groups.h"
 #include "scheduler/identities.h"
 #include "scheduler/leases.h"
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
+#include "scheduler/returns.h"
 #include "scheduler/tasks.h"
+#include "scheduler/why.h"
 #include "shm/channel.h"
 #include "shm/desk.h"
 
@@ -28,6 +35,9 @@ static struct gauge {
     // call again at once, and again. So a channel that has called is taken to want one more lease,
     // for as long as its tasks keep moving.
     bool hopeful;
+
+    bool is_reported; // as infeasible
+    int64_t waiting_since_ns;
 
     struct list in_touched;
 } gauges[CHANNELS_MAX];
@@ -104,63 +114,135 @@ static struct backlog measure_lanes(channel_id channel)
     return backlog;
 }
 
-static uint64_t count_demand(channel_id channel, struct holders *holders)
+// An actor wants its one lease whether or not it has tasks.
+static struct demand count_demand(channel_id channel, struct holders *holders)
 {
     struct gauge *gauge = &gauges[channel];
     *holders = leases_count_holders(channel);
     gauge->backlog = measure_lanes(channel);
 
-    uint64_t idle = holders->idle;
-    return gauge->backlog.count > idle ? gauge->backlog.count - idle
-                                       : gauge->hopeful && holders->count > 0;
+    if (key_of(channel)->actor)
+        return (struct demand){.count = holders->count == 0 && catalog_is_open(channel)};
+    return (struct demand){
+        .count = gauge->backlog.count - MIN(gauge->backlog.count, (uint64_t)holders->idle),
+        .hopeful = gauge->hopeful && holders->count > 0,
+        .oldest_ns = gauge->backlog.oldest_ns,
+    };
 }
 
-static bool fail_unstartable(weir_task id, void *message)
+struct refusal {
+    weir_status status;
+    const char *message;
+};
+
+static bool refuse_task(weir_task id, void *context)
 {
-    tasks_refuse(id, WEIR_NOT_STARTED, message);
+    const struct refusal *refusal = context;
+    tasks_refuse(id, refusal->status, refusal->message);
     return true;
+}
+
+// Says so once in the log. Returns the reason, or NULL if the channel's tasks can run here.
+static const char *infeasibility(channel_id channel)
+{
+    static char reason[MESSAGE_SIZE];
+    struct obstacle obstacle = why_channel(channel);
+    bool was_reported = gauges[channel].is_reported;
+    gauges[channel].is_reported = obstacle.kind == OBSTACLE_INFEASIBLE;
+    if (obstacle.kind != OBSTACLE_INFEASIBLE)
+        return NULL;
+
+    why_obstacle(channel, &obstacle, stpcpy(reason, "infeasible: "), sizeof reason / 2);
+    if (!was_reported)
+        log_line("work of class \"%s\" is %s", books->classes.at[key_of(channel)->class].name,
+                 reason);
+    return reason;
+}
+
+// Why the channel's tasks are to fail rather than wait; a NULL message if they are not.
+static struct refusal find_refusal(channel_id channel, const struct holders *holders)
+{
+    const struct channel_key *key = key_of(channel);
+    const char *message = infeasibility(channel);
+    if (key->group && !books->groups.at[key->group].id)
+        return (struct refusal){WEIR_CANCELLED, "cancelled: its group was removed"};
+    if (message && key->fail_if_infeasible)
+        return (struct refusal){WEIR_INFEASIBLE, message};
+    if (actors_epitaph(channel))
+        return (struct refusal){WEIR_ACTOR_DIED, actors_epitaph(channel)};
+
+    identities_is_resting(key->identity, &message);
+    return (struct refusal){WEIR_NOT_STARTED,
+                            holders->count == holders->preparing ? message : NULL};
 }
 
 // Whether a worker that is started now would be of any use.
 static bool may_start_worker(channel_id channel, const struct holders *holders)
 {
+    struct refusal refusal = find_refusal(channel, holders);
+    if (refusal.message)
+        FOR_EACH_LANE(lane, channel)
+            lane_walk(segment, lane, TASKS_ENDED_AT_ONCE_MAX, refuse_task, &refusal);
+
     // A flood of short tasks may be over before the first new workers are up.
     int64_t cpus = books->totals.of[RESOURCE_CPU] / AMOUNT_ONE;
-    if (holders->preparing >= MAX(cpus, STARTING_WORKERS_MIN))
-        return false;
-
-    const char *message;
-    if (!identities_is_resting(books->channels.at[channel].identity, &message))
-        return true;
-
-    if (message && holders->count == holders->preparing)
-        FOR_EACH_LANE(lane, channel)
-            lane_walk(segment, lane, TASKS_ENDED_AT_ONCE_MAX, fail_unstartable, (void *)message);
-    return false;
+    return !refusal.message && holders->preparing < MAX(cpus, STARTING_WORKERS_MIN) &&
+           !identities_is_resting(key_of(channel)->identity, &(const char *){0});
 }
 
-bool demand_measure(channel_id channel)
+static bool is_any(struct demand demand)
+{
+    return demand.count > 0 || demand.hopeful;
+}
+
+static struct demand measure_group(channel_id channel)
+{
+    group_id group = key_of(channel)->group;
+    bool wants_more = groups_settle(group);
+    if (wants_more && books->groups.at[group].reserved == 0)
+        infeasibility(channel);
+    return (struct demand){.count = wants_more, .oldest_ns = books->groups.at[group].opened_ns};
+}
+
+static struct demand measure_queues(channel_id channel)
 {
     struct channel *shared = &board->channels[channel];
-    struct gauge *gauge = &gauges[channel];
-    list_remove(&gauge->in_touched);
+    const struct backlog *backlog = &gauges[channel].backlog;
+    if (!catalog_is_open(channel))
+        leases_dismiss(channel);
 
     struct holders holders;
-    uint64_t demand = count_demand(channel, &holders);
-    if (demand == 0 && shared->wanted) {
+    struct demand demand = count_demand(channel, &holders);
+    bool has_actor = key_of(channel)->actor && holders.count > 0;
+    if (!is_any(demand) && !has_actor && shared->wanted) {
         channel_set_wanted(shared, false);
         demand = count_demand(channel, &holders);
     }
 
     // The submitter may have counted on a worker that has since lost its lease.
-    if (gauge->backlog.count > 0 && holders.idle > 0 && !channel_has_lookout(shared))
-        leases_wake_idle(channel, gauge->backlog.count);
+    if (backlog->count > 0 && holders.idle > 0 && !channel_has_lookout(shared))
+        leases_wake_idle(channel, backlog->count);
+    if ((is_any(demand) || (backlog->count > 0 && holders.count == 0)) &&
+        !may_start_worker(channel, &holders))
+        demand = (struct demand){0};
 
-    if (demand > 0 && !may_start_worker(channel, &holders))
-        demand = 0;
-    channel_set_wanted(shared, demand > 0 || (shared->wanted && holders.preparing > 0));
-    policy_set_demand(policy, channel, demand, demand ? gauge->backlog.oldest_ns : 0);
-    return demand > 0;
+    channel_set_wanted(shared,
+                       is_any(demand) || has_actor || (shared->wanted && holders.preparing > 0));
+    return demand;
+}
+
+bool demand_measure(channel_id channel)
+{
+    list_remove(&gauges[channel].in_touched);
+    struct demand demand = (key_of(channel)->identity ? measure_queues : measure_group)(channel);
+
+    // An actor has been waiting since it was first seen to.
+    struct gauge *gauge = &gauges[channel];
+    gauge->waiting_since_ns = is_any(demand) ? gauge->waiting_since_ns ?: now_ns : 0;
+    demand.oldest_ns = is_any(demand) ? demand.oldest_ns ?: gauge->waiting_since_ns : 0;
+
+    policy_set_demand(policy, channel, demand);
+    return is_any(demand);
 }
 
 void demand_update(void)
@@ -207,11 +289,38 @@ static bool enforce_deadlines(channel_id channel)
     return any;
 }
 
+static bool is_drained(queue_id queue)
+{
+    const struct queue_entry *entry = &books->queues.at[queue];
+    struct lane_front front;
+    return lane_peek(segment, queue, &front) == LANE_EMPTY &&
+           lane_peek(segment, lane_of_channel(entry->channel), &front) == LANE_EMPTY &&
+           dependencies_count_waiting(queue) == 0 && !tasks_any_running(entry->client, queue);
+}
+
+// A task may be between two hands at one tick, but not at two. Returns whether to look again.
+static bool spend_drained_queues(channel_id channel)
+{
+    static bool seemed_drained[QUEUES_MAX];
+    bool any = false;
+
+    FOR_EACH_QUEUE(queue, channel) {
+        bool seems = books->queues.at[queue].phase == QUEUE_CLOSING && is_drained(queue);
+        if (seems && seemed_drained[queue])
+            catalog_set_phase(queue, QUEUE_SPENT);
+        seemed_drained[queue] = seems;
+        any |= seems;
+    }
+    return any;
+}
+
 static bool tick_channel(channel_id channel)
 {
     struct gauge *gauge = &gauges[channel];
     bool has_deadline = enforce_deadlines(channel);
+    bool is_closing = spend_drained_queues(channel);
     bool moved = measure_lanes(channel).heads != gauge->heads_at_tick;
+    returns_reclaim(channel);
 
     gauge->hopeful &= moved;
     if (!moved && gauge->backlog.count > 0)
@@ -221,9 +330,16 @@ static bool tick_channel(channel_id channel)
     gauge->hopeful |= waits && moved;
     gauge->heads_at_tick = gauge->backlog.heads;
 
-    // What waits for the policy alone needs no ticks: whatever unblocks it will be an event.
-    return moved || (gauge->backlog.count > 0 &&
-                     (has_deadline || !waits || leases_count_holders(channel).count > 0));
+    // What waits for the policy alone needs no ticks, unless it could preempt an idle actor or
+    // group: whatever else unblocks it will be an event, or comes from a task that keeps the ticks
+    // going.
+    bool may_start =
+        gauge->backlog.count > 0 ||
+        (key_of(channel)->actor && catalog_is_open(channel) && !actors_epitaph(channel));
+    int holders = leases_count_holders(channel).count;
+    return moved || is_closing || (may_start && !waits && holders == 0) ||
+           (gauge->backlog.count > 0 && (has_deadline || holders > 0)) ||
+           (waits && policy_awaits_victims(policy, channel));
 }
 
 bool demand_tick(void)

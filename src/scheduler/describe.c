@@ -39,7 +39,7 @@ void describe_task(weir_task id, struct label *label)
     if (!queue)
         return;
 
-    class_id class = books->channels.at[queue->channel].class;
+    class_id class = books->channels.at[queue->channel].key.class;
     text_copy(label->class_name, sizeof label->class_name, books->classes.at[class].name);
     if (queue->terms.is_command)
         describe_command(id, queue, label->work, sizeof label->work);

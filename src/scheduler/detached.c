@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "scheduler/catalog.h"
+#include "scheduler/dependencies.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
@@ -18,12 +19,16 @@
 static queue_id *unfinished_queues;
 static uint32_t unfinished_counts[QUEUES_MAX];
 
-// The finished tasks, oldest first, in a ring.
-static struct kept {
+// The finished tasks, oldest first.
+struct kept {
     weir_task id;
     uint64_t log_size;
-} * kept;
-static size_t kept_first;
+    int64_t noticed_ns;
+    int64_t submitted_ns;
+    struct list link;
+};
+
+static struct list kept = {&kept, &kept};
 static size_t kept_count;
 static uint64_t kept_log_size;
 
@@ -73,8 +78,7 @@ static bool free_if_litter(block_id block, weir_task holder)
 bool detached_start(void)
 {
     unfinished_queues = calloc(segment->cell_count, sizeof *unfinished_queues);
-    kept = calloc(settings->retain_tasks, sizeof *kept);
-    if (!unfinished_queues || !kept)
+    if (!unfinished_queues)
         return false;
 
     memory_visit_tasks(CLIENT_POOL, adopt);
@@ -85,21 +89,25 @@ bool detached_start(void)
     return true;
 }
 
-static bool expire_oldest(void)
+// But for a result that a dependent needs, and `spared`.
+static bool expire_oldest(weir_task spared)
 {
-    if (kept_count == 0)
-        return false;
+    FOR_EACH(struct kept, oldest, &kept, link) {
+        if (oldest->id == spared || dependencies_need(oldest->id))
+            continue;
 
-    struct kept oldest = kept[kept_first];
-    kept_first = (kept_first + 1) % settings->retain_tasks;
-    kept_count--;
-    kept_log_size -= oldest.log_size;
+        list_remove(&oldest->link);
+        for (int older = 0; oldest->log_size > 0 && older <= 1; older++)
+            unlinkat(estate->folder.fd, folder_task_log(oldest->id, older).text, 0);
+        task_free(segment, oldest->id);
+        stock_give(returns_stock(), task_cell(oldest->id));
 
-    for (int older = 0; oldest.log_size > 0 && older <= 1; older++)
-        unlinkat(estate->folder.fd, folder_task_log(oldest.id, older).text, 0);
-    task_free(segment, oldest.id);
-    stock_give(returns_stock(), task_cell(oldest.id));
-    return true;
+        kept_count--;
+        kept_log_size -= oldest->log_size;
+        free(oldest);
+        return true;
+    }
+    return false;
 }
 
 static uint64_t log_size_of(weir_task id)
@@ -113,25 +121,49 @@ static uint64_t log_size_of(weir_task id)
     return size;
 }
 
+// What it goes before. Notices come in no order, so those of one step go by age.
+static struct list *place_of(const struct kept *newest)
+{
+    struct list *place = &kept;
+    for (; place->previous != &kept; place = place->previous) {
+        const struct kept *earlier = LIST_OWNER(place->previous, struct kept, link);
+        if (earlier->noticed_ns != newest->noticed_ns ||
+            earlier->submitted_ns <= newest->submitted_ns)
+            break;
+    }
+    return place;
+}
+
+void detached_moved(weir_task id, queue_id queue)
+{
+    queue_id former = unfinished_queues[task_cell(id)];
+    count_task(id, queue);
+    if (former != QUEUE_UNKNOWN)
+        unfinished_counts[former]--;
+    close_if_unused(former);
+}
+
 void detached_finished(weir_task id)
 {
-    queue_id queue = unfinished_queues[task_cell(id)];
-    if (!queue)
+    if (!unfinished_queues[task_cell(id)])
         return;
 
+    detached_moved(id, QUEUE_UNKNOWN);
     unfinished_queues[task_cell(id)] = 0;
-    if (queue != QUEUE_UNKNOWN)
-        unfinished_counts[queue]--;
-    close_if_unused(queue);
 
-    uint64_t log_size = log_size_of(id);
-    while ((kept_count == (size_t)settings->retain_tasks ||
-            kept_log_size + log_size > (uint64_t)settings->retain_logs) &&
-           expire_oldest())
+    struct kept *newest = malloc(sizeof *newest);
+    if (!newest)
+        abort();
+
+    *newest = (struct kept){id, log_size_of(id), now_ns, task_at(segment, id)->submitted_ns, {0}};
+    list_append(place_of(newest), &newest->link);
+    kept_count++;
+    kept_log_size += newest->log_size;
+
+    while ((kept_count > (size_t)settings->retain_tasks ||
+            kept_log_size > (uint64_t)settings->retain_logs) &&
+           expire_oldest(LIST_OWNER(kept.previous, struct kept, link)->id))
         continue;
-
-    kept[(kept_first + kept_count++) % settings->retain_tasks] = (struct kept){id, log_size};
-    kept_log_size += log_size;
 }
 
 static bool is_shortage(int error)
@@ -144,7 +176,7 @@ static int draft_copy(uint64_t size, weir_task *id)
     cell_id cell;
     while (!(cell = stock_take(returns_stock()))) {
         int error = memory_grow(CLIENT_POOL, SIZE_CLASS_PAGE, MEMORY_FOR_SUBMISSION);
-        if (error && !(is_shortage(error) && expire_oldest()))
+        if (error && !(is_shortage(error) && expire_oldest(0)))
             return error;
     }
 
@@ -153,7 +185,7 @@ static int draft_copy(uint64_t size, weir_task *id)
     int error;
     do {
         error = memory_take(CLIENT_POOL, size, MEMORY_FOR_SUBMISSION, *id, block);
-    } while (is_shortage(error) && expire_oldest());
+    } while (is_shortage(error) && expire_oldest(0));
 
     if (error) {
         task_free(segment, *id);
@@ -197,29 +229,32 @@ int detached_submit(client_id client, uint64_t request, weir_task draft, weir_ta
 {
     struct client_entry *entry = &books->clients.at[client];
     *id = entry->stamp_task;
-    if (entry->stamp_request == request &&
-        task_state(task_at(segment, *id), *id).phase > TASK_DRAFT)
+    if (entry->stamp_request == request && *id == 0)
+        return error_set(WEIR_EFULL, "the pool has no room for the task");
+    if (entry->stamp_request == request && tasks_state(*id, &(client_id){0}).phase > TASK_DRAFT)
         return 0;
 
     const struct queue_entry *original = tasks_queue(draft);
-    if (!original || original->client != client || !original->terms.detached)
+    if (!original || original->client != client || !original->terms.detached ||
+        task_state(task_at(segment, draft), draft).phase != TASK_DRAFT)
         return error_set(WEIR_EINVAL, "the draft is not from a detached queue");
 
     queue_id queue;
-    int error = catalog_open_twin(original - books->queues.at, &queue);
+    int error = catalog_find_variant(original - books->queues.at, CLIENT_POOL,
+                                     key_of(original->channel)->priority, &queue);
     if (error)
         return error;
 
     error = copy_task(draft, queue, id);
+
+    // The stamp lets a successor that sees this request again give the same answer.
+    entry->stamp_task = error ? 0 : *id;
+    entry->stamp_request = request;
+    FAULT_POINT(detached_stamped);
     if (error) {
         close_if_unused(queue);
         return is_shortage(error) ? WEIR_EFULL : error;
     }
-
-    // The stamp lets a successor that sees this request again answer with the same task.
-    entry->stamp_task = *id;
-    entry->stamp_request = request;
-    FAULT_POINT(detached_stamped);
 
     count_task(*id, queue);
     task_enter(task_at(segment, *id), TASK_HELD, 0);

@@ -10,6 +10,9 @@ bool detached_start(void);
 
 int detached_submit(client_id client, uint64_t request, weir_task draft, weir_task *id);
 
+// Its priority has changed, and with it its queue.
+void detached_moved(weir_task id, queue_id queue);
+
 // Safe to repeat.
 void detached_finished(weir_task id);
 

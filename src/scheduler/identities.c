@@ -83,7 +83,7 @@ void identities_sweep(void)
     FOR_EACH_LIVE(queue, books->queues)
         used[books->queues.at[queue].identity] = true;
     FOR_EACH_LIVE(channel, books->channels)
-        used[books->channels.at[channel].identity] = true;
+        used[books->channels.at[channel].key.identity] = true;
     FOR_EACH_LIVE(worker, books->workers)
         used[books->workers.at[worker].identity] = true;
 

@@ -3,8 +3,12 @@
 #include "base/fault.h"
 #include "base/list.h"
 #include "base/process.h"
+#include "scheduler/actors.h"
 #include "scheduler/catalog.h"
 #include "scheduler/demand.h"
+#include "scheduler/devices.h"
+#include "scheduler/groups.h"
+#include "scheduler/lending.h"
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
@@ -19,6 +23,8 @@ enum { GRANTS_AT_ONCE_MAX = 16 };
 static struct holder {
     struct list in_channel;
     uint64_t tasks_at_tick;
+    enum lease_urge urge; // on a lease that is only promised
+    bool owes_notice;
 } holders[SEATS_MAX];
 
 static struct list channel_holders[CHANNELS_MAX];
@@ -42,7 +48,8 @@ static void count_lease(worker_id worker)
 {
     const struct worker_entry *entry = &books->workers.at[worker];
     list_append(holders_of(entry->channel), &holders[worker].in_channel);
-    policy_lease_began(policy, worker, entry->channel, entry->granted_ns);
+    policy_lease_began(policy, worker, entry->channel, entry->devices, entry->granted_ns);
+    holders[worker].urge = LEASE_KEEP;
 }
 
 void leases_start(void)
@@ -55,10 +62,11 @@ void leases_start(void)
     FOR_EACH_LIVE(worker, books->workers) {
         leases_check(worker);
         bell_ring(&board->seats[worker].bell);
+        holders[worker].owes_notice = true;
     }
 }
 
-void leases_end(worker_id worker)
+static void end_lease(worker_id worker)
 {
     struct worker_entry *entry = &books->workers.at[worker];
     channel_id channel = entry->channel;
@@ -67,26 +75,61 @@ void leases_end(worker_id worker)
 
     channel_forget(&board->channels[channel], worker);
     entry->channel = 0;
+    entry->promised = false;
     FAULT_POINT(lease_over);
 
     list_remove(&holders[worker].in_channel);
     policy_lease_ended(policy, worker, now_ns);
     demand_touch(channel);
+    if (key_of(channel)->group)
+        demand_touch(books->groups.at[key_of(channel)->group].channel);
     if (!catalog_first_queue(channel))
         catalog_loosen();
 }
 
+static void offer_if_possible(worker_id worker)
+{
+    struct worker_entry *entry = &books->workers.at[worker];
+    if (!devices_make_room(worker))
+        return;
+
+    entry->promised = false;
+    lease_offer(&board->seats[worker], entry->channel);
+    if (holders[worker].urge != LEASE_KEEP)
+        lease_urge(&board->seats[worker], holders[worker].urge);
+}
+
 void leases_check(worker_id worker)
 {
+    struct worker_entry *entry = &books->workers.at[worker];
+    if (entry->channel && entry->promised) {
+        offer_if_possible(worker);
+        return;
+    }
+
     enum lease_state state = lease_load(&board->seats[worker]).state;
-    if ((state == LEASE_NONE || state == LEASE_SEIZED) && !has_task(worker))
-        leases_end(worker);
+    if (!entry->channel || (state != LEASE_NONE && state != LEASE_SEIZED) || has_task(worker))
+        return;
+
+    // An actor uses what it holds for as long as it lives.
+    if (!entry->is_actor) {
+        end_lease(worker);
+    } else if (!entry->kill_ns) {
+        entry->evicted = true;
+        workers_retire(worker);
+    }
 }
 
 static void urge(worker_id worker, enum lease_urge when)
 {
-    lease_urge(&board->seats[worker], when);
-    leases_check(worker);
+    if (!books->workers.at[worker].promised) {
+        lease_urge(&board->seats[worker], when);
+        leases_check(worker);
+    } else if (when == LEASE_AT_ONCE) {
+        end_lease(worker);
+    } else {
+        holders[worker].urge = when;
+    }
 }
 
 bool leases_reclaim(worker_id worker)
@@ -96,54 +139,119 @@ bool leases_reclaim(worker_id worker)
     return books->workers.at[worker].channel == 0;
 }
 
-static bool grant(channel_id channel)
+static void seize(worker_id worker)
 {
-    worker_id worker = workers_provide(books->channels.at[channel].identity);
+    books->workers.at[worker].promised = false;
+    holders[worker].owes_notice = true;
+    lease_seize(&board->seats[worker]);
+}
+
+void leases_evict(worker_id worker, int status)
+{
+    // After this it starts no task, so the one that it has is its last.
+    books->workers.at[worker].evicted = true;
+    if (lease_load(&board->seats[worker]).state != LEASE_SEIZED)
+        seize(worker);
+    FAULT_POINT(lease_evicted);
+
+    weir_task id = seat_task(segment, worker, &(union task_state){0});
+    if (id && status == WEIR_CANCELLED)
+        tasks_cancel(id);
+    else if (id)
+        books->counters.preemptions += tasks_end(id, status, NULL) != 0;
+    else if (!board->seats[worker].prepared)
+        workers_kill(worker);
+
+    leases_check(worker);
+    pool_stir();
+}
+
+void leases_dismiss(channel_id channel)
+{
+    struct list *list = holders_of(channel);
+    for (struct list *node = list->next, *next; node != list; node = next) {
+        worker_id worker = LIST_OWNER(node, struct holder, in_channel) - holders;
+        next = node->next;
+        if (books->workers.at[worker].is_actor)
+            leases_evict(worker, WEIR_CANCELLED);
+        else
+            urge(worker, LEASE_WHEN_IDLE);
+    }
+}
+
+// A warm worker keeps to the GPUs that it has used, so those are preferred.
+static bool grant(channel_id channel, uint64_t preferred)
+{
+    const struct channel_key *key = key_of(channel);
+    uint64_t devices;
+    worker_id worker =
+        policy_place(policy, channel, preferred ?: workers_warm_devices(key), &devices)
+            ? workers_provide(key, devices)
+            : 0;
     if (!worker)
         return false;
 
     struct worker_entry *entry = &books->workers.at[worker];
     entry->granted_ns = now_ns;
+    entry->promised = true;
     entry->channel = channel;
     FAULT_POINT(grant_entered);
 
-    lease_offer(&board->seats[worker], channel);
     count_lease(worker);
+    offer_if_possible(worker);
     demand_granted(channel);
     books->counters.leases_granted++;
+    return true;
+}
+
+void leases_bequeath(worker_id worker)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    channel_id channel = entry->channel;
+    end_lease(worker);
+
+    if (channel && entry->is_actor && !entry->evicted && board->seats[worker].prepared &&
+        books->phase != POOL_ENDED && demand_measure(channel))
+        grant(channel, entry->devices);
+}
+
+// Returns false if no worker could be had.
+static bool obey(struct decision decision)
+{
+    static const enum lease_urge urges[] = {[ACTION_CONTEST] = LEASE_WHEN_IDLE,
+                                            [ACTION_RECALL] = LEASE_AFTER_TASK,
+                                            [ACTION_HALT] = LEASE_AT_ONCE};
+
+    if (decision.action == ACTION_EVICT) {
+        leases_evict(decision.lease, STATUS_PREEMPTED);
+    } else if (decision.action == ACTION_SHRINK) {
+        groups_shrink(decision.channel, decision.kept);
+    } else if (decision.action != ACTION_GRANT) {
+        urge(decision.lease, urges[decision.action]);
+    } else if (demand_measure(
+                   decision.channel)) { // the tasks may have gone since they were counted
+        pool_stir();
+        if (key_of(decision.channel)->identity)
+            return !out_of_workers && grant(decision.channel, 0);
+        groups_reserve(decision.channel);
+    }
     return true;
 }
 
 bool leases_schedule(void)
 {
     for (int grants = 0; grants < GRANTS_AT_ONCE_MAX;) {
+        if (books->phase == POOL_ENDED)
+            return true;
+
+        lending_update();
         demand_update();
         struct decision decision = policy_next(policy, now_ns);
-
-        switch (decision.action) {
-        case ACTION_NONE:
+        if (decision.action == ACTION_NONE)
             return true;
-        case ACTION_GRANT:
-            // The tasks may have gone since they were counted.
-            if (!demand_measure(decision.channel))
-                break;
-
-            pool_stir();
-            out_of_workers = out_of_workers || !grant(decision.channel);
-            if (out_of_workers)
-                return true;
-            grants++;
-            break;
-        case ACTION_CONTEST:
-            urge(decision.lease, LEASE_WHEN_IDLE);
-            break;
-        case ACTION_RECALL:
-            urge(decision.lease, LEASE_AFTER_TASK);
-            break;
-        case ACTION_HALT:
-            urge(decision.lease, LEASE_AT_ONCE);
-            break;
-        }
+        if (!obey(decision))
+            return out_of_workers = true;
+        grants += decision.action == ACTION_GRANT;
     }
     return false;
 }
@@ -188,16 +296,34 @@ void leases_repeat_wakeups(channel_id channel, uint64_t count)
 
 static bool seize_if_stopped(worker_id worker)
 {
-    struct seat *seat = &board->seats[worker];
-    pid_t pid = books->workers.at[worker].pid;
-    if (lease_load(seat).state == LEASE_SEIZED || has_task(worker) || !process_is_stopped(pid))
+    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct seat *seat = &board->seats[worker];
+    if (lease_load(seat).state == LEASE_SEIZED || has_task(worker) || entry->kill_ns ||
+        !process_is_stopped(entry->pid))
         return false;
 
-    log_line("worker %d is stopped; going on without it", pid);
+    // Nobody can stand in for an actor.
+    if (entry->is_actor) {
+        tasks_repeat_notice(seat->task);
+        return false;
+    }
+
+    log_line("worker %d is stopped; going on without it", entry->pid);
     books->counters.leases_seized++;
-    lease_seize(seat);
+    seize(worker);
+
+    // If it went on with its set-up, it would be using what it no longer holds.
+    if (entry->channel && !seat->prepared)
+        workers_kill(worker);
     leases_check(worker);
     return true;
+}
+
+static void report_task(worker_id worker)
+{
+    const struct seat *seat = &board->seats[worker];
+    int64_t started_ns = has_task(worker) ? MAX(MIN(seat->started_ns, now_ns), 0) : NEVER_NS;
+    policy_lease_runs(policy, worker, started_ns, books->workers.at[worker].kill_ns != 0);
 }
 
 bool leases_tick(void)
@@ -213,6 +339,9 @@ bool leases_tick(void)
 
         leases_check(worker);
         channel_id channel = books->workers.at[worker].channel;
+        if (channel)
+            report_task(worker);
+
         bool is_needed =
             channel && (lease_load(seat).state != LEASE_IDLE || demand_backlog(channel) > 0);
         if (is_needed && !progressed)
@@ -226,8 +355,10 @@ bool leases_tick(void)
             seize_if_stopped(worker);
 
         // It may have been stopped between finishing a task and saying so.
-        if (lease_load(&board->seats[worker]).state == LEASE_SEIZED)
+        if (holders[worker].owes_notice && !has_task(worker)) {
+            holders[worker].owes_notice = false;
             tasks_repeat_notice(board->seats[worker].task);
+        }
     }
     return active;
 }

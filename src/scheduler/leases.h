@@ -13,8 +13,14 @@ bool leases_schedule(void);
 // Ends the worker's lease if the worker has given it back.
 void leases_check(worker_id worker);
 
-// The worker is dead, and its task has been settled.
-void leases_end(worker_id worker);
+// The worker is dead, and its task has been settled. Its actor's successor gets the lease at once.
+void leases_bequeath(worker_id worker);
+
+// Takes the lease away, and ends its task with `status`.
+void leases_evict(worker_id worker, int status);
+
+// The channel will have no more tasks: takes back its idle leases, and retires its actor.
+void leases_dismiss(channel_id channel);
 
 // Takes back an idle lease. Returns whether the worker now has none.
 bool leases_reclaim(worker_id worker);

@@ -9,13 +9,17 @@
 #include "scheduler/catalog.h"
 #include "scheduler/clients.h"
 #include "scheduler/demand.h"
+#include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
 #include "scheduler/leases.h"
+#include "scheduler/lending.h"
 #include "scheduler/log.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
+#include "scheduler/pressure.h"
 #include "scheduler/returns.h"
+#include "scheduler/strays.h"
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
 #include "shm/doorbell.h"
@@ -108,6 +112,8 @@ static bool has_work(void)
 static bool look_at_everything(void)
 {
     tasks_tick();
+    pressure_tick();
+    lending_tick();
     bool active = demand_tick();
     active |= leases_tick();
     active |= workers_tick();
@@ -131,6 +137,8 @@ static void tick(void)
     if (look_at_everything())
         pool_stir();
 
+    if (books->dormant)
+        dependencies_sweep();
     if (books->dormant || now_ns >= next_trim_ns) {
         memory_trim(books->dormant ? 0 : WARM_SIZE);
         next_trim_ns = now_ns + TRIM_INTERVAL_NS;
@@ -148,16 +156,23 @@ static bool step(void)
     flags_take(&board->calling_workers, on_calling_worker);
     flags_take(&board->calling_clients, on_calling_client);
     flags_take(&board->wanted_channels, on_wanted_channel);
-    bool done = tasks_read_notices();
-    return books->phase == POOL_ENDED ? done : leases_schedule() && done;
+    bool done = strays_read_notices();
+    return leases_schedule() && done;
 }
 
 // Each module rebuilds what it derives from the books, after those that it builds on.
 static bool start(void)
 {
-    struct policy_settings rules = {settings->quantum, settings->starvation_limit};
+    struct policy_settings rules = {
+        .quantum_ns = settings->quantum,
+        .starvation_limit_ns = settings->starvation_limit,
+        .cap_backoff_ns = settings->cap_backoff,
+        .cap_backoff_max_ns = settings->cap_backoff_max,
+        .min_runtime_ns = settings->min_runtime,
+        .victim_order = settings->victim_order,
+    };
     policy = policy_create(&rules, &books->totals);
-    if (!policy || !events_open() || !memory_start() || !returns_start())
+    if (!policy || !events_open() || !memory_start() || !returns_start() || !dependencies_start())
         return false;
 
     catalog_start();
@@ -165,7 +180,7 @@ static bool start(void)
     if (!detached_start())
         return false;
 
-    tasks_start();
+    strays_start();
     workers_start();
     clients_start();
     events_watch(segment->doorbell, on_doorbell, 0);

@@ -49,7 +49,7 @@ bool memory_start(void)
     must_commit =
         file_read_text("/proc/sys/vm/overcommit_memory", mode, sizeof mode) && *mode == '2';
 
-    for (client_id client = 0; client < MAX(books->clients.end, 1); client++)
+    for (unsigned client = 0; client < MAX(books->clients.end, 1); client++)
         for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
             *shelf_of(client, size_class) = 0;
     for (uint32_t unit = 1; unit < books->slabs.end; unit++)
@@ -99,10 +99,16 @@ static bool add_slab(client_id client, unsigned size_class, enum memory_use use)
 // The page is about to read as zero, and its cells' next tasks must not get old ids.
 static void raise_generation_floor(uint32_t unit)
 {
-    uint64_t floor = books->generation_floor;
-    for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++)
-        floor = MAX(floor, (task_in_cell(segment, cell) >> CELL_BITS) + 1);
-    books->generation_floor = floor;
+    // Generations wrap. One that is more than half way round is behind the floor, or is garbage.
+    const uint64_t round = (uint64_t)1 << GENERATION_BITS;
+    uint64_t rise = 0;
+    for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++) {
+        uint64_t generation = task_in_cell(segment, cell) >> CELL_BITS;
+        uint64_t ahead = (generation + 1 - books->generation_floor) % round;
+        if (generation != 0 && ahead < round / 2)
+            rise = MAX(rise, ahead);
+    }
+    books->generation_floor = (books->generation_floor + rise) % round;
 }
 
 // Frees the sealed slab that `link` points to.
@@ -154,7 +160,7 @@ void memory_trim(uint64_t keep_size)
     if (total_held <= keep_units)
         return;
 
-    for (client_id client = 0; client < MAX(books->clients.end, 1); client++)
+    for (unsigned client = 0; client < MAX(books->clients.end, 1); client++)
         trim_client(client, &keep_units, false);
 }
 
@@ -238,7 +244,7 @@ static bool is_of_unfinished_task(block_id block, weir_task holder)
 static uint64_t others_could_free(client_id client)
 {
     uint64_t units = 0;
-    for (client_id other = 0; other < books->clients.end; other++)
+    for (unsigned other = 0; other < books->clients.end; other++)
         if (other != client && held[other] > small_units() &&
             now_ns - blocked_ns[other] > BLOCKED_NS)
             units += held[other] - small_units();

@@ -1,6 +1,5 @@
-// What every part of the scheduler works on. Each table in the books is written by one module:
-// resources, classes, identities, channels and queues by catalog.c, slabs by memory.c, clients by
-// clients.c, workers by workers.c, and their leases by leases.c.
+// What every part of the scheduler works on. Each table in the books is written by the module of
+// its name; channels and queues by catalog.c, slabs by memory.c, and workers' leases by leases.c.
 #pragma once
 
 #include "policy/policy.h"
@@ -13,6 +12,11 @@ extern struct books *books;
 extern struct board *board;
 extern struct policy *policy;
 extern int64_t now_ns; // when the present step began
+
+static inline const struct channel_key *key_of(channel_id channel)
+{
+    return &books->channels.at[channel].key;
+}
 
 // Something is going on: keep ticking for a while.
 void pool_stir(void);

@@ -1,17 +1,18 @@
 #include "scheduler/report.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "scheduler/catalog.h"
+#include "scheduler/classes.h"
 #include "scheduler/demand.h"
+#include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
+#include "scheduler/lending.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
@@ -34,7 +35,7 @@ static json_t *json_id(weir_task id)
     return id ? json_sprintf("%" PRIu64, id) : json_null();
 }
 
-static json_t *json_amount(int64_t amount)
+json_t *json_amount(int64_t amount)
 {
     return amount % AMOUNT_ONE ? json_real((double)amount / AMOUNT_ONE)
                                : json_integer(amount / AMOUNT_ONE);
@@ -54,7 +55,7 @@ static const char *worker_state(worker_id worker, weir_task task)
     if (entry->kill_ns || entry->fate != WORKER_ALIVE)
         return "ending";
     if (task)
-        return "running";
+        return lending_lends(worker) ? "blocked" : "running";
     if (lease_load(&board->seats[worker]).state == LEASE_SEIZED)
         return "stopped";
     return entry->channel && !board->seats[worker].prepared ? "starting" : "idle";
@@ -70,15 +71,19 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     weir_task task = entry->channel ? seat_task(segment, worker, &(union task_state){0}) : 0;
     unsigned wakeups = seat->wakeups % COUNT_OF(wakeup_names);
 
-    if (task || (entry->channel && !seat->prepared))
-        amounts_add(&usage->free, &channel->needs, -1);
-    usage->running[channel->class] += task != 0;
+    // What runs in a bundle is counted with its group.
+    if (entry->channel && !channel->key.group && (task || entry->is_actor || !seat->prepared)) {
+        amounts_add(&usage->free, &channel->key.needs, -1);
+        usage->free.of[RESOURCE_CPU] +=
+            lending_lends(worker) ? channel->key.needs.of[RESOURCE_CPU] : 0;
+    }
+    usage->running[channel->key.class] += task != 0;
     usage->tasks_run += seat->tasks_run;
     usage->wakeups[wakeups] = true;
 
     return json_pack(
         "{s:i, s:s, s:s?, s:o, s:I, s:s?}", "pid", entry->pid, "state", worker_state(worker, task),
-        "class", entry->channel ? books->classes.at[channel->class].name : NULL, "task",
+        "class", entry->channel ? books->classes.at[channel->key.class].name : NULL, "task",
         json_id(task), "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
@@ -103,7 +108,7 @@ static bool count_one(weir_task id, void *count)
 }
 
 // Exact for the front of a lane. Further back, cancelled tasks count until they reach the front.
-static uint64_t count_queued(channel_id channel)
+uint64_t report_count_queued(channel_id channel)
 {
     uint64_t count = 0;
     FOR_EACH_LANE(lane, channel) {
@@ -115,18 +120,28 @@ static uint64_t count_queued(channel_id channel)
     return count;
 }
 
+uint64_t report_count_dependent(channel_id channel)
+{
+    uint64_t count = 0;
+    FOR_EACH_QUEUE(queue, channel)
+        count += dependencies_count_waiting(queue);
+    return count;
+}
+
 static json_t *report_classes(const struct usage *usage)
 {
     uint64_t queued[CLASSES_MAX] = {0};
     FOR_EACH_LIVE(channel, books->channels)
-        queued[books->channels.at[channel].class] += count_queued(channel);
+        queued[books->channels.at[channel].key.class] +=
+            report_count_queued(channel) + report_count_dependent(channel);
 
     json_t *classes = json_array();
     FOR_EACH_LIVE(class, books->classes) {
-        int cap = catalog_cap(class);
+        int cap = classes_cap(class);
         json_array_append_new(
-            classes, json_pack("{s:s, s:o, s:i, s:I}", "name", books->classes.at[class].name, "cap",
-                               cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "running",
+            classes, json_pack("{s:s, s:o, s:o, s:i, s:I}", "name", books->classes.at[class].name,
+                               "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap),
+                               "weight", json_amount(books->classes.at[class].weight), "running",
                                usage->running[class], "queued", (json_int_t)queued[class]));
     }
     return classes;
@@ -157,6 +172,10 @@ static json_t *report_status(void)
 
     struct usage usage = {.free = books->totals, .tasks_run = books->counters.tasks_run};
     usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
+
+    FOR_EACH_LIVE(group, books->groups)
+        for (uint32_t i = 0; i < books->groups.at[group].reserved; i++)
+            amounts_add(&usage.free, &books->groups.at[group].needs[i], -1);
 
     json_t *workers = json_array();
     FOR_EACH_LIVE(worker, books->workers)
@@ -215,12 +234,12 @@ static json_t *report_tasks(void)
     return listed_tasks;
 }
 
-int report_write(const char *subject)
+int report_write(const char *subject, char **text)
 {
     static const struct {
         const char *subject;
         json_t *(*make)(void);
-    } reports[] = {{"status", report_status}, {"tasks", report_tasks}};
+    } reports[] = {{"status", report_status}, {"tasks", report_tasks}, {"demand", report_demand}};
 
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
         if (strcmp(subject, reports[i].subject) != 0)
@@ -228,11 +247,9 @@ int report_write(const char *subject)
 
         catalog_sweep();
         json_t *json = reports[i].make();
-        char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
-        int fd = text ? file_seal("weir-report", text, strlen(text)) : -1;
-        free(text);
+        *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
         json_decref(json);
-        return fd >= 0 ? fd : error_system("cannot write the report");
+        return *text ? 0 : error_system("cannot write the report");
     }
     return error_set(WEIR_EINVAL, "there is no report on \"%s\"", subject);
 }

@@ -1,5 +1,17 @@
 // The pool's state as JSON. docs/commands.md lists the fields, which only ever grow in number.
 #pragma once
 
-// Returns a sealed file, or an error.
-int report_write(const char *subject);
+#include <jansson.h>
+
+#include "shm/books.h"
+
+// `*text` is to be freed.
+int report_write(const char *subject, char **text);
+
+// For the reports.
+json_t *json_amount(int64_t amount);
+uint64_t report_count_queued(channel_id channel);    // those in its lanes
+uint64_t report_count_dependent(channel_id channel); // those that wait for others
+
+// report_demand.c
+json_t *report_demand(void);

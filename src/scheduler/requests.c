@@ -1,6 +1,8 @@
 #include "scheduler/requests.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "base/error.h"
@@ -8,15 +10,19 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "scheduler/catalog.h"
+#include "scheduler/classes.h"
 #include "scheduler/clients.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
+#include "scheduler/groups.h"
 #include "scheduler/leases.h"
 #include "scheduler/log.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/report.h"
 #include "scheduler/tasks.h"
+#include "scheduler/totals.h"
+#include "scheduler/why.h"
 #include "scheduler/workers.h"
 #include "shm/seat.h"
 
@@ -49,11 +55,49 @@ static int open_queue(struct exchange *exchange)
     return error;
 }
 
-static int close_queue(struct exchange *exchange)
+// The queue that the request is about, or 0 if that is not one of the client's.
+static queue_id own_queue(const struct exchange *exchange)
 {
     queue_id queue = exchange->request.subject % QUEUES_MAX;
-    if (books->queues.at[queue].live && books->queues.at[queue].client == exchange->peer)
-        catalog_close_queue(queue);
+    return books->queues.at[queue].live && books->queues.at[queue].client == exchange->peer ? queue
+                                                                                            : 0;
+}
+
+static int copy_queue(struct exchange *exchange)
+{
+    queue_id copy = 0;
+    int error = own_queue(exchange)
+                    ? catalog_copy_queue(own_queue(exchange), exchange->request.serial,
+                                         (int)exchange->request.number, &copy)
+                    : error_set(WEIR_ENOENT, "the queue has been closed");
+    exchange->value = copy;
+    return error;
+}
+
+static int finish_queue(struct exchange *exchange)
+{
+    if (own_queue(exchange))
+        catalog_set_phase(own_queue(exchange), QUEUE_CLOSING);
+    pool_stir();
+    return 0;
+}
+
+static int close_queue(struct exchange *exchange)
+{
+    if (own_queue(exchange))
+        catalog_close_queue(own_queue(exchange));
+    return 0;
+}
+
+static int open_group(struct exchange *exchange)
+{
+    return groups_open(exchange->peer, &exchange->request, exchange->received.at[0],
+                       &exchange->value);
+}
+
+static int remove_group(struct exchange *exchange)
+{
+    groups_remove(exchange->request.subject);
     return 0;
 }
 
@@ -97,14 +141,39 @@ static int send_signal(struct exchange *exchange)
 
 static int set_cap(struct exchange *exchange)
 {
-    return catalog_set_cap(exchange->request.name, exchange->request.number);
+    return classes_set_cap(exchange->request.name, exchange->request.number);
+}
+
+static int set_priority(struct exchange *exchange)
+{
+    return tasks_set_priority(exchange->request.subject, (int)exchange->request.number);
+}
+
+static int set_resources(struct exchange *exchange)
+{
+    return totals_set(exchange->request.needs);
+}
+
+static int give_text(struct exchange *exchange, const char *text)
+{
+    exchange->given = file_seal("weir-answer", text, strlen(text));
+    exchange->lent = (struct fds){exchange->given >= 0, {exchange->given}};
+    return exchange->given >= 0 ? 0 : error_system("cannot write the answer");
+}
+
+static int why(struct exchange *exchange)
+{
+    char sentence[MESSAGE_SIZE];
+    return why_task(exchange->request.subject, sentence, sizeof sentence)
+               ?: give_text(exchange, sentence);
 }
 
 static int report(struct exchange *exchange)
 {
-    exchange->given = report_write(exchange->request.name);
-    exchange->lent = (struct fds){exchange->given >= 0, {exchange->given}};
-    return MIN(exchange->given, 0);
+    char *json = NULL;
+    int error = report_write(exchange->request.name, &json) ?: give_text(exchange, json);
+    free(json);
+    return error;
 }
 
 static int stop(struct exchange *exchange)
@@ -132,21 +201,27 @@ static int describe(struct exchange *exchange)
 struct route {
     int (*handle)(struct exchange *exchange);
     unsigned fd_counts; // a bit for each number of descriptors that may come with it
-    bool changes_caps;
 };
 
 enum { NO_FD = 1 << 0, ONE_FD = 1 << 1, FOUR_FDS = 1 << 4 };
 
 static const struct route client_routes[REQUEST_KINDS] = {
     [REQUEST_HELLO] = {hello_client, ONE_FD},
-    [REQUEST_OPEN_QUEUE] = {open_queue, ONE_FD | FOUR_FDS, .changes_caps = true},
+    [REQUEST_OPEN_QUEUE] = {open_queue, ONE_FD | FOUR_FDS},
+    [REQUEST_COPY_QUEUE] = {copy_queue, NO_FD},
+    [REQUEST_FINISH_QUEUE] = {finish_queue, NO_FD},
     [REQUEST_CLOSE_QUEUE] = {close_queue, NO_FD},
+    [REQUEST_OPEN_GROUP] = {open_group, ONE_FD},
+    [REQUEST_REMOVE_GROUP] = {remove_group, NO_FD},
     [REQUEST_GROW] = {grow_for_client, NO_FD},
     [REQUEST_POLL] = {set_poll_fd, ONE_FD},
     [REQUEST_DETACH] = {detach, NO_FD},
     [REQUEST_CANCEL] = {cancel, NO_FD},
     [REQUEST_SIGNAL] = {send_signal, NO_FD},
-    [REQUEST_SET_CAP] = {set_cap, NO_FD, .changes_caps = true},
+    [REQUEST_SET_PRIORITY] = {set_priority, NO_FD},
+    [REQUEST_WHY] = {why, NO_FD},
+    [REQUEST_SET_CAP] = {set_cap, NO_FD},
+    [REQUEST_SET_RESOURCES] = {set_resources, NO_FD},
     [REQUEST_REPORT] = {report, NO_FD},
     [REQUEST_STOP] = {stop, NO_FD},
 };
@@ -176,8 +251,8 @@ static int handle(struct exchange *exchange, const struct route *route)
 {
     int error = route->handle(exchange);
 
-    // A lower cap must have reached the workers by the time that the caller hears of it.
-    if (route->changes_caps && books->phase != POOL_ENDED)
+    // A lower cap or total must have reached the workers by the time that the caller hears of it.
+    if (!error)
         leases_schedule();
 
     FAULT_POINT(request_handled);

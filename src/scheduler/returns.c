@@ -30,6 +30,11 @@ void returns_close(channel_id channel)
     lane_abandon(&writers[channel], &stock);
 }
 
+void returns_reclaim(channel_id channel)
+{
+    lane_reclaim(&writers[channel], &stock);
+}
+
 bool returns_prepare(channel_id channel)
 {
     return lane_prepare(&writers[channel], &stock) ||

@@ -13,6 +13,9 @@ struct stock *returns_stock(void);
 void returns_open(channel_id channel);
 void returns_close(channel_id channel);
 
+// Gives back the chunks that the lane is done with.
+void returns_reclaim(channel_id channel);
+
 // Makes sure of room for one push. False only if the system is out of memory.
 bool returns_prepare(channel_id channel);
 

@@ -5,12 +5,14 @@
 
 #include <sys/resource.h>
 
+#include "scheduler/host.h"
 #include "scheduler/settings.h"
 #include "shm/segment.h"
 
 // What the keeper gives each scheduler. None of it changes.
 struct estate {
     struct settings settings;
+    struct host host;
     struct folder folder;
     struct segment segment;
     int segment_fd;
@@ -29,4 +31,4 @@ int scheduler_run(const struct estate *given);
 
 // Visits the descriptors that the books name, and -1. Any other that a scheduler opened is litter
 // once it is dead.
-void scheduler_list_fds(const struct books *books, void (*visit)(int fd));
+void scheduler_list_fds(const struct books *in, void (*visit)(int fd));

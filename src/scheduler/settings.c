@@ -5,9 +5,10 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "policy/policy.h"
 
 enum { UNSET = -1 };
-enum kind { COUNT, DURATION, SIZE };
+enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER };
 
 static const struct key {
     const char *name;
@@ -27,23 +28,56 @@ static int64_t *field(struct settings *settings, const struct key *key)
     return (int64_t *)((char *)settings + key->offset);
 }
 
-static int parse(const struct key *key, const char *text, int64_t *result)
+// A misspelt order must not keep a pool from starting.
+static void parse_order(struct settings *settings, const char *text)
 {
+#define ORDER_TEXT(name, text) text,
+    static const char *const orders[] = {VICTIM_ORDER_MAP(ORDER_TEXT)};
+
+    char copy[64];
+    text_copy(copy, sizeof copy, text);
+    settings->warning[0] = '\0';
+    for (settings->victim_order = COUNT_OF(orders) - 1; settings->victim_order >= 0;
+         settings->victim_order--)
+        if (strcasecmp(text_trim(copy), orders[settings->victim_order]) == 0)
+            return;
+
+    settings->victim_order = EVICT_LARGER_FIRST;
+    snprintf(settings->warning, sizeof settings->warning,
+             "warning: victim_order \"%s\" is none of %s, %s, %s and %s; using the first",
+             text_trim(copy), orders[0], orders[1], orders[2], orders[3]);
+}
+
+static struct figure figure_of(enum kind kind, int64_t value)
+{
+    return kind == SIZE     ? units_size(value)
+           : kind == AMOUNT ? units_amount(value)
+                            : units_duration(value);
+}
+
+static int parse(struct settings *settings, const struct key *key, const char *text)
+{
+    static int (*const parsers[])(const char *, int64_t *) = {[AMOUNT] = units_parse_amount,
+                                                              [DURATION] = units_parse_duration,
+                                                              [SIZE] = units_parse_size};
+
     if (key->kind == COUNT)
-        return units_parse_integer(text, key->min, key->max, result);
+        return units_parse_integer(text, key->min, key->max, field(settings, key));
+    if (key->kind == ORDER) {
+        parse_order(settings, text);
+        return 0;
+    }
 
     int64_t value;
-    int error = (key->kind == SIZE ? units_parse_size : units_parse_duration)(text, &value);
+    int error = parsers[key->kind](text, &value);
     if (error)
         return error;
-
-    int64_t bound = value < key->min ? key->min : key->max;
     if (value < key->min || value > key->max)
         return error_set(WEIR_EINVAL, "\"%s\" is %s the limit of %s", text,
                          value < key->min ? "under" : "over",
-                         (key->kind == SIZE ? units_size(bound) : units_duration(bound)).text);
+                         figure_of(key->kind, value < key->min ? key->min : key->max).text);
 
-    *result = value;
+    *field(settings, key) = value;
     return 0;
 }
 
@@ -53,7 +87,7 @@ void settings_init(struct settings *settings)
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         *field(settings, key) = UNSET;
         if (key->standard)
-            parse(key, key->standard, field(settings, key));
+            parse(settings, key, key->standard);
     }
 }
 
@@ -63,7 +97,7 @@ static struct class_settings *find_class(struct settings *settings, const char *
         if (strcmp(settings->classes[i].name, name) == 0)
             return &settings->classes[i];
 
-    struct class_settings class = {.cap = WEIR_NO_CAP};
+    struct class_settings class = {.cap = WEIR_NO_CAP, .weight = AMOUNT_ONE};
     if (!*name || !text_is_utf8(name) || !text_copy(class.name, sizeof class.name, name)) {
         error_describe("a class name must be 1 to %d bytes of UTF-8", CLASS_NAME_SIZE - 1);
         return NULL;
@@ -86,17 +120,25 @@ static struct class_settings *find_class(struct settings *settings, const char *
 static int set_class(struct settings *settings, char *name_and_key, const char *value)
 {
     char *key = strrchr(name_and_key, '.');
-    if (!key || strcasecmp(key + 1, "cap") != 0)
-        return error_set(WEIR_EINVAL, "a class has no such key; it has cap");
+    bool is_cap = key && strcasecmp(key + 1, "cap") == 0;
+    if (!is_cap && (!key || strcasecmp(key + 1, "weight") != 0))
+        return error_set(WEIR_EINVAL, "a class has no such key; it has cap and weight");
     *key = '\0';
 
-    int cap;
-    int error = units_parse_cap(value, &cap);
+    int cap = 0;
+    int64_t weight = AMOUNT_ONE;
+    int error = is_cap ? units_parse_cap(value, &cap) : units_parse_amount(value, &weight);
+    if (weight == 0)
+        return error_set(WEIR_EINVAL, "a weight must be more than 0; a cap of 0 pauses a class");
+
     struct class_settings *class = error ? NULL : find_class(settings, name_and_key);
     if (!class)
         return WEIR_EINVAL;
 
-    class->cap = cap;
+    if (is_cap)
+        class->cap = cap;
+    else
+        class->weight = weight;
     return 0;
 }
 
@@ -114,7 +156,7 @@ static int set(struct settings *settings, char *name, const char *value)
     text_suggest(&suggestion, "resources");
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         if (strcasecmp(name, key->name) == 0)
-            return parse(key, value, field(settings, key));
+            return parse(settings, key, value);
         text_suggest(&suggestion, key->name);
     }
 
@@ -183,6 +225,7 @@ void settings_print_help(FILE *stream)
 {
     fprintf(stream, "  %-19s %s\n", "resources", "as --resources");
     fprintf(stream, "  %-19s %s\n", "class.NAME.cap", "as --cap");
+    fprintf(stream, "  %-19s %s\n", "class.NAME.weight", "its share when classes compete (1)");
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         fprintf(stream, key->standard ? "  %-19s %s (%s)\n" : "  %-19s %s\n", key->name, key->help,
                 key->standard);

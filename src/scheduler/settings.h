@@ -19,6 +19,16 @@
       "how long a lease is safe from work of its own priority")                                  \
     X(starvation_limit, DURATION, "1s", 0, NEVER_NS,                                             \
       "how long work waits before freed resources are held for it")                              \
+    X(cap_backoff, DURATION, "25ms", 0, NEVER_NS,                                                \
+      "the first wait of a class past its soft cap; it doubles")                                 \
+    X(cap_backoff_max, DURATION, "1s", 0, NEVER_NS, "the longest such wait")                     \
+    X(min_runtime, DURATION, "1s", 0, NEVER_NS, "how long a task is safe from preemption")       \
+    X(victim_order, ORDER, "evict-larger-first", 0, 0,                                           \
+      "or evict-smaller-first, evict-larger-share-first, ...")                                   \
+    X(memory_threshold, AMOUNT, "0.95", 1, AMOUNT_ONE,                                           \
+      "tasks are ended above this fraction of memory; 1 never")                                  \
+    X(memory_limit, SIZE, "0", 0, INT64_MAX,                                                     \
+      "a further limit, on the workers together; 0 is none")                                     \
     X(tick, DURATION, "25ms", MILLISECOND_NS, NEVER_NS,                                          \
       "how often an active pool checks time limits and stalls")                                  \
     X(spin, DURATION, NULL, 0, SECOND_NS,                                                        \
@@ -34,6 +44,7 @@
 struct class_settings {
     char name[CLASS_NAME_SIZE];
     int cap;
+    int64_t weight; // an amount
 };
 
 // Durations are in nanoseconds and sizes in bytes.
@@ -43,11 +54,13 @@ struct settings {
     struct resource_list resources;
     struct class_settings *classes;
     size_t class_count;
+    char warning[MESSAGE_SIZE]; // about a value that was not understood, and stands at its default
 };
 
 void settings_init(struct settings *settings);
 
-// Sets a key of the table, "resources", or "class.NAME.cap". An error changes nothing.
+// Sets a key of the table, "resources", "class.NAME.cap" or "class.NAME.weight". An error changes
+// nothing.
 int settings_set(struct settings *settings, const char *key, const char *value);
 
 // "KEY=VALUE"

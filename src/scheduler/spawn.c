@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -33,6 +34,10 @@ static _Noreturn void become_worker(int socket, int output)
     }
     dup2(socket, WORKER_SOCKET_FD);
     fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
+
+    // If the kernel must kill for memory, let it be a task and not the keeper.
+    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    file_write(score, "1000", strlen("1000"));
 
     setrlimit(RLIMIT_NOFILE, &estate->file_limit);
     process_reset_signals();

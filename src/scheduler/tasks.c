@@ -10,28 +10,28 @@
 #include "base/fault.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "scheduler/catalog.h"
 #include "scheduler/clients.h"
+#include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
 #include "scheduler/workers.h"
-#include "shm/bell.h"
-#include "shm/desk.h"
-#include "shm/notices.h"
 #include "shm/seat.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
-enum { SWAPS_MAX = 16, NOTICES_AT_ONCE_MAX = 4096 };
+enum { SWAPS_MAX = 16 };
 
-static struct notice_reader reader;
+// Why each worker's task is being ended, for its result. A new scheduler has only the status.
+static char reasons[SEATS_MAX][MESSAGE_SIZE];
 
 bool tasks_owner(weir_task id, client_id *client)
 {
     return block_page_owner(segment, task_cell(id) / UNIT_CELLS, client);
 }
 
-static union task_state state_of(weir_task id, client_id *client)
+union task_state tasks_state(weir_task id, client_id *client)
 {
     return tasks_owner(id, client) ? task_state(task_at(segment, id), id)
                                    : (union task_state){.phase = TASK_FREE};
@@ -97,13 +97,27 @@ static void requeue(weir_task id, client_id client, union task_state held)
         finish(id, client, held, WEIR_CANCELLED, 0, NULL);
         return;
     }
+
+    weir_task failed;
+    dependencies_enter(id);
+    if (dependencies_awaited(id, &failed))
+        return;
+    if (failed) {
+        union task_state state = tasks_state(failed, &(client_id){0});
+        error_describe("it depends on task %" PRIu64 ", whose status is: %s", failed,
+                       state.phase == TASK_FINISHED ? status_name(state.status) : "gone");
+        finish(id, client, held, WEIR_DEPENDENCY_FAILED, 0, error_detail());
+        return;
+    }
+
     if (!returns_prepare(queue->channel)) {
         finish(id, client, held, WEIR_NOT_STARTED, ENOMEM, error_detail());
         return;
     }
 
     wipe_output(id);
-    union task_state queued = task_next(held, TASK_QUEUED, lane_of_channel(queue->channel), 0);
+    union task_state queued =
+        task_next(held, TASK_QUEUED, lane_of_channel(queue->channel), held.status);
     if (task_swap(task_at(segment, id), held, queued)) {
         FAULT_POINT(task_requeued);
         returns_push(queue->channel, id);
@@ -114,9 +128,9 @@ static void requeue(weir_task id, client_id client, union task_state held)
 void tasks_review(weir_task id)
 {
     client_id client;
-    union task_state state = state_of(id, &client);
+    union task_state state = tasks_state(id, &client);
 
-    if (state.phase == TASK_HELD && state.status)
+    if (state.phase == TASK_HELD && state.status && state.status != STATUS_PREEMPTED)
         finish(id, client, state, state.status, 0, NULL);
     else if (state.phase == TASK_HELD)
         requeue(id, client, state);
@@ -124,22 +138,10 @@ void tasks_review(weir_task id)
         detached_finished(id);
 }
 
-bool tasks_read_notices(void)
-{
-    for (int count = 0; count < NOTICES_AT_ONCE_MAX; count++) {
-        cell_id cell = notices_next(segment, &reader);
-        if (!cell)
-            return true;
-        if (task_at(segment, cell))
-            tasks_review(task_in_cell(segment, cell));
-    }
-    return false;
-}
-
 void tasks_refuse(weir_task id, weir_status status, const char *message)
 {
     client_id client;
-    union task_state state = state_of(id, &client);
+    union task_state state = tasks_state(id, &client);
     union task_state held = task_next(state, TASK_HELD, 0, status);
     if (state.phase != TASK_QUEUED || !task_swap(task_at(segment, id), state, held))
         return;
@@ -152,7 +154,7 @@ bool tasks_expire(weir_task id)
 {
     const struct queue_entry *queue = tasks_queue(id);
     const struct task *task = task_at(segment, id);
-    if (!queue || queue->terms.deadline_ns == 0 || task_state(task, id).retries > 0 ||
+    if (!queue || queue->terms.deadline_ns == 0 || !task_has_never_run(task_state(task, id)) ||
         now_ns <= time_after(task->submitted_ns, queue->terms.deadline_ns))
         return false;
 
@@ -168,17 +170,35 @@ static bool is_really_running(weir_task id, union task_state state)
 
 // The swap comes before the signal. A worker that finds it claims nothing more, so the signal
 // cannot hit another task.
-static bool end_running(weir_task id, union task_state state, weir_status status)
+static bool end_running(weir_task id, union task_state state, int status)
 {
     if (!task_swap(task_at(segment, id), state, task_next(state, TASK_ENDING, state.owner, status)))
         return false;
 
     FAULT_POINT(task_ending);
+    reasons[state.owner][0] = '\0';
     workers_terminate(state.owner);
     return true;
 }
 
-static int unknown(weir_task id)
+worker_id tasks_worker(weir_task id)
+{
+    union task_state state = tasks_state(id, &(client_id){0});
+    return is_really_running(id, state) ? state.owner : 0;
+}
+
+worker_id tasks_end(weir_task id, int status, const char *message)
+{
+    union task_state state = tasks_state(id, &(client_id){0});
+    if (state.phase != TASK_RUNNING || !is_really_running(id, state) ||
+        !end_running(id, state, status))
+        return 0;
+
+    text_copy(reasons[state.owner], MESSAGE_SIZE, message ?: "");
+    return state.owner;
+}
+
+int tasks_unknown(weir_task id)
 {
     return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
 }
@@ -187,9 +207,9 @@ static int cancel(weir_task id, bool even_running)
 {
     for (int swaps = 0; swaps < SWAPS_MAX; swaps++) {
         client_id client;
-        union task_state state = state_of(id, &client);
+        union task_state state = tasks_state(id, &client);
         if (state.phase == TASK_FREE)
-            return unknown(id);
+            return tasks_unknown(id);
         if (state.phase == TASK_DRAFT)
             return error_set(WEIR_EINVAL, "the task is only reserved; weir_release() drops it");
 
@@ -220,12 +240,39 @@ void tasks_cancel_waiting(client_id client)
     memory_visit_tasks(client, cancel_waiting);
 }
 
+int tasks_set_priority(weir_task id, int priority)
+{
+    client_id client;
+    union task_state state = tasks_state(id, &client);
+    const struct queue_entry *queue = tasks_queue(id);
+    if (state.phase == TASK_FREE)
+        return tasks_unknown(id);
+    if (queue && key_of(queue->channel)->priority == priority)
+        return 0;
+
+    struct task *task = task_at(segment, id);
+    if (!queue || (state.phase != TASK_QUEUED && state.phase != TASK_HELD) ||
+        !task_swap(task, state, task_next(state, TASK_HELD, 0, state.status)))
+        return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not waiting", id);
+
+    queue_id variant;
+    int error = catalog_find_variant(queue - books->queues.at, client, priority, &variant);
+    if (!error)
+        task->queue = variant;
+    FAULT_POINT(priority_changed);
+
+    if (!error && client == CLIENT_POOL)
+        detached_moved(id, variant);
+    tasks_review(id);
+    return error;
+}
+
 int tasks_signal(weir_task id, int64_t signal)
 {
     client_id client;
-    union task_state state = state_of(id, &client);
+    union task_state state = tasks_state(id, &client);
     if (state.phase == TASK_FREE)
-        return unknown(id);
+        return tasks_unknown(id);
     if (signal < 1 || signal >= NSIG)
         return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
     if (!is_really_running(id, state))
@@ -238,12 +285,13 @@ int tasks_signal(weir_task id, int64_t signal)
     return 0;
 }
 
-bool tasks_any_running(client_id client)
+bool tasks_any_running(client_id client, queue_id queue)
 {
     FOR_EACH_LIVE(worker, books->workers) {
         client_id owner;
         weir_task id = seat_task(segment, worker, &(union task_state){0});
-        if (id && tasks_owner(id, &owner) && owner == client)
+        if (id && tasks_owner(id, &owner) && owner == client &&
+            (!queue || task_at(segment, id)->queue == queue))
             return true;
     }
     return false;
@@ -252,9 +300,11 @@ bool tasks_any_running(client_id client)
 void tasks_repeat_notice(weir_task id)
 {
     client_id client;
-    if (state_of(id, &client).phase == TASK_FINISHED) {
+    if (tasks_state(id, &client).phase == TASK_FINISHED) {
         task_announce(segment, client, id, task_at(segment, id)->input_block);
         clients_check(client);
+    } else if (task_at(segment, id)) {
+        dependencies_notice(task_cell(id));
     }
     tasks_review(id);
 }
@@ -270,22 +320,36 @@ bool tasks_settle(worker_id worker, int signal, const char *death)
         return false;
     }
 
+    // A block that the seat names from an earlier task may since have become this one's input.
     for (size_t i = 0; i < COUNT_OF(seat->blocks); i++)
-        block_give(segment, seat->blocks[i], id);
+        if (seat->blocks[i] != task_at(segment, id)->input_block)
+            block_give(segment, seat->blocks[i], id);
 
     const struct queue_entry *queue = tasks_queue(id);
-    weir_status status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
-    if (status != WEIR_CANCELLED && queue && state.retries < queue->terms.retries) {
-        task_refer(segment, id, state, true);
+    int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
+    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
+                     state.retries < queue->terms.retries;
+    if (status == STATUS_PREEMPTED || may_retry) {
+        task_refer(segment, id, state, status != STATUS_PREEMPTED);
         tasks_review(id);
     } else if (status == WEIR_CRASHED) {
         finish(id, client, state, status, signal, death);
     } else {
-        finish(id, client, state, status, 0, NULL);
+        finish(id, client, state, status, 0, *reasons[worker] ? reasons[worker] : NULL);
     }
 
     FAULT_POINT(task_settled);
     return true;
+}
+
+// Ending a departed client's task would take the actor's state from those that remain.
+static bool is_shared_actor(worker_id worker)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    FOR_EACH_QUEUE(queue, entry->channel)
+        if (entry->is_actor && is_present(books->queues.at[queue].client))
+            return true;
+    return false;
 }
 
 void tasks_tick(void)
@@ -301,65 +365,9 @@ void tasks_tick(void)
         int64_t limit_ns = queue ? queue->terms.timeout_ns : 0;
         if (state.phase == TASK_ENDING)
             workers_terminate(worker);
-        else if (!is_present(client))
+        else if (!is_present(client) && !is_shared_actor(worker))
             end_running(id, state, WEIR_CANCELLED);
         else if (limit_ns && now_ns >= time_after(board->seats[worker].started_ns, limit_ns))
             end_running(id, state, WEIR_TIMED_OUT);
     }
-}
-
-// ---- Starting -----------------------------------------------------------------------------------
-
-static struct stray {
-    int64_t submitted_ns;
-    weir_task id;
-} * strays;
-static size_t stray_count;
-
-static void gather_stray(weir_task id, client_id client)
-{
-    struct task *task = task_at(segment, id);
-    union task_state state = task_state(task, id);
-
-    // The last scheduler may have finished it and died before it said so. The task itself does not
-    // tell, and a second notice is harmless.
-    if (state.phase == TASK_FINISHED && client != CLIENT_POOL)
-        task_announce(segment, client, id, task->input_block);
-    else if (state.phase == TASK_FINISHED)
-        bell_ring(&task->bell);
-
-    bool stray = state.phase == TASK_HELD ||
-                 (state.phase == TASK_FINISHED && client == CLIENT_POOL) ||
-                 (state.phase == TASK_QUEUED && state.owner >= QUEUES_MAX);
-    if (stray)
-        strays[stray_count++] = (struct stray){task->submitted_ns, id};
-}
-
-static int older_first(const void *one, const void *other)
-{
-    const struct stray *a = one;
-    const struct stray *b = other;
-    return (a->submitted_ns > b->submitted_ns) - (a->submitted_ns < b->submitted_ns);
-}
-
-void tasks_start(void)
-{
-    reader = notices_reader(CLIENT_POOL);
-    strays = calloc(memory_total_held_size() / CELL_SIZE + 1, sizeof *strays);
-    if (!strays)
-        abort();
-
-    memory_visit_tasks(CLIENT_POOL, gather_stray);
-    FOR_EACH_LIVE(client, books->clients)
-        memory_visit_tasks(client, gather_stray);
-    qsort(strays, stray_count, sizeof *strays, older_first);
-
-    for (size_t i = 0; i < stray_count; i++) {
-        struct task *task = task_at(segment, strays[i].id);
-        union task_state state = task_state(task, strays[i].id);
-        if (state.phase == TASK_QUEUED)
-            task_swap(task, state, task_next(state, TASK_HELD, 0, 0));
-        tasks_review(strays[i].id);
-    }
-    free(strays);
 }

@@ -4,19 +4,20 @@
 
 #include "shm/task.h"
 
-// Picks up whatever the last scheduler left, by looking at every task.
-void tasks_start(void);
-
-// Acts on the notices that workers have posted for the pool. False if there are more.
-bool tasks_read_notices(void);
-
 // False if `id` is not in anybody's page.
 bool tasks_owner(weir_task id, client_id *client);
+
+// FREE if it is in nobody's page.
+union task_state tasks_state(weir_task id, client_id *client);
+int tasks_unknown(weir_task id); // the error for such a task
+
+// The worker that has it, or 0.
+worker_id tasks_worker(weir_task id);
 
 // NULL if the task names a queue that is not its owner's.
 const struct queue_entry *tasks_queue(weir_task id);
 
-// Queues a HELD task, or finishes it if it can never run.
+// Queues a HELD task if its dependencies are done, or finishes it if it can never run.
 void tasks_review(weir_task id);
 
 // Finishes a queued task that is not to run. `message` may be NULL.
@@ -25,12 +26,19 @@ void tasks_refuse(weir_task id, weir_status status, const char *message);
 // Returns whether the queued task had missed its deadline.
 bool tasks_expire(weir_task id);
 
+// Begins to end a running task, and returns its worker; or 0 if it is not running, or ending
+// already.
+worker_id tasks_end(weir_task id, int status, const char *message);
+
 int tasks_cancel(weir_task id);
+int tasks_set_priority(weir_task id, int priority);
 int tasks_signal(weir_task id, int64_t signal);
 
 // Cancels those of a client's tasks that are not running; tasks_tick() ends the others.
 void tasks_cancel_waiting(client_id client);
-bool tasks_any_running(client_id client);
+
+// Whether a worker has a task of this client, or with a queue that is not 0, of that queue.
+bool tasks_any_running(client_id client, queue_id queue);
 
 // Retries or finishes the task of a dead worker. Returns whether it had one.
 bool tasks_settle(worker_id worker, int signal, const char *death);

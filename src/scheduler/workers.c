@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/process.h"
+#include "scheduler/actors.h"
 #include "scheduler/catalog.h"
 #include "scheduler/demand.h"
 #include "scheduler/events.h"
@@ -64,12 +65,12 @@ static worker_id start_one(void)
     return worker;
 }
 
-// It is neither on its way out, nor stopped.
+// It is not on its way out, stopped, or an actor's.
 static bool is_staying(worker_id worker)
 {
     const struct worker_entry *entry = &books->workers.at[worker];
     return entry->fate == WORKER_ALIVE && !entry->retiring && entry->kill_ns == 0 &&
-           lease_load(&board->seats[worker]).state != LEASE_SEIZED;
+           !entry->is_actor && lease_load(&board->seats[worker]).state != LEASE_SEIZED;
 }
 
 static int count_staying(void)
@@ -87,15 +88,16 @@ static void keep_warm(void)
             return;
 }
 
-static void retire(worker_id worker)
+void workers_retire(worker_id worker)
 {
     struct worker_entry *entry = &books->workers.at[worker];
     entry->retiring = true;
-    entry->kill_ns = now_ns + EXIT_NS;
+    entry->kill_ns = entry->kill_ns ?: now_ns + EXIT_NS;
     bell_ring(&board->seats[worker].bell);
+    pool_stir();
 }
 
-// The idle worker that has been so the longest, a blank one before any; or 0.
+// The idle worker that has been so the longest, or 0.
 static worker_id most_idle(bool with_lease)
 {
     worker_id best = 0;
@@ -110,32 +112,73 @@ static worker_id most_idle(bool with_lease)
     return best;
 }
 
-static worker_id find_free(identity_id identity)
+static bool is_free(worker_id worker)
 {
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct worker_entry *entry = &books->workers.at[worker];
-        if (entry->identity == identity && !entry->channel && is_staying(worker) &&
-            lease_load(&board->seats[worker]).state == LEASE_NONE)
-            return worker;
-    }
+    return !books->workers.at[worker].channel && is_staying(worker) &&
+           lease_load(&board->seats[worker]).state == LEASE_NONE && !board->seats[worker].leaving;
+}
+
+// CUDA reads its list of devices once, so a worker that runs functions keeps its first.
+static bool is_warm_for(worker_id worker, const struct channel_key *key)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    return entry->identity == key->identity && !key->actor && is_free(worker) &&
+           (key->identity == IDENTITY_COMMANDS ||
+            entry->gpu_share == gpu_share(key->needs.of[RESOURCE_GPU]));
+}
+
+uint64_t workers_warm_devices(const struct channel_key *key)
+{
+    int64_t count = howmany(key->needs.of[RESOURCE_GPU], AMOUNT_ONE);
+    if (count == 0 || key->identity == IDENTITY_COMMANDS)
+        return 0;
+
+    FOR_EACH_LIVE(worker, books->workers)
+        if (is_warm_for(worker, key) &&
+            __builtin_popcountll(books->workers.at[worker].devices) == count)
+            return books->workers.at[worker].devices;
     return 0;
 }
 
-worker_id workers_provide(identity_id identity)
+static worker_id find_free(const struct channel_key *key, uint64_t devices)
 {
-    worker_id worker = find_free(identity) ?: find_free(0);
-    if (!worker) {
-        worker_id spare = count_staying() >= settings->workers_max ? most_idle(false) : 0;
-        if (spare)
-            retire(spare);
-        worker = start_one();
+    worker_id blank = 0;
+    FOR_EACH_LIVE(worker, books->workers) {
+        const struct worker_entry *entry = &books->workers.at[worker];
+        if (is_warm_for(worker, key) &&
+            (key->identity == IDENTITY_COMMANDS || entry->devices == devices))
+            return worker;
+        if (!blank && !entry->identity && is_free(worker))
+            blank = worker;
     }
+    return blank;
+}
 
-    if (worker) {
-        books->workers.at[worker].identity = identity;
-        activities[worker].active_ns = now_ns;
-    }
+worker_id workers_provide(const struct channel_key *key, uint64_t devices)
+{
+    worker_id worker = find_free(key, devices);
+    worker_id spare = !worker && count_staying() >= settings->workers_max ? most_idle(false) : 0;
+    if (spare)
+        workers_retire(spare);
+    if (!worker && !(worker = start_one()))
+        return 0;
+
+    struct worker_entry *entry = &books->workers.at[worker];
+    entry->devices = devices;
+    entry->gpu_share = gpu_share(key->needs.of[RESOURCE_GPU]);
+    entry->actor_deaths = books->actors.at[key->actor].deaths;
+    entry->is_actor = key->actor != 0;
+    entry->evicted = false;
+    entry->identity = key->identity;
+    activities[worker].active_ns = now_ns;
     return worker;
+}
+
+void workers_kill(worker_id worker)
+{
+    books->workers.at[worker].kill_ns = now_ns;
+    process_signal(books->workers.at[worker].pidfd, SIGKILL);
+    pool_stir();
 }
 
 void workers_terminate(worker_id worker)
@@ -164,16 +207,19 @@ static void describe_death(worker_id worker, char text[MESSAGE_SIZE])
         snprintf(text + length, MESSAGE_SIZE - length, "; its last output: %s", last_line);
 }
 
+static const char *complaint_of(worker_id worker)
+{
+    static char complaint[MESSAGE_SIZE];
+    return memcpy(complaint, board->seats[worker].complaint, sizeof complaint - 1);
+}
+
 static void blame_identity(worker_id worker, const char *death)
 {
-    const char *complaint = board->seats[worker].complaint;
+    const char *complaint = complaint_of(worker);
     char message[MESSAGE_SIZE];
-    if (*complaint)
-        snprintf(message, sizeof message, "%.*s", MESSAGE_SIZE - 1, complaint);
-    else
-        snprintf(message, sizeof message, "during set-up, %.900s", death);
-
-    identities_note_failure(books->workers.at[worker].identity, *complaint != '\0', message);
+    snprintf(message, sizeof message, "during set-up, %.900s", death);
+    identities_note_failure(books->workers.at[worker].identity, *complaint != '\0',
+                            *complaint ? complaint : message);
 }
 
 static void vacate(worker_id worker)
@@ -203,9 +249,15 @@ static void bury(worker_id worker)
     else if (!expected || (had_task && entry->kill_ns == 0))
         log_line("%s", death);
 
-    leases_end(worker);
+    actors_note_death(entry, *seat->complaint ? complaint_of(worker) : death);
+    leases_bequeath(worker);
     FAULT_POINT(worker_buried);
     vacate(worker);
+
+    // Leases may have been waiting for its GPUs.
+    FOR_EACH_LIVE(other, books->workers)
+        if (books->workers.at[other].promised)
+            leases_check(other);
 
     stillborn = seat->wakeups == WAKEUPS_UNKNOWN ? stillborn + 1 : 0;
     books->counters.workers_lost += !expected;
@@ -220,6 +272,13 @@ void workers_check(worker_id worker)
     if (entry->fate == WORKER_GONE) {
         bury(worker);
         return;
+    }
+
+    // One that a dead scheduler chose for an actor and never gave a lease is of no use either.
+    if ((board->seats[worker].leaving || (entry->is_actor && !entry->channel)) && !entry->kill_ns) {
+        workers_retire(worker);
+        if (entry->channel)
+            demand_touch(entry->channel);
     }
 
     if (board->seats[worker].prepared && !activities[worker].known_prepared) {
@@ -256,7 +315,7 @@ static void limit_setup(worker_id worker)
              "setting setup_timeout)",
              entry->pid, units_duration(settings->setup_timeout).text);
     identities_note_failure(entry->identity, true, message);
-    entry->kill_ns = now_ns;
+    workers_kill(worker);
     demand_touch(entry->channel);
 }
 
@@ -291,7 +350,7 @@ bool workers_tick(void)
     for (worker_id worker; workers_next_retirement_ns() <= now_ns && (worker = most_idle(true));) {
         if (!leases_reclaim(worker))
             break;
-        retire(worker);
+        workers_retire(worker);
         active = true;
     }
     return active;
@@ -301,22 +360,11 @@ bool workers_dismiss_all(void)
 {
     bool any = false;
     FOR_EACH_LIVE(worker, books->workers) {
-        struct worker_entry *entry = &books->workers.at[worker];
         any = true;
-        if (entry->retiring)
-            continue;
-
-        // After this it starts no task, so the one that it has is its last.
-        lease_seize(&board->seats[worker]);
-        weir_task id = seat_task(segment, worker, &(union task_state){0});
-        if (id)
-            tasks_cancel(id);
-        else if (!board->seats[worker].prepared)
-            process_signal(entry->pidfd, SIGKILL);
-
-        int64_t kill_ns = entry->kill_ns;
-        retire(worker);
-        entry->kill_ns = kill_ns ?: entry->kill_ns;
+        if (!books->workers.at[worker].retiring) {
+            leases_evict(worker, WEIR_CANCELLED);
+            workers_retire(worker);
+        }
     }
     return any;
 }

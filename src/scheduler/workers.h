@@ -5,14 +5,20 @@
 
 void workers_start(void);
 
-// Returns a worker that has this identity and no lease, starting one if need be; or 0.
-worker_id workers_provide(identity_id identity);
+// Returns a worker that has no lease and can serve the channel on these GPUs, starting one if need
+// be; or 0.
+worker_id workers_provide(const struct channel_key *key, uint64_t devices);
+
+// The GPUs of a worker that could serve the channel without starting afresh, or 0.
+uint64_t workers_warm_devices(const struct channel_key *key);
 
 // Looks at a worker that has called, or that the keeper has called about.
 void workers_check(worker_id worker);
 
-// SIGTERM now, and SIGKILL after the grace period.
+// Three ways to end a worker: ask it to exit; SIGTERM; SIGKILL. The first two end in the third.
+void workers_retire(worker_id worker);
 void workers_terminate(worker_id worker);
+void workers_kill(worker_id worker);
 
 // Returns whether some worker is on its way in or out.
 bool workers_tick(void);

@@ -8,7 +8,22 @@
 #include "shm/block.h"
 #include "tests/chaos/ledger.h"
 
-enum kind { PLAIN, PAIRED, LICENSED, WIDE, LIMITED, LATE, DETACHED, COMMAND, KINDS };
+enum kind {
+    PLAIN,
+    PAIRED,
+    LICENSED,
+    WIDE,
+    LIMITED,
+    LATE,
+    DETACHED,
+    COMMAND,
+    VICTIM,
+    URGENT,
+    NESTING,
+    ACTOR,
+    GROUPED,
+    KINDS
+};
 enum { PAYLOAD_SIZE_MAX = 20000, COMMON_KINDS = LICENSED + 1 };
 
 static const char *const cat[] = {"cat", NULL};
@@ -25,6 +40,20 @@ static const struct {
     [LATE] = {{.class_name = "paused", .deadline_ns = MILLISECOND_NS}, {1, 0, 0}},
     [DETACHED] = {{.class_name = "plain", .detached = true, .retries = 1}, {1, 0, 0}},
     [COMMAND] = {{.class_name = "command", .command = cat}, {0}},
+    [VICTIM] = {{.class_name = "victim", .needs = "gpu=1", .preemptible = true, .priority = -1},
+                {1, 0, 0, 2}},
+    [URGENT] = {{.class_name = "urgent", .needs = "gpu=0.5", .priority = 1}, {1, 0, 0, 1}},
+
+    // A task that takes its CPU back may overdraw the total, so this one lends a CPU that it never
+    // had.
+    [NESTING] = {{.class_name = "nesting", .needs = "cpu=0"}, {0}},
+    [ACTOR] = {{.class_name = "actor",
+                .needs = "cpu=0",
+                .actor = true,
+                .restarts = INT32_MAX,
+                .retries = 1},
+               {0}},
+    [GROUPED] = {{.class_name = "grouped", .needs = "cpu=0,slot=1"}, {0}},
 };
 
 static struct flight {
@@ -33,6 +62,7 @@ static struct flight {
     struct order order;
     size_t size;
     bool cancelled;
+    bool is_dependent;
 } flights[WINDOW_MAX];
 
 static struct ledger *ledger;
@@ -68,7 +98,8 @@ static bool is_possible(const struct flight *flight, const weir_result *result, 
     static unsigned char expected[PAYLOAD_SIZE_MAX];
     const weir_queue_options *options = &kinds[flight->kind].options;
     bool is_last_attempt = result->attempts == options->retries + 1;
-    if (runs > result->attempts || result->attempts > options->retries + 1)
+    bool is_preemptible = flight->kind == VICTIM || flight->kind == GROUPED;
+    if ((runs > result->attempts && !is_preemptible) || result->attempts > options->retries + 1)
         return false;
 
     switch (result->status) {
@@ -87,6 +118,8 @@ static bool is_possible(const struct flight *flight, const weir_result *result, 
         return flight->cancelled;
     case WEIR_MISSED_DEADLINE:
         return flight->kind == LATE && runs == 0;
+    case WEIR_DEPENDENCY_FAILED:
+        return flight->is_dependent && runs == 0;
     default:
         return false;
     }
@@ -124,7 +157,11 @@ static void plan_task(struct flight *flight)
     flight->cancelled = rare && roll(4) == 0;
 
     if (rare)
-        flight->order.behaviour = flight->kind == LIMITED ? HANG : roll(HANG);
+        flight->order.behaviour = flight->kind == LIMITED   ? HANG
+                                  : flight->kind == NESTING ? NEST
+                                                            : roll(NEST);
+    if (flight->kind == VICTIM)
+        flight->order.behaviour = DAWDLE;
     memcpy(flight->order.claims, kinds[flight->kind].claims, PENS);
 }
 
@@ -145,9 +182,16 @@ static void submit_one(int client)
 
     static unsigned char payload[PAYLOAD_SIZE_MAX];
     weir_task_options options = {.size = sizeof options, .tag = slot};
+    const struct flight *other = &flights[roll(WINDOW_MAX) % ledger->window];
+    flight->is_dependent = other->task && flight->kind != DETACHED && roll(ledger->rarity) < 2;
+    options.after = &other->task;
+    options.after_count = flight->is_dependent;
     fill(payload, flight);
     check(weir_submit_with(queues[flight->kind], payload, flight->size, &options, &flight->task),
           "submit");
+
+    if (flight->kind != ACTOR && roll(ledger->rarity) == 0)
+        weir_set_priority(pool, flight->task, 2);
 
     // A detached task may finish and expire before we look.
     if (flight->cancelled && roll(2))
@@ -204,8 +248,21 @@ int count_held_blocks(weir_pool *handle, int client)
 static void connect_and_open(const char *library)
 {
     check(weir_connect(NULL, &pool), "connect");
+
+    // There are slots for every client's minimum, and not for all their surplus.
+    weir_group group;
+    weir_group_options bundles = {
+        .size = sizeof bundles,
+        .bundles = (const char *[]){"cpu=0,slot=1", "cpu=0,slot=1", NULL},
+        .min = 1,
+        .priority = (int)roll(2),
+        .preemptible = true,
+    };
+    check(weir_group_open(pool, &bundles, &group), "group_open");
+
     for (int kind = 0; kind < KINDS; kind++) {
         weir_queue_options options = kinds[kind].options;
+        options.group = kind == GROUPED ? group : 0;
         options.size = sizeof options;
         options.library = options.command ? NULL : library;
         options.function = options.command ? NULL : "obey";

@@ -14,7 +14,7 @@
 enum { CLIENTS = 6, WINDOW_MAX = 256, CPUS = 4, RUN_BITS = 16 };
 
 // Room for as many tasks as a cap or a total allows. A place is a pid above a count of its uses.
-enum pen_name { PEN_CPUS, PEN_PAIR, PEN_LICENCE, PENS };
+enum pen_name { PEN_CPUS, PEN_PAIR, PEN_LICENCE, PEN_GPU, PENS };
 struct pen {
     _Alignas(128) _Atomic uint64_t places[CPUS];
 };
@@ -36,7 +36,7 @@ struct ledger {
     struct account accounts[CLIENTS];
 };
 
-enum behaviour { BEHAVE, FAIL_AT_FIRST, CRASH_AT_FIRST, DAWDLE, HANG };
+enum behaviour { BEHAVE, FAIL_AT_FIRST, CRASH_AT_FIRST, DAWDLE, NEST, HANG };
 
 // A task's input, which may be followed by padding. Its output is the same.
 struct order {

@@ -179,7 +179,7 @@ static int run_at_random(uint64_t kill_goal, uint64_t task_goal)
     uint64_t kill_count = 0;
     uint64_t stops = 0;
     while (kill_count < kill_goal || count_results() < task_goal) {
-        uint64_t due = count_results() + roll(2 * task_goal / kill_goal + 1) * 3 / 4 + 1;
+        uint64_t due = count_results() + roll(2 * task_goal / MAX(kill_goal, 1) + 1) * 3 / 4 + 1;
         AWAIT(count_results() >= due, "the pool has stopped working");
 
         enum role role = roll(2) ? WORKER : roll(2) ? CLIENT : SCHEDULER;
@@ -199,14 +199,15 @@ static int run_at_random(uint64_t kill_goal, uint64_t task_goal)
 
 // ---- At each fault point ------------------------------------------------------------------------
 
-static bool has_task(pid_t pid)
+static bool has_task_or_is_actor(pid_t pid)
 {
     size_t index;
     const json_t *worker;
     const json_t *workers = json_object_get(ask("status"), "workers");
     json_array_foreach(workers, index, worker)
         if (number(worker, "pid") == pid)
-            return json_is_string(json_object_get(worker, "task"));
+            return json_is_string(json_object_get(worker, "task")) ||
+                   strcmp(json_string_value(json_object_get(worker, "class")) ?: "", "actor") == 0;
     return false;
 }
 
@@ -239,10 +240,11 @@ static void spring(struct fault_trap *trap, enum fault fault, const char *proces
     AWAIT(trap->victim, "nobody came by the point");
     ledger->closing = true;
 
-    // A stopped task keeps its resources, which the others may need. Nothing else may hold them up.
+    // A stopped task or actor keeps its resources, which others may need. Nothing else holds them
+    // up.
     if (signal == SIGSTOP) {
         AWAIT(process_is_stopped(trap->victim) || kill(trap->victim, 0) < 0, "it never stopped");
-        if (has_task(trap->victim))
+        if (has_task_or_is_actor(trap->victim))
             assert_pool_takes_work();
         else
             AWAIT(clients_have_left(trap->victim), "a stopped process held the others up");
@@ -303,6 +305,7 @@ int main(int argc, char **argv)
 
     snprintf(library, sizeof library, "%s/chaos-tasks.so", dirname(argv[0]));
     setenv("WEIR_RUNTIME_DIR", folder, true);
+    setenv("CHAOS_LIBRARY", library, true);
     atexit(clear_up);
     ledger = map_new_file("CHAOS_LEDGER", sizeof *ledger);
     struct fault_trap *trap = map_new_file("WEIR_FAULT_FILE", sizeof *trap);
@@ -310,11 +313,12 @@ int main(int argc, char **argv)
 
     weir_pool_options options = {
         .size = sizeof options,
-        .resources = "cpu=4,licence=1",
+        .resources = "cpu=4,licence=1,gpu=1,slot=8",
         .workers = CPUS,
-        .settings = (const char *[]){"class.paused.cap=0", "class.pair.cap=2", "retain_tasks=16",
-                                     "tick=5ms", "quantum=2ms", "grace=20ms",
-                                     "starvation_limit=10ms", "shared_memory=256M", NULL},
+        .settings =
+            (const char *[]){"class.paused.cap=0", "class.pair.cap=2", "retain_tasks=16",
+                             "tick=5ms", "quantum=2ms", "grace=20ms", "starvation_limit=10ms",
+                             "shared_memory=256M", "min_runtime=0", NULL},
     };
     if (weir_launch(&options, &pool) < 0) {
         fprintf(stderr, "%s\n", weir_error_detail());
@@ -323,9 +327,8 @@ int main(int argc, char **argv)
     setenv("WEIR_POOL", weir_pool_name(pool), true);
 
     seed = at_random && argc > 4 ? strtoul(argv[4], NULL, 10) : seed;
-    int passed =
-        at_random ? run_at_random(MAX(strtoull(argv[2], NULL, 10), 1), strtoull(argv[3], NULL, 10))
-                  : run_at_points(trap, argc > 2 ? argv[2] : "*");
+    int passed = at_random ? run_at_random(strtoull(argv[2], NULL, 10), strtoull(argv[3], NULL, 10))
+                           : run_at_points(trap, argc > 2 ? argv[2] : "*");
     printf("%d passed, 0 failed\n", passed);
     return passed == 0;
 }

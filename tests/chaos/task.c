@@ -4,7 +4,8 @@
 
 #include "tests/chaos/ledger.h"
 
-static const int pen_sizes[PENS] = {[PEN_CPUS] = CPUS, [PEN_PAIR] = 2, [PEN_LICENCE] = 1};
+static const int pen_sizes[PENS] = {
+    [PEN_CPUS] = CPUS, [PEN_PAIR] = 2, [PEN_LICENCE] = 1, [PEN_GPU] = 2};
 static struct ledger *ledger;
 
 int open_ledger(void **state)
@@ -57,6 +58,37 @@ static void count_run(const struct order *order)
         violation(ledger, "a task ran after its final status");
 }
 
+int do_nothing(weir_call *call, const void *input, size_t size)
+{
+    (void)call, (void)input, (void)size;
+    return 0;
+}
+
+// Its own worker may be killed, so any status will do.
+static void await_child(void)
+{
+    weir_queue_options options = {
+        .size = sizeof options, .library = getenv("CHAOS_LIBRARY"), .function = "do_nothing"};
+    weir_pool *pool;
+    weir_queue *queue;
+    weir_task task;
+    weir_result result;
+    if (weir_connect(NULL, &pool) || weir_queue_open(pool, &options, &queue) ||
+        weir_submit(queue, NULL, 0, &task) || weir_wait(pool, task, WEIR_FOREVER, &result))
+        violation(ledger, "in a task: %s", weir_error_detail());
+    weir_disconnect(pool);
+}
+
+static bool dependencies_are_done(weir_call *call)
+{
+    weir_result result;
+    for (size_t i = 0; i < call->dependency_count; i++)
+        if (weir_dependency(call, i, &result) < 0 || result.status != WEIR_DONE ||
+            result.size < sizeof(struct order))
+            return false;
+    return true;
+}
+
 int obey(weir_call *call, const void *input, size_t size)
 {
     static pid_t own_pid;
@@ -69,6 +101,8 @@ int obey(weir_call *call, const void *input, size_t size)
         for (int i = 0; i < order->claims[name]; i++)
             places[place_count++] = enter(name, own_pid);
     count_run(order);
+    if (!dependencies_are_done(call))
+        violation(ledger, "a task ran without the results of its dependencies");
 
     // In two steps, so that a large output moves from one block to another.
     void *output = weir_output(call, size / 2) ? weir_output(call, size) : NULL;
@@ -79,6 +113,8 @@ int obey(weir_call *call, const void *input, size_t size)
         raise(SIGKILL);
     if (order->behaviour == DAWDLE)
         usleep(300);
+    if (order->behaviour == NEST)
+        await_child();
     while (order->behaviour == HANG)
         pause();
 

@@ -35,6 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         length += strlen(*word);
     assert(length <= 2 * size);
 
+    for (size_t i = preamble_dependency_count(data, size); i > 0; i--)
+        preamble_dependency(data, i - 1);
+
     free(words);
     identity_free(&identity);
     return 0;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "scheduler/settings.h"
+#include "scheduler/config.h"
 
 static void check_round_trip(const char *text)
 {
@@ -35,6 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct settings settings;
     settings_init(&settings);
     settings_assign(&settings, text);
+    FILE *file = fmemopen(text, strlen(text) + 1, "r");
+    config_read(&settings, file, "fuzz.ini");
+    fclose(file);
     settings_complete(&settings, AMOUNT_ONE, GIB);
     free(settings.classes);
 

@@ -85,7 +85,8 @@ static int die_of(int number)
 TASK(crash_until)
 {
     arena->gauges[0].started++;
-    memset(weir_output(call, 5000), 'x', 5000);
+    if (size < 1000)
+        memset(weir_output(call, 5000), 'x', 5000);
     return call->attempt < number_in(input) ? die_of(SIGSEGV) : echo(call, input, size);
 }
 
@@ -184,6 +185,54 @@ TASK(sum)
                                           : result.code ?: (int)result.status;
     weir_disconnect(pool);
     return code;
+}
+
+// One more than the sum of its dependencies' results.
+TASK(add_dependencies)
+{
+    int64_t total = 1;
+    for (size_t i = 0; i < call->dependency_count; i++) {
+        weir_result result;
+        if (weir_dependency(call, i, &result) < 0)
+            return 1;
+        total += *(const int64_t *)result.data;
+    }
+    return give_number(call, total);
+}
+
+TASK(count_to_ten)
+{
+    static int count;
+    if (count == 10)
+        _exit(0);
+    return give_number(call, ++count);
+}
+
+static void linger(void)
+{
+    pause();
+}
+
+TASK(linger_at_exit)
+{
+    atexit(linger);
+    return give_number(call, getpid());
+}
+
+TASK(close_descriptors)
+{
+    closefrom(3);
+    return give_number(call, 0);
+}
+
+TASK(hold_mebibytes)
+{
+    size_t bytes = number_in(input) << 20;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    while (!arena->gauges[0].open)
+        usleep(500);
+    return munmap(memory, bytes);
 }
 
 int start_counting(void **state)

@@ -1,11 +1,13 @@
 // What this process may use of the host: the least of the machine, its affinity and its cgroups.
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 
 struct host {
     int64_t cpu; // an amount
     int64_t memory_size;
+    char memory_cgroup[PATH_MAX]; // the folder of the one that sets that size, or ""
 };
 
 struct host host_detect(void);

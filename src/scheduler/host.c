@@ -1,4 +1,4 @@
-#include "keeper/host.h"
+#include "scheduler/host.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -43,8 +43,10 @@ static void apply_folder(struct host *host, const char *folder)
 
     int64_t size = read_numbers(folder, "memory.max", NULL)
                        ?: read_numbers(folder, "memory.limit_in_bytes", NULL);
-    if (size > 0)
-        host->memory_size = MIN(host->memory_size, size);
+    if (size > 0 && size < host->memory_size) {
+        host->memory_size = size;
+        snprintf(host->memory_cgroup, sizeof host->memory_cgroup, "%s", folder);
+    }
 }
 
 void host_apply_cgroups(struct host *host, const char *membership, const char *root)

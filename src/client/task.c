@@ -1,23 +1,16 @@
-// Letting go of a task: releasing it, cancelling it, signalling it.
+// What can be done to one task, other than waiting for it.
 #include "base/fault.h"
 #include "client/handle.h"
 #include "shm/doorbell.h"
 
 static int release(weir_pool *pool, weir_task id)
 {
-    struct note *note = roster_find(&pool->roster, id);
-    if (!note)
+    if (!roster_find(&pool->roster, id))
         return detached_release(pool, id);
 
-    const struct segment *segment = &pool->connection.segment;
-    if (!note->is_draft && task_state(task_at(segment, id), id).phase != TASK_FINISHED) {
-        roster_abandon(&pool->roster, note);
-        return 0;
-    }
-
     // It is the scheduler that gives freed memory back to the kernel.
-    queue_remove_task(pool, id);
-    doorbell_rouse(segment);
+    roster_release(&pool->roster, id);
+    doorbell_rouse(&pool->connection.segment);
     return 0;
 }
 
@@ -64,5 +57,11 @@ int weir_cancel(weir_pool *pool, weir_task task)
 int weir_signal(weir_pool *pool, weir_task task, int signal)
 {
     struct request request = {.kind = REQUEST_SIGNAL, .subject = task, .number = signal};
+    return connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}
+
+int weir_set_priority(weir_pool *pool, weir_task task, int priority)
+{
+    struct request request = {.kind = REQUEST_SET_PRIORITY, .subject = task, .number = priority};
     return connection_ask(&pool->connection, &request, NULL, NULL, NULL);
 }

@@ -1,0 +1,194 @@
+// weir run: a command, or a gang of copies of it, as if it ran here. One thread waits for the
+// results, and another passes signals on.
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "cli/task_options.h"
+
+enum { SECONDS_BEFORE_SAYING_WHY = 2 };
+
+static weir_pool *pool;
+static weir_task members[BUNDLES_MAX];
+static int member_count;
+static sigset_t caught;
+static atomic_int received; // the last signal that was meant to end it
+
+static void catch_signals(void)
+{
+    static const int always[] = {SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1};
+    sigemptyset(&caught);
+    for (size_t i = 0; i < COUNT_OF(always); i++)
+        sigaddset(&caught, always[i]);
+
+    // Under nohup it stays ignored.
+    struct sigaction action;
+    if (sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+        sigaddset(&caught, SIGHUP);
+    sigprocmask(SIG_BLOCK, &caught, NULL);
+}
+
+// A signal that comes before a member has started cancels it.
+static void signal_all(int signal)
+{
+    for (int rank = 0; rank < member_count; rank++)
+        if (weir_signal(pool, members[rank], signal) == WEIR_EAGAIN && signal == received)
+            weir_cancel(pool, members[rank]);
+}
+
+static void say_why_it_waits(void)
+{
+    char *why = NULL;
+    if (isatty(STDERR_FILENO) && weir_why(pool, members[0], &why) == 0 &&
+        strncmp(why, "waiting:", strlen("waiting:")) == 0)
+        cli_warn("%s", why);
+    free(why);
+}
+
+// Until a SIGUSR1 from this process.
+static void *pass_signals_on(void *unused)
+{
+    siginfo_t info;
+    int signal =
+        sigtimedwait(&caught, &info, &(struct timespec){.tv_sec = SECONDS_BEFORE_SAYING_WHY});
+    if (signal < 0)
+        say_why_it_waits();
+
+    for (; signal != SIGUSR1 || info.si_pid != getpid(); signal = sigwaitinfo(&caught, &info)) {
+        if (signal == SIGTSTP) {
+            signal_all(SIGSTOP);
+            raise(SIGSTOP);
+            signal_all(SIGCONT);
+        } else if (signal > 0) {
+            received = signal;
+            signal_all(signal);
+        }
+    }
+    return unused;
+}
+
+// A shell breaks out of a loop only if its child died of the interrupt.
+static int die_of(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+
+    if (number == SIGINT) {
+        signal(number, SIG_DFL);
+        sigprocmask(SIG_UNBLOCK, &only, NULL);
+        raise(number);
+    }
+    return EXIT_SIGNALLED + number;
+}
+
+static int exit_status(const weir_result *result)
+{
+    bool has_no_cause = strcmp(result->message, status_name(result->status)) == 0;
+    if (result->status == WEIR_DONE || result->status == WEIR_FAILED)
+        return result->code;
+    if (received && (result->status == WEIR_CANCELLED ||
+                     (result->status == WEIR_CRASHED && result->code == received)))
+        return die_of(received);
+
+    if (result->status == WEIR_CRASHED && has_no_cause) {
+        if (result->code != SIGPIPE)
+            cli_warn("%s", strsignal(result->code));
+        return EXIT_SIGNALLED + result->code;
+    }
+
+    cli_warn(has_no_cause ? "task %2$" PRIu64 ": %1$s" : "%1$s", result->message, result->task);
+    if (result->status == WEIR_NOT_STARTED && result->code)
+        return result->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    return result->status == WEIR_TIMED_OUT ? EXIT_TIMED_OUT : EXIT_WEIR_FAILED;
+}
+
+static weir_group open_group(struct task *task)
+{
+    const char *bundles[BUNDLES_MAX + 1] = {0};
+    for (int rank = 0; rank < task->gang_size; rank++)
+        bundles[rank] = task->queue.needs ?: "";
+
+    weir_group_options options = {
+        .size = sizeof options,
+        .bundles = bundles,
+        .class_name = task->queue.class_name,
+        .min = task->gang_min,
+        .priority = task->queue.priority,
+        .preemptible = task->queue.preemptible,
+    };
+    cli_check(weir_group_open(pool, &options, &task->queue.group));
+    task->queue.preemptible = false;
+    return task->queue.group;
+}
+
+// Only the first gets stdin. In the background none gets a terminal's, or it would take what is
+// typed at the shell.
+static void submit_members(struct task *task)
+{
+    int null = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    bool has_stdin = foreground < 0 || foreground == getpgrp();
+
+    for (; member_count < MAX(task->gang_size, 1); member_count++) {
+        int streams[] = {member_count == 0 && has_stdin ? STDIN_FILENO : null, STDOUT_FILENO,
+                         STDERR_FILENO};
+        task->queue.streams = streams;
+        task->queue.bundle = task->options.tag = member_count;
+        members[member_count] = task_submit(pool, task, member_count == 0);
+    }
+    task->queue.streams = NULL;
+}
+
+// The first failure ends the gang. Once its minimum has finished, so do the members that never had
+// room.
+static weir_result await_members(const struct task *task, weir_group group)
+{
+    weir_result outcome = {.status = WEIR_DONE, .message = ""};
+    int min = task->gang_min ?: member_count;
+    int wanted = member_count;
+
+    for (int left = member_count, min_left = min; left > 0; left--) {
+        weir_result result;
+        cli_check(weir_wait_any(pool, WEIR_FOREVER, &result, 1));
+        if ((int)result.tag >= wanted)
+            continue;
+
+        if (result.status != WEIR_DONE) {
+            outcome = result;
+            wanted = 0;
+        } else if ((int)result.tag < min && --min_left == 0 && group) {
+            wanted = MAX(weir_group_wait(pool, group, 0), min);
+        }
+
+        // After a signal each has been told, and may be clearing up.
+        for (int rank = wanted; rank < member_count && (wanted > 0 || !received); rank++)
+            weir_cancel(pool, members[rank]);
+    }
+    return outcome;
+}
+
+int command_run(int argc, char **argv)
+{
+    struct task *task = task_read(argc, argv);
+    pool = cli_connect();
+    catch_signals();
+
+    weir_group group = task->gang_size ? open_group(task) : 0;
+    submit_members(task);
+
+    pthread_t thread;
+    bool has_thread = pthread_create(&thread, NULL, pass_signals_on, NULL) == 0;
+    weir_result result = await_members(task, group);
+    if (has_thread && pthread_kill(thread, SIGUSR1) == 0)
+        pthread_join(thread, NULL);
+    return exit_status(&result);
+}

@@ -1,0 +1,134 @@
+#include "cli/task_options.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/limits.h"
+#include "base/units.h"
+
+const char task_options_help[] =
+    "  --needs LIST      what it holds while it runs: cpu=2,gpu=0.5 (cpu is 1 unless named)\n"
+    "  --class NAME      the class whose cap it counts under (the command's name and its needs)\n"
+    "  --priority N      a higher one starts first (0)\n"
+    "  --preemptible     work of a higher priority may end it; it then starts again\n"
+    "  --retries N       run it up to N more times if it fails, crashes or times out\n"
+    "  --timeout TIME    end an attempt after this long: 1.5s, 10m\n"
+    "  --deadline TIME   give up if it has not started by then\n"
+    "  --after ID        wait until that submitted task has succeeded; may be repeated\n"
+    "  --fail-if-infeasible  do not wait if it needs more than the pool has\n"
+    "  --gang N          `run` only: N copies that start together, with WEIR_RANK and WEIR_SIZE\n"
+    "  --min M           start the gang once M copies fit, and the rest as there is room\n\n";
+
+static int read_integer(const char *option, int min, int max)
+{
+    int64_t value;
+    if (units_parse_integer(optarg, min, max, &value) < 0)
+        cli_usage_error("--%s: %s", option, error_detail());
+    return (int)value;
+}
+
+static int64_t read_duration(const char *option)
+{
+    int64_t duration_ns;
+    if (units_parse_duration(optarg, &duration_ns) < 0)
+        cli_usage_error("--%s: %s", option, error_detail());
+    return duration_ns;
+}
+
+static void read_dependencies(weir_task_options *options)
+{
+    static weir_task after[DEPENDENCIES_MAX];
+    options->after = after;
+
+    for (char *rest = optarg; rest;) {
+        if (options->after_count == DEPENDENCIES_MAX)
+            cli_usage_error("--after: a task can have at most %d dependencies", DEPENDENCIES_MAX);
+        after[options->after_count++] = cli_task_id(strsep(&rest, ","));
+    }
+}
+
+static void read_option(int letter, struct task *task)
+{
+    weir_queue_options *queue = &task->queue;
+    queue->preemptible |= letter == 'P';
+    queue->fail_if_infeasible |= letter == 'f';
+
+    if (letter == 'n')
+        queue->needs = optarg;
+    else if (letter == 'c')
+        queue->class_name = optarg;
+    else if (letter == 'p')
+        queue->priority = read_integer("priority", INT_MIN, INT_MAX);
+    else if (letter == 'r')
+        queue->retries = read_integer("retries", 0, RETRIES_MAX);
+    else if (letter == 't')
+        queue->timeout_ns = read_duration("timeout");
+    else if (letter == 'd')
+        queue->deadline_ns = read_duration("deadline");
+    else if (letter == 'a')
+        read_dependencies(&task->options);
+    else if (letter == 'g')
+        task->gang_size = read_integer("gang", 1, BUNDLES_MAX);
+    else if (letter == 'm')
+        task->gang_min = read_integer("min", 1, BUNDLES_MAX);
+}
+
+struct task *task_read(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"needs", required_argument, NULL, 'n'},        {"class", required_argument, NULL, 'c'},
+        {"priority", required_argument, NULL, 'p'},     {"preemptible", no_argument, NULL, 'P'},
+        {"retries", required_argument, NULL, 'r'},      {"timeout", required_argument, NULL, 't'},
+        {"deadline", required_argument, NULL, 'd'},     {"after", required_argument, NULL, 'a'},
+        {"gang", required_argument, NULL, 'g'},         {"min", required_argument, NULL, 'm'},
+        {"fail-if-infeasible", no_argument, NULL, 'f'}, {0},
+    };
+
+    static struct task task = {
+        .queue = {.size = sizeof task.queue, .command = task.program, .retry_failures = true},
+        .options = {.size = sizeof task.options},
+    };
+    for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
+        read_option(letter, &task);
+
+    if (task.gang_min > task.gang_size)
+        cli_usage_error(task.gang_size ? "--min %d is more than the gang's size, %d"
+                                       : "--min needs --gang",
+                        task.gang_min, task.gang_size);
+
+    // With the arguments in the task, the pool can keep like commands in one queue.
+    cli_expect(argc, 1, INT_MAX);
+    task.program[0] = argv[optind];
+    task.options.arguments = (const char *const *)&argv[optind + 1];
+    return &task;
+}
+
+weir_task task_submit(weir_pool *pool, const struct task *task, bool warns)
+{
+    weir_queue *queue;
+    weir_task id;
+    cli_check(weir_queue_open(pool, &task->queue, &queue));
+    cli_check(weir_submit_with(queue, NULL, 0, &task->options, &id));
+
+    char *why = NULL;
+    if (warns && weir_why(pool, id, &why) == 0 &&
+        strncmp(why, "infeasible:", strlen("infeasible:")) == 0)
+        cli_warn("%s; it waits until that changes", why);
+    free(why);
+    return id;
+}
+
+int command_submit(int argc, char **argv)
+{
+    struct task *task = task_read(argc, argv);
+    if (task->gang_size)
+        cli_usage_error(
+            "a gang lasts as long as the command that asked for it; use `weir run --gang`");
+
+    task->queue.detached = true;
+    printf("%" PRIu64 "\n", task_submit(cli_connect(), task, true));
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,18 @@
+// TASK OPTIONS: a command and its terms, as `weir run` and `weir submit` take them.
+#pragma once
+
+#include "cli/cli.h"
+
+struct task {
+    weir_queue_options queue;
+    weir_task_options options;
+    const char *program[2];
+    int gang_size; // 0 if it is no gang
+    int gang_min;
+};
+
+// The task points into itself and into the arguments, and lasts as long as the process.
+struct task *task_read(int argc, char **argv);
+
+// Opens a queue for the task and submits it, and warns if it can never run.
+weir_task task_submit(weir_pool *pool, const struct task *task, bool warns);

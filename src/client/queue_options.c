@@ -1,0 +1,192 @@
+// Opening a queue: checking its options, and capturing the setting in which its tasks will run.
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "client/handle.h"
+#include "client/nesting.h"
+#include "client/options.h"
+#include "shm/identity.h"
+
+static const char *contradiction(const weir_queue_options *options)
+{
+    int kinds = !!options->library + !!options->command + !!options->worker;
+    bool is_actor = options->actor || options->actor_name;
+    if (kinds > 1 || (kinds == 0 && !options->actor_name))
+        return "a queue needs exactly one of .library, .command and .worker";
+    if (!options->command && !options->worker && !options->function)
+        return "the queue needs a .function";
+    if (is_actor && (options->command || options->detached))
+        return "an actor cannot be a .command, or .detached";
+    if (options->restarts && !is_actor)
+        return ".restarts is for an .actor; other tasks have .retries";
+    if (options->bundle && !options->group)
+        return ".bundle needs a .group";
+    if (options->group && (options->preemptible || options->detached))
+        return "a queue in a .group cannot be .detached, and is preemptible only if the group is";
+    if (options->command && (options->function || options->setup))
+        return ".function and .setup do not go with .command";
+    if (options->worker && options->setup)
+        return ".setup does not go with .worker";
+    if ((options->command && !options->command[0]) || (options->worker && !options->worker[0]))
+        return "the command is empty";
+    if (options->streams && (!options->command || options->detached))
+        return ".streams is for a .command that is not detached";
+    if (options->cap < 0 || options->retries < 0 || options->tasks_per_worker < 0 ||
+        options->restarts < 0 || options->timeout_ns < 0 || options->deadline_ns < 0)
+        return "of a queue's numbers, only .priority can be negative";
+    for (int i = 0; options->streams && i < 3; i++)
+        if (fcntl(options->streams[i], F_GETFD) < 0)
+            return "one of the .streams is not an open descriptor";
+    return NULL;
+}
+
+// The function or command, and its needs unless they are the default: "render[cpu=2]".
+static void name_class(const weir_queue_options *options, const struct resource_list *needs,
+                       char name[CLASS_NAME_SIZE])
+{
+    const char *path = options->function ?: (options->command ?: options->worker)[0];
+    const char *work = basename(path);
+    char escaped[CLASS_NAME_SIZE / 2 - 8]; // leaving room for the depth
+    char amounts[CLASS_NAME_SIZE / 2 - 2];
+    text_escape(escaped, sizeof escaped, work, strlen(work));
+    resources_format(needs, amounts, sizeof amounts);
+
+    if (*escaped && strcmp(amounts, "cpu=1") == 0)
+        snprintf(name, CLASS_NAME_SIZE, "%s", escaped);
+    else
+        snprintf(name, CLASS_NAME_SIZE, "%s[%s]", escaped, *amounts ? amounts : "cpu=0");
+}
+
+static int fill_request(const weir_queue_options *options, struct request *request)
+{
+    const char *problem = contradiction(options);
+    if (problem)
+        return error_set(WEIR_EINVAL, "%s", problem);
+    if (options->retries > RETRIES_MAX)
+        return error_set(WEIR_ELIMIT, "%d retries are over the limit of %d", options->retries,
+                         RETRIES_MAX);
+
+    struct resource_list needs;
+    int error = resources_parse_needs(options->needs, &needs);
+    if (error)
+        return error;
+
+    struct queue_terms *terms = &request->terms;
+    terms->timeout_ns = options->timeout_ns;
+    terms->deadline_ns = options->deadline_ns;
+    terms->cap = options->cap;
+    terms->retries = options->retries;
+    terms->tasks_per_worker = options->tasks_per_worker;
+    terms->retry_failures = options->retry_failures;
+    terms->is_command = options->command != NULL;
+    terms->detached = options->detached;
+    text_copy(request->needs, sizeof request->needs, options->needs ?: "");
+
+    request->wishes = (struct wishes){
+        .group = options->group,
+        .bundle = options->bundle,
+        .priority = options->priority,
+        .restarts = options->restarts,
+        .preemptible = options->preemptible,
+        .fail_if_infeasible = options->fail_if_infeasible,
+        .actor = options->actor || options->actor_name,
+        .only_joins = !options->library && !options->worker,
+        .default_class = !options->class_name,
+    };
+
+    if (options->actor_name)
+        error = options_copy_name(request->wishes.actor_name, CLASS_NAME_SIZE, options->actor_name,
+                                  "actor's name");
+    if (!error && options->function)
+        error = options_copy_name(terms->function, FUNCTION_NAME_SIZE, options->function,
+                                  "function name");
+    if (options->class_name)
+        return error
+                   ?: options_copy_name(request->name, CLASS_NAME_SIZE, options->class_name,
+                                        "class name");
+
+    name_class(options, &needs, request->name);
+    return error;
+}
+
+struct library {
+    char path[PATH_MAX];
+    char fingerprint[128];
+};
+
+// Any write to a file, or a new file in its place, changes one of these. Reading it would be slow.
+static int find_library(const char *path, struct library *library)
+{
+    struct stat status;
+    if (!realpath(path, library->path) || stat(library->path, &status) < 0) {
+        error_describe_errno("cannot find the library \"%s\"", path);
+        return errno == EACCES ? WEIR_EACCES : WEIR_ENOENT;
+    }
+
+    snprintf(library->fingerprint, sizeof library->fingerprint, "%lx:%lx:%lx:%lx.%lx",
+             (long)status.st_dev, (long)status.st_ino, (long)status.st_size,
+             (long)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    return 0;
+}
+
+// umask() cannot read it without changing it under the other threads.
+static void read_umask(char octal[8])
+{
+    char status[256];
+    const char *line = file_read_text("/proc/self/status", status, sizeof status)
+                           ? strstr(status, "\nUmask:")
+                           : NULL;
+    if (!line || sscanf(line, " Umask: %7[0-7]", octal) != 1)
+        text_copy(octal, 8, "0022");
+}
+
+static int seal_identity(const weir_queue_options *options)
+{
+    struct library library;
+    int error = options->library ? find_library(options->library, &library) : 0;
+    if (error)
+        return error;
+
+    char directory[PATH_MAX];
+    if (!getcwd(directory, sizeof directory))
+        return error_system("cannot tell the present directory");
+
+    char umask[8];
+    read_umask(umask);
+    return identity_seal(&(struct identity){
+        .directory = directory,
+        .umask = umask,
+        .library = options->library ? library.path : NULL,
+        .fingerprint = options->library ? library.fingerprint : NULL,
+        .setup = options->setup,
+        .program = options->command ?: options->worker,
+        .environment = (const char *const *)environ,
+    });
+}
+
+int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id)
+{
+    struct request request = {.kind = REQUEST_OPEN_QUEUE,
+                              .subject = nesting_parent(&pool->connection.segment)};
+    int error = fill_request(options, &request);
+    if (error)
+        return error;
+
+    struct fds fds = {1, {seal_identity(options)}};
+    if (fds.at[0] < 0)
+        return fds.at[0];
+    for (int i = 0; options->streams && i < 3; i++)
+        fds.at[fds.count++] = options->streams[i];
+
+    error = connection_ask(&pool->connection, &request, &fds, id, NULL);
+    close(fds.at[0]);
+    return error;
+}

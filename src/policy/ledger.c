@@ -1,0 +1,82 @@
+#include "policy/ledger.h"
+
+#include <assert.h>
+
+#include "base/macros.h"
+
+static_assert(RESOURCES_MAX <= 32 && GPUS_MAX <= 64, "each has a bit");
+
+resource_set resources_in(const struct amounts *amounts)
+{
+    resource_set set = 0;
+    for (int resource = 0; resource < RESOURCES_MAX; resource++)
+        set |= amounts->of[resource] > 0 ? resource_bit(resource) : 0;
+    return set;
+}
+
+static uint64_t gpus_with(const struct ledger *ledger, int64_t share)
+{
+    uint64_t devices = 0;
+    for (int gpu = 0; gpu < ledger->gpu_end; gpu++)
+        devices |= (uint64_t)(ledger->gpus[gpu] >= share) << gpu;
+    return devices;
+}
+
+static uint64_t choose_gpus(const struct ledger *ledger, int64_t need, uint64_t preferred)
+{
+    int64_t count = howmany(need, AMOUNT_ONE);
+    uint64_t roomy = gpus_with(ledger, gpu_share(need));
+    if (__builtin_popcountll(roomy) < count)
+        return 0;
+    if (__builtin_popcountll(preferred) == count && (preferred & ~roomy) == 0)
+        return preferred;
+
+    uint64_t chosen = 0;
+    for (; count > 0; count--) {
+        int best = __builtin_ctzll(roomy & ~chosen);
+        for (int gpu = best + 1; gpu < ledger->gpu_end; gpu++)
+            if ((roomy & ~chosen) >> gpu & 1 && ledger->gpus[gpu] < ledger->gpus[best])
+                best = gpu;
+        chosen |= (uint64_t)1 << best;
+    }
+    return chosen;
+}
+
+resource_set ledger_lacks(const struct ledger *ledger, const struct amounts *needs,
+                          uint64_t preferred, uint64_t *devices)
+{
+    // What is overdrawn does not stand in the way of work that needs none of it.
+    resource_set lacking = 0;
+    for (int resource = 0; resource < RESOURCES_MAX; resource++)
+        if (needs->of[resource] > MAX(ledger->amounts.of[resource], 0))
+            lacking |= resource_bit(resource);
+
+    int64_t gpu = needs->of[RESOURCE_GPU];
+    *devices = gpu > 0 ? choose_gpus(ledger, gpu, preferred) : 0;
+    return gpu > 0 && !*devices ? lacking | resource_bit(RESOURCE_GPU) : lacking;
+}
+
+void ledger_add(struct ledger *ledger, const struct amounts *amounts, uint64_t devices, int times)
+{
+    amounts_add(&ledger->amounts, amounts, times);
+
+    for (; devices; devices &= devices - 1) {
+        int gpu = __builtin_ctzll(devices);
+        ledger->gpus[gpu] += times * gpu_share(amounts->of[RESOURCE_GPU]);
+        ledger->gpu_end = MAX(ledger->gpu_end, gpu + 1);
+    }
+}
+
+// It holds from the scarcest resource down to the first that is lacking, like taking locks in
+// order. So work that waits for a GPU leaves the CPUs to others, and yet keeps what it has
+// gathered.
+void ledger_hold(struct ledger *ledger, const struct amounts *needs, resource_set lacking)
+{
+    int last = lacking ? 31 - __builtin_clz(lacking) : 0;
+    for (int resource = RESOURCES_MAX - 1; resource >= last; resource--)
+        ledger->amounts.of[resource] -= needs->of[resource];
+
+    // Enough may be free in all, in fractions that are of no use until their GPUs have emptied.
+    if (last == RESOURCE_GPU)
+        ledger->amounts.of[RESOURCE_GPU] = 0;
+}

@@ -1,0 +1,251 @@
+// Preemption. Once a tick it draws up a plan: it pictures the host as it will be when the leases
+// now on their way out have gone, and takes the waiting channels in pending order. For one that
+// would still not fit, it takes victims in victim order until it does, and then spares those that
+// turn out not to be needed. The victims are sorted once for the whole plan.
+//
+// The plan is made afresh each time, from what is so, and a new scheduler arrives at the same one.
+#include <stdlib.h>
+
+#include "base/macros.h"
+#include "policy/model.h"
+
+struct plan {
+    struct policy *policy;
+    struct ledger ledger;
+    struct victim *first; // those before it have been taken
+    struct victim *end;
+    bool frees_something;
+};
+
+static unsigned bundle_index(const struct lease *lease)
+{
+    return (const struct bundle *)lease - lease->channel->group->bundles;
+}
+
+// A group's first bundle stands for all of its minimum, which goes whole.
+static unsigned lease_span(const struct lease *lease)
+{
+    return lease->channel->group && bundle_index(lease) == 0 ? lease->channel->group->min : 1;
+}
+
+static struct lease *lease_after(struct lease *lease, unsigned count)
+{
+    return count == 0 ? lease : &((struct bundle *)lease)[count].lease;
+}
+
+static void give_back(struct plan *plan, const struct lease *lease, int times)
+{
+    if (lease_space(lease) == &plan->policy->host)
+        ledger_add(&plan->ledger, &lease->held, lease->devices, times);
+    if (!lease->channel->group)
+        lease->channel->class->planned -= times;
+}
+
+static void mark(struct plan *plan, struct lease *lease, bool taken)
+{
+    for (unsigned i = 0; i < lease_span(lease); i++) {
+        lease_after(lease, i)->marked = taken;
+        give_back(plan, lease_after(lease, i), taken ? 1 : -1);
+    }
+}
+
+static void consider(struct plan *plan, struct lease *lease, int64_t now_ns)
+{
+    const struct channel *channel = lease->channel;
+    const struct group *group = channel->group;
+    unsigned index = group ? bundle_index(lease) : 0;
+
+    lease->marked = lease->asked == ACTION_EVICT;
+    if (lease->marked) {
+        give_back(plan, lease, 1);
+        plan->frees_something = true;
+        return;
+    }
+
+    // A bundle cannot go before those above it, which are newer.
+    int64_t started_ns =
+        group ? group->bundles[group->kept - 1].lease.started_ns : lease->started_ns;
+    if (!channel->preemptible || lease_space(lease) != &plan->policy->host ||
+        now_ns - started_ns < plan->policy->settings.min_runtime_ns ||
+        (group && index > 0 && index < group->min))
+        return;
+
+    const struct amounts *asked = group ? &group->needs : &channel->shape->needs;
+    *plan->end++ = (struct victim){
+        .lease = lease,
+        .priority = channel->priority,
+        .is_surplus = index > 0,
+        .gpus = asked->of[RESOURCE_GPU],
+        .share = dominant_share(plan->policy, asked),
+        .started_ns = started_ns,
+        .bundle = index,
+    };
+}
+
+// What the claimant would lack, and whether it would lack a place under its cap.
+static resource_set lacks(const struct plan *plan, const struct channel *claimant, bool *capped)
+{
+    *capped = channel_is_at_cap(claimant, claimant->class->planned);
+    return shape_lacks(claimant->shape, &plan->ledger, 0, NULL);
+}
+
+static bool fits(const struct plan *plan, const struct channel *claimant)
+{
+    bool capped;
+    return !lacks(plan, claimant, &capped) && !capped;
+}
+
+static bool helps(const struct plan *plan, const struct channel *claimant,
+                  const struct lease *lease)
+{
+    bool capped;
+    resource_set lacking = lacks(plan, claimant, &capped);
+    const struct group *group = lease->channel->group;
+
+    // Any of a group's bundles may have to go, for the sake of one below it.
+    return (resources_in(group ? &group->needs : &lease->held) & lacking) ||
+           (capped && !group && lease->channel->class == claimant->class);
+}
+
+static bool is_pinned_by_lower(const struct lease *lease)
+{
+    return lease->channel->group && bundle_index(lease) > 0 &&
+           lease->channel->group->bundles[bundle_index(lease) - 1].lease.marked;
+}
+
+static bool is_under_kept(struct lease *lease)
+{
+    const struct group *group = lease->channel->group;
+    return group && bundle_index(lease) + lease_span(lease) < group->reserved &&
+           !lease_after(lease, lease_span(lease))->marked;
+}
+
+static bool is_on_trial(const struct victim *victim)
+{
+    return victim->lease->marked && victim->lease->asked != ACTION_EVICT;
+}
+
+static bool make_room(struct plan *plan, const struct channel *claimant)
+{
+    struct victim *next = plan->first;
+    bool enough = false;
+    for (; next < plan->end && next->priority < claimant->priority && !enough; next++) {
+        if (next->lease->marked || is_under_kept(next->lease) ||
+            !helps(plan, claimant, next->lease))
+            continue;
+        mark(plan, next->lease, true);
+        enough = fits(plan, claimant);
+    }
+
+    // The victims that come last in the order get the first chance to be spared.
+    while (next-- > plan->first) {
+        if (!is_on_trial(next))
+            continue;
+
+        if (!is_pinned_by_lower(next->lease)) {
+            mark(plan, next->lease, false);
+            if (!enough || fits(plan, claimant))
+                continue;
+            mark(plan, next->lease, true);
+        }
+
+        next->lease->asked = ACTION_EVICT;
+        list_append(&plan->policy->evictions, &next->lease->in_evictions);
+        plan->frees_something = true;
+    }
+
+    while (plan->first < plan->end && plan->first->lease->marked)
+        plan->first++;
+    return enough;
+}
+
+static int compare_claimants(const void *a, const void *b)
+{
+    return order_pending(&(*(struct channel *const *)a)->standing,
+                         &(*(struct channel *const *)b)->standing);
+}
+
+static void list_claimants(struct policy *policy)
+{
+    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting)
+        if (channel->shape->space == &policy->host && channel->shape->feasible &&
+            soft_cap_until_ns(policy, channel) <= policy->tick_ns)
+            policy->claimants[policy->claimant_count++] = channel;
+    qsort(policy->claimants, policy->claimant_count, sizeof(struct channel *), compare_claimants);
+}
+
+// Without `takes_victims` it only says who is to have what is already being freed.
+static void draw_up_plan(struct policy *policy, int64_t now_ns, bool takes_victims)
+{
+    while (policy->claimant_count > 0)
+        policy->claimants[--policy->claimant_count]->claims = 0;
+    if (list_is_empty(&policy->waiting))
+        return;
+
+    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting)
+        channel->class->planned = 0;
+    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
+        lease->channel->class->planned = 0;
+
+    struct plan plan = {policy, policy->host.free, policy->victims, policy->victims, false};
+    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
+        consider(&plan, lease, now_ns);
+    FOR_EACH(struct lease, lease, &policy->bundles, in_policy)
+        consider(&plan, lease, now_ns);
+    plan.end = takes_victims ? plan.end : plan.first;
+    if (plan.end == plan.first && !plan.frees_something)
+        return;
+
+    order_victims(plan.first, plan.end - plan.first, policy->settings.victim_order);
+    list_claimants(policy);
+    for (unsigned i = 0; i < policy->claimant_count; i++) {
+        struct channel *claimant = policy->claimants[i];
+        for (uint64_t left = claimant->demand.count;
+             left > 0 && (fits(&plan, claimant) || make_room(&plan, claimant)); left--) {
+            shape_take(claimant->shape, &plan.ledger);
+            claimant->class->planned += !claimant->group;
+            claimant->claims += plan.frees_something;
+        }
+    }
+}
+
+// A new policy must know the claims before it grants anything.
+void preempt_resume(struct policy *policy, int64_t now_ns)
+{
+    draw_up_plan(policy, now_ns, false);
+}
+
+struct decision preempt_next(struct policy *policy, int64_t now_ns)
+{
+    if (policy->plan_is_due && list_is_empty(&policy->evictions)) {
+        policy->plan_is_due = false;
+        draw_up_plan(policy, now_ns, true);
+    }
+    if (list_is_empty(&policy->evictions))
+        return (struct decision){.action = ACTION_NONE};
+
+    struct lease *lease = LIST_OWNER(policy->evictions.next, struct lease, in_evictions);
+    list_remove(&lease->in_evictions);
+    if (!lease->channel->group)
+        return (struct decision){.action = ACTION_EVICT, .lease = lease - policy->lease_table};
+    return (struct decision){.action = ACTION_SHRINK,
+                             .channel = lease->channel - policy->channels,
+                             .kept = bundle_index(lease)};
+}
+
+static bool any_is_young(const struct policy *policy, const struct list *leases, int priority)
+{
+    FOR_EACH(const struct lease, lease, leases, in_policy)
+        if (lease->channel->preemptible && lease->channel->priority < priority &&
+            lease->started_ns != NEVER_NS &&
+            policy->tick_ns - lease->started_ns < policy->settings.min_runtime_ns)
+            return true;
+    return false;
+}
+
+bool policy_awaits_victims(const struct policy *policy, unsigned channel)
+{
+    int priority = policy->channels[channel].priority;
+    return any_is_young(policy, &policy->leases, priority) ||
+           any_is_young(policy, &policy->bundles, priority);
+}

@@ -1,0 +1,21 @@
+// Classes. One lasts as long as a channel has it, or the operator has given it a cap or a weight.
+#pragma once
+
+#include "scheduler/settings.h"
+#include "shm/books.h"
+
+// For the keeper, before the first scheduler.
+void classes_found(struct books *fresh, const struct settings *given);
+
+// Finds or enters it.
+int classes_find(const char *name, class_id *class);
+
+int classes_set_cap(const char *name, int64_t cap);
+
+// The lowest of the operator's cap and the open queues', or WEIR_NO_CAP.
+int classes_cap(class_id class);
+
+// Tells the policy the class's cap and weight.
+void classes_announce(class_id class);
+
+void classes_sweep(void);

@@ -1,0 +1,221 @@
+#include "scheduler/groups.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/file.h"
+#include "scheduler/catalog.h"
+#include "scheduler/classes.h"
+#include "scheduler/demand.h"
+#include "scheduler/leases.h"
+#include "scheduler/pool.h"
+#include "scheduler/totals.h"
+#include "shm/bell.h"
+#include "shm/task.h"
+
+static int read_bundles(int fd, struct group_entry *entry)
+{
+    size_t size;
+    char *bytes = file_load(fd, (BUNDLES_MAX + 1) * (NEEDS_TEXT_SIZE + 1), &size);
+    if (!bytes)
+        return error_system("cannot read the bundles");
+
+    int error = size > 0 ? 0 : error_set(WEIR_EINVAL, "a group needs at least one bundle");
+    entry->count = 0;
+    for (const char *text = bytes; !error && text < bytes + size; text += strlen(text) + 1)
+        error = entry->count < BUNDLES_MAX
+                    ? totals_read_needs(text, &entry->needs[entry->count++])
+                    : error_set(WEIR_ELIMIT, "a group can have at most %d bundles", BUNDLES_MAX);
+
+    free(bytes);
+    return error;
+}
+
+static int enter_group(client_id client, const struct request *request, int bundles, group_id group)
+{
+    struct group_entry *entry = &books->groups.at[group];
+    int error = read_bundles(bundles, entry);
+    if (error)
+        return error;
+    if (request->number < 0 || request->number > entry->count)
+        return error_set(WEIR_EINVAL, "a minimum of %" PRId64 " is not possible with %u bundles",
+                         request->number, entry->count);
+
+    entry->client = client;
+    entry->request = request->serial;
+    entry->opened_ns = now_ns;
+    entry->min = request->number ?: entry->count;
+    entry->reserved = entry->kept = 0;
+    entry->id = 0;
+
+    // The needs are only there to keep the resources' names in use.
+    struct channel_key key = {
+        .priority = request->wishes.priority,
+        .preemptible = request->wishes.preemptible != 0,
+        .group = group,
+    };
+    for (uint32_t i = 0; i < entry->count; i++)
+        for (int resource = 0; resource < RESOURCES_MAX; resource++)
+            key.needs.of[resource] |= entry->needs[i].of[resource] > 0;
+
+    error = classes_find(request->name, &key.class) ?: catalog_find_channel(&key, &entry->channel);
+    if (error)
+        return error;
+
+    entry->id = ++books->last_serial * GROUPS_MAX + group;
+    entry->live = true;
+    return 0;
+}
+
+int groups_open(client_id client, const struct request *request, int bundles, weir_group *id)
+{
+    FOR_EACH_LIVE(known, books->groups) {
+        *id = books->groups.at[known].id;
+        if (books->groups.at[known].client == client &&
+            books->groups.at[known].request == request->serial)
+            return 0;
+    }
+
+    // A channel that a dead scheduler made for an entry that it never committed must go first.
+    catalog_loosen();
+    catalog_sweep();
+    group_id group = TABLE_VACANCY(books->groups);
+    int error = group ? enter_group(client, request, bundles, group)
+                      : error_table_full("groups", GROUPS_MAX);
+
+    *id = books->groups.at[group].id;
+    catalog_loosen();
+    pool_stir();
+    return error;
+}
+
+void groups_announce(group_id group, channel_id channel, const struct channel_terms *terms)
+{
+    struct group_entry *entry = &books->groups.at[group];
+    entry->channel = channel;
+    if (!policy_open_group(policy, channel, terms, entry->needs, entry->count, entry->min))
+        abort();
+
+    entry->kept = entry->id ? MIN(entry->kept, entry->reserved) : 0;
+    for (uint32_t i = 0; i < entry->reserved; i++)
+        policy_bundle_reserved(policy, channel, entry->devices[i], now_ns);
+    policy_group_shrinks(policy, channel, entry->kept);
+}
+
+static struct group_entry *find_group(weir_group id)
+{
+    struct group_entry *entry = &books->groups.at[id % GROUPS_MAX];
+    return entry->live && entry->id == id && id != 0 ? entry : NULL;
+}
+
+int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
+{
+    const struct group_entry *entry = find_group(id);
+    if (!entry)
+        return error_set(WEIR_ENOENT, "group %" PRIu64 " has been removed, or is unknown here", id);
+    if (bundle < 0 || (uint32_t)bundle >= entry->count)
+        return error_set(WEIR_EINVAL, "the group has no bundle %d; it has 0 to %u", bundle,
+                         entry->count - 1);
+
+    if (!amounts_cover(&entry->needs[bundle], &key->needs)) {
+        char text[NEEDS_TEXT_SIZE / 2];
+        struct resource_list has = totals_name(&entry->needs[bundle]);
+        return error_set(WEIR_EINVAL, "the queue needs more than its bundle has, which is %s",
+                         resources_format(&has, text, sizeof text));
+    }
+
+    key->group = id % GROUPS_MAX;
+    key->bundle = bundle;
+    return 0;
+}
+
+void groups_reserve(channel_id channel)
+{
+    struct group_entry *entry = &books->groups.at[key_of(channel)->group];
+    uint32_t first = entry->reserved;
+    uint32_t end = first + policy_place(policy, channel, 0, &entry->devices[first]);
+
+    entry->kept = end;
+    entry->reserved = end;
+    FAULT_POINT(bundles_reserved);
+
+    for (uint32_t i = first; i < end; i++)
+        policy_bundle_reserved(policy, channel, entry->devices[i], now_ns);
+    demand_touch(channel);
+}
+
+void groups_shrink(channel_id channel, unsigned kept)
+{
+    struct group_entry *entry = &books->groups.at[key_of(channel)->group];
+    entry->kept = MIN(entry->kept, kept);
+    FAULT_POINT(group_shrinking);
+
+    policy_group_shrinks(policy, channel, kept);
+    demand_touch(channel);
+    pool_stir();
+}
+
+void groups_remove(weir_group id)
+{
+    struct group_entry *entry = find_group(id);
+    if (!entry)
+        return;
+
+    entry->id = 0;
+    groups_shrink(entry->channel, 0);
+    FOR_EACH_LIVE(channel, books->channels)
+        if (key_of(channel)->group == id % GROUPS_MAX)
+            demand_touch(channel);
+}
+
+void groups_remove_all(client_id client)
+{
+    FOR_EACH_LIVE(group, books->groups)
+        if (books->groups.at[group].client == client)
+            groups_remove(books->groups.at[group].id);
+}
+
+// Returns how many of the first bundles it takes to include every lease that is left.
+static uint32_t evict_leases(group_id group)
+{
+    const struct group_entry *entry = &books->groups.at[group];
+    uint32_t end = entry->kept;
+
+    FOR_EACH_LIVE(worker, books->workers) {
+        const struct channel_key *key = key_of(books->workers.at[worker].channel);
+        if (key->group != group || key->bundle < entry->kept)
+            continue;
+
+        leases_evict(worker, entry->id ? STATUS_PREEMPTED : WEIR_CANCELLED);
+        if (books->workers.at[worker].channel)
+            end = MAX(end, key->bundle + 1U);
+    }
+    return end;
+}
+
+bool groups_settle(group_id group)
+{
+    struct group_entry *entry = &books->groups.at[group];
+    if (entry->kept < entry->reserved) {
+        for (uint32_t end = evict_leases(group); entry->reserved > end; entry->reserved--)
+            policy_bundle_freed(policy, entry->channel, now_ns);
+        catalog_loosen();
+    }
+
+    bell_ring(&board->group_bell);
+    return entry->live && entry->id && entry->kept == entry->reserved &&
+           entry->reserved < entry->count;
+}
+
+bool groups_vacate(group_id group)
+{
+    struct group_entry *entry = &books->groups.at[group];
+    if (entry->live && (entry->id || entry->reserved > 0))
+        return false;
+
+    entry->live = false;
+    return true;
+}

@@ -1,0 +1,133 @@
+#include "scheduler/pressure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "scheduler/log.h"
+#include "scheduler/pool.h"
+#include "scheduler/tasks.h"
+#include "scheduler/workers.h"
+#include "shm/seat.h"
+
+#define CHECK_INTERVAL_NS (100 * MILLISECOND_NS)
+
+struct level {
+    const char *name;
+    uint64_t used_size;
+    uint64_t limit_size;
+};
+
+// The number after `label` in the file, or 0.
+static uint64_t read_field(const char *folder, const char *name, const char *label)
+{
+    char path[2 * PATH_MAX];
+    char text[8192];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+
+    const char *place = file_read_text(path, text, sizeof text) ? strstr(text, label) : NULL;
+    return place ? strtoull(place + strlen(label), NULL, 10) : 0;
+}
+
+static struct level host_level(void)
+{
+    uint64_t total = KIB * read_field("/proc", "meminfo", "MemTotal:");
+    uint64_t available = KIB * read_field("/proc", "meminfo", "MemAvailable:");
+    return (struct level){"the host", available ? total - available : 0, total};
+}
+
+// The page cache counts as used, but the kernel will drop it before it kills.
+static struct level cgroup_level(void)
+{
+    const char *folder = estate->host.memory_cgroup;
+    if (!*folder)
+        return (struct level){0};
+
+    uint64_t used = read_field(folder, "memory.current", "");
+    uint64_t cache = used ? read_field(folder, "memory.stat", "\ninactive_file ") +
+                                read_field(folder, "memory.stat", "\nactive_file ")
+                          : read_field(folder, "memory.stat", "\ntotal_inactive_file ") +
+                                read_field(folder, "memory.stat", "\ntotal_active_file ");
+    used = used ?: read_field(folder, "memory.usage_in_bytes", "");
+    return (struct level){"the cgroup", used - MIN(cache, used), estate->host.memory_size};
+}
+
+static struct level pool_level(void)
+{
+    struct level level = {"the pool", 0, settings->memory_limit};
+    FOR_EACH_LIVE(worker, books->workers)
+        if (level.limit_size > 0)
+            level.used_size += process_tree_size(books->workers.at[worker].pid);
+    return level;
+}
+
+static bool is_high(const struct level *level)
+{
+    return level->limit_size > 0 &&
+           (double)level->used_size >
+               (double)level->limit_size * (double)settings->memory_threshold / AMOUNT_ONE;
+}
+
+static void relieve(const struct level *level)
+{
+    static struct memory_user users[SEATS_MAX];
+    static weir_task ids[SEATS_MAX];
+    int count = 0;
+
+    FOR_EACH_LIVE(worker, books->workers) {
+        union task_state state;
+        weir_task id = seat_task(segment, worker, &state);
+        const struct queue_entry *queue = id ? tasks_queue(id) : NULL;
+
+        // One at a time: see first what the last one gives back.
+        if (state.phase == TASK_ENDING && state.status == WEIR_OUT_OF_MEMORY)
+            return;
+        if (!queue)
+            continue;
+
+        ids[count] = id;
+        users[count++] = (struct memory_user){
+            .size = process_tree_size(books->workers.at[worker].pid),
+            .asked_size = key_of(queue->channel)->needs.of[RESOURCE_MEMORY] / AMOUNT_ONE,
+            .retriable = state.retries < queue->terms.retries,
+            .started_ns = board->seats[worker].started_ns,
+        };
+    }
+
+    int chosen = policy_choose_for_memory(users, count, level->limit_size);
+    if (chosen < 0)
+        return;
+
+    char message[MESSAGE_SIZE];
+    const struct memory_user *user = &users[chosen];
+    snprintf(message, sizeof message,
+             "out of memory: %s had %s of %s in use; this task had %s, and had asked for %s",
+             level->name, units_size(level->used_size).text, units_size(level->limit_size).text,
+             units_size(user->size).text,
+             user->asked_size ? units_size(user->asked_size).text : "none");
+
+    worker_id worker = tasks_end(ids[chosen], WEIR_OUT_OF_MEMORY, message);
+    if (worker) {
+        workers_kill(worker);
+        log_line("task %" PRIu64 ": %s", ids[chosen], message);
+        books->counters.memory_kills++;
+    }
+}
+
+void pressure_tick(void)
+{
+    static int64_t next_ns;
+    if (now_ns < next_ns || settings->memory_threshold >= AMOUNT_ONE)
+        return;
+
+    next_ns = now_ns + CHECK_INTERVAL_NS;
+    struct level levels[] = {pool_level(), cgroup_level(), host_level()};
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        if (is_high(&levels[i])) {
+            relieve(&levels[i]);
+            return;
+        }
+    }
+}

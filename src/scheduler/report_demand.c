@@ -1,0 +1,140 @@
+// What waits, and for how much: the report from which somebody could decide to add resources.
+#include <inttypes.h>
+
+#include "scheduler/actors.h"
+#include "scheduler/catalog.h"
+#include "scheduler/classes.h"
+#include "scheduler/leases.h"
+#include "scheduler/pool.h"
+#include "scheduler/report.h"
+#include "scheduler/totals.h"
+#include "scheduler/why.h"
+
+struct tally {
+    json_t *shapes;
+    json_t *actors;
+    json_t *groups;
+    bool is_full;
+    int64_t started[CLASSES_MAX]; // running, or counted as ready
+};
+
+static json_t *json_needs(const struct amounts *needs)
+{
+    struct resource_list list = totals_name(needs);
+    json_t *json = json_object();
+    for (int i = 0; i < list.count; i++)
+        json_object_set_new(json, list.items[i].name, json_amount(list.items[i].amount));
+    return json;
+}
+
+static void add_to(json_t *shape, const char *key, uint64_t count)
+{
+    json_t *field = json_object_get(shape, key);
+    json_integer_set(field, json_integer_value(field) + (json_int_t)count);
+}
+
+static json_t *find_shape(json_t *shapes, const struct amounts *amounts)
+{
+    json_t *needs = json_needs(amounts);
+    size_t index;
+    json_t *shape;
+    json_array_foreach(shapes, index, shape) {
+        if (json_equal(json_object_get(shape, "needs"), needs)) {
+            json_decref(needs);
+            return shape;
+        }
+    }
+
+    shape = json_pack("{s:o, s:i, s:i, s:i}", "needs", needs, "ready", 0, "infeasible", 0,
+                      "backlog", 0);
+    json_array_append_new(shapes, shape);
+    return shape;
+}
+
+static bool is_short(enum obstacle_kind kind)
+{
+    return kind == OBSTACLE_SHORTAGE || kind == OBSTACLE_HELD;
+}
+
+// Tasks are ready if nothing but resources keeps them waiting.
+static void tally_tasks(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
+{
+    const struct channel_key *key = key_of(channel);
+    int64_t queued = (int64_t)report_count_queued(channel);
+    uint64_t dependent = report_count_dependent(channel);
+    if (queued + dependent == 0)
+        return;
+
+    int cap = classes_cap(key->class);
+    int64_t infeasible = obstacle == OBSTACLE_INFEASIBLE ? queued : 0;
+    int64_t ready = infeasible || obstacle == OBSTACLE_SOFT_CAP ? 0
+                    : cap == WEIR_NO_CAP                        ? queued
+                                         : MIN(queued, MAX(cap - tally->started[key->class], 0));
+    tally->started[key->class] += ready;
+    tally->is_full |= ready > 0 && is_short(obstacle);
+
+    json_t *shape = find_shape(tally->shapes, &key->needs);
+    add_to(shape, "ready", ready);
+    add_to(shape, "infeasible", infeasible);
+    add_to(shape, "backlog", queued - ready - infeasible + dependent);
+}
+
+static const char *state_name(enum obstacle_kind obstacle)
+{
+    return obstacle == OBSTACLE_INFEASIBLE ? "infeasible" : "pending";
+}
+
+static void tally_actor(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
+{
+    const struct channel_key *key = key_of(channel);
+    const char *name = books->actors.at[key->actor].name;
+    if (leases_count_holders(channel).count > 0 || actors_epitaph(channel) ||
+        !catalog_is_open(channel))
+        return;
+
+    tally->is_full |= is_short(obstacle);
+    json_array_append_new(tally->actors,
+                          json_pack("{s:s?, s:s, s:s, s:o}", "name", *name ? name : NULL, "class",
+                                    books->classes.at[key->class].name, "state",
+                                    state_name(obstacle), "needs", json_needs(&key->needs)));
+}
+
+static void tally_group(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
+{
+    const struct group_entry *group = &books->groups.at[key_of(channel)->group];
+    if (!group->id || group->reserved == group->count)
+        return;
+
+    json_t *bundles = json_array();
+    for (uint32_t i = 0; i < group->count; i++)
+        json_array_append_new(bundles, json_needs(&group->needs[i]));
+
+    tally->is_full |= is_short(obstacle);
+    json_array_append_new(tally->groups,
+                          json_pack("{s:o, s:s, s:i, s:i, s:o}", "id",
+                                    json_sprintf("%" PRIu64, (weir_group)group->id), "state",
+                                    state_name(obstacle), "min", (int)group->min, "reserved",
+                                    (int)group->reserved, "bundles", bundles));
+}
+
+json_t *report_demand(void)
+{
+    struct tally tally = {.shapes = json_array(), .actors = json_array(), .groups = json_array()};
+    FOR_EACH_LIVE(channel, books->channels) {
+        struct holders holders = leases_count_holders(channel);
+        tally.started[key_of(channel)->class] += holders.count - holders.idle;
+    }
+
+    // An actor's tasks, and work in a bundle, need nothing beyond what the actor or the group does.
+    FOR_EACH_LIVE(channel, books->channels) {
+        const struct channel_key *key = key_of(channel);
+        enum obstacle_kind obstacle = why_channel(channel).kind;
+        if (!key->identity)
+            tally_group(&tally, channel, obstacle);
+        else if (!key->group)
+            (key->actor ? tally_actor : tally_tasks)(&tally, channel, obstacle);
+    }
+
+    return json_pack("{s:o, s:o, s:o, s:b}", "shapes", tally.shapes, "actors", tally.actors,
+                     "groups", tally.groups, "cluster_full", tally.is_full);
+}

@@ -1,0 +1,86 @@
+#include "scheduler/strays.h"
+
+#include <stdlib.h>
+
+#include "scheduler/dependencies.h"
+#include "scheduler/memory.h"
+#include "scheduler/pool.h"
+#include "scheduler/returns.h"
+#include "scheduler/tasks.h"
+#include "shm/bell.h"
+#include "shm/notices.h"
+
+enum { NOTICES_AT_ONCE_MAX = 4096 };
+
+static struct notice_reader reader;
+
+bool strays_read_notices(void)
+{
+    for (int count = 0; count < NOTICES_AT_ONCE_MAX; count++) {
+        cell_id cell = notices_next(&reader);
+        if (!cell)
+            return true;
+        if (!task_at(segment, cell))
+            continue;
+
+        dependencies_notice(cell);
+        tasks_review(task_in_cell(segment, cell));
+    }
+    return false;
+}
+
+static struct stray {
+    int64_t submitted_ns;
+    weir_task id;
+} * strays;
+static size_t stray_count;
+
+static void gather_stray(weir_task id, client_id client)
+{
+    struct task *task = task_at(segment, id);
+    union task_state state = task_state(task, id);
+
+    // The last scheduler may have finished it and died before it said so. The task itself does not
+    // tell, and a second notice is harmless.
+    if (state.phase == TASK_FINISHED && client != CLIENT_POOL)
+        task_announce(segment, client, id, task->input_block);
+    else if (state.phase == TASK_FINISHED)
+        bell_ring(&task->bell);
+    else if (state.phase != TASK_DRAFT)
+        dependencies_enter(id);
+
+    bool stray = state.phase == TASK_HELD ||
+                 (state.phase == TASK_FINISHED && client == CLIENT_POOL) ||
+                 (state.phase == TASK_QUEUED && state.owner >= QUEUES_MAX);
+    if (stray)
+        strays[stray_count++] = (struct stray){task->submitted_ns, id};
+}
+
+static int older_first(const void *one, const void *other)
+{
+    const struct stray *a = one;
+    const struct stray *b = other;
+    return (a->submitted_ns > b->submitted_ns) - (a->submitted_ns < b->submitted_ns);
+}
+
+void strays_start(void)
+{
+    reader = notices_reader(returns_stock());
+    strays = calloc(memory_total_held_size() / CELL_SIZE + 1, sizeof *strays);
+    if (!strays)
+        abort();
+
+    memory_visit_tasks(CLIENT_POOL, gather_stray);
+    FOR_EACH_LIVE(client, books->clients)
+        memory_visit_tasks(client, gather_stray);
+    qsort(strays, stray_count, sizeof *strays, older_first);
+
+    for (size_t i = 0; i < stray_count; i++) {
+        struct task *task = task_at(segment, strays[i].id);
+        union task_state state = task_state(task, strays[i].id);
+        if (state.phase == TASK_QUEUED)
+            task_swap(task, state, task_next(state, TASK_HELD, 0, state.status));
+        tasks_review(strays[i].id);
+    }
+    free(strays);
+}

@@ -1,0 +1,11 @@
+// Tasks that need the scheduler: those that it gets a notice about, and those that its predecessor
+// left in its hands.
+#pragma once
+
+#include <stdbool.h>
+
+// Looks at every task in the pool.
+void strays_start(void);
+
+// False if there are more.
+bool strays_read_notices(void);

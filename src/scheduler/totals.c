@@ -1,0 +1,90 @@
+#include "scheduler/totals.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "scheduler/catalog.h"
+#include "scheduler/pool.h"
+
+// Returns its number, or -1 if none is left.
+static int find_resource(struct books *in, const char *name)
+{
+    int unused = -1;
+    for (int resource = RESOURCES_MAX - 1; resource > RESOURCE_WORKER; resource--) {
+        if (strcmp(in->resource_names[resource], name) == 0)
+            return resource;
+        if (!in->resource_names[resource][0])
+            unused = resource;
+    }
+
+    if (unused >= 0)
+        text_copy(in->resource_names[unused], RESOURCE_NAME_SIZE, name);
+    return unused;
+}
+
+static int number_list(struct books *in, const struct resource_list *list, struct amounts *amounts)
+{
+    for (const struct resource *item = list->items; item < list->items + list->count; item++) {
+        int resource = find_resource(in, item->name);
+        if (resource < 0)
+            return error_table_full("kinds of resource", RESOURCES_MAX);
+        amounts->of[resource] = item->amount;
+    }
+    return 0;
+}
+
+void totals_found(struct books *fresh, const struct settings *given)
+{
+    text_copy(fresh->resource_names[RESOURCE_CPU], RESOURCE_NAME_SIZE, "cpu");
+    text_copy(fresh->resource_names[RESOURCE_MEMORY], RESOURCE_NAME_SIZE, "memory");
+    text_copy(fresh->resource_names[RESOURCE_GPU], RESOURCE_NAME_SIZE, "gpu");
+
+    fresh->totals.of[RESOURCE_WORKER] = given->workers_max;
+    number_list(fresh, &given->resources, &fresh->totals);
+}
+
+int totals_read_needs(const char *text, struct amounts *needs)
+{
+    struct resource_list list;
+    *needs = (struct amounts){.of[RESOURCE_WORKER] = 1};
+    return resources_parse_needs(text, &list) ?: number_list(books, &list, needs);
+}
+
+int totals_set(const char *text)
+{
+    struct resource_list list = {0};
+    struct amounts totals = books->totals;
+    int error = resources_parse(text, &list) ?: number_list(books, &list, &totals);
+    catalog_loosen();
+    if (error)
+        return error;
+    if (totals.of[RESOURCE_GPU] != books->totals.of[RESOURCE_GPU])
+        return error_set(WEIR_EINVAL, "the GPUs are fixed when the pool starts");
+
+    books->totals = totals;
+    policy_set_totals(policy, &totals);
+    pool_stir();
+    return 0;
+}
+
+void totals_sweep(void)
+{
+    struct amounts in_use = books->totals;
+    FOR_EACH_LIVE(channel, books->channels)
+        for (int resource = 0; resource < RESOURCES_MAX; resource++)
+            in_use.of[resource] |= books->channels.at[channel].key.needs.of[resource];
+
+    for (int resource = RESOURCES_BUILT_IN; resource < RESOURCES_MAX; resource++)
+        if (in_use.of[resource] == 0)
+            books->resource_names[resource][0] = '\0';
+}
+
+struct resource_list totals_name(const struct amounts *amounts)
+{
+    struct resource_list list = {0};
+    for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++)
+        if (amounts->of[resource] > 0)
+            resources_default(&list, books->resource_names[resource], amounts->of[resource]);
+    return list;
+}

@@ -1,0 +1,165 @@
+#include "scheduler/why.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "scheduler/demand.h"
+#include "scheduler/dependencies.h"
+#include "scheduler/leases.h"
+#include "scheduler/lending.h"
+#include "scheduler/pool.h"
+#include "scheduler/tasks.h"
+
+enum { AHEAD_COUNTED_MAX = 1000000 };
+
+struct obstacle why_channel(channel_id channel)
+{
+    struct obstacle obstacle = policy_explain(policy, channel);
+    if (obstacle.kind != OBSTACLE_BUNDLE)
+        return obstacle;
+
+    struct obstacle of_group =
+        policy_explain(policy, books->groups.at[key_of(channel)->group].channel);
+    return of_group.kind == OBSTACLE_INFEASIBLE ? of_group : obstacle;
+}
+
+static void describe_shortage(const char *who, const struct obstacle *obstacle, char *text,
+                              size_t size)
+{
+    const char *name = books->resource_names[obstacle->resource];
+    if (obstacle->resource == RESOURCE_WORKER) {
+        snprintf(text, size,
+                 "%s needs more workers than are left of the %" PRId64 " allowed (workers_max)",
+                 who, obstacle->total);
+        return;
+    }
+
+    int length = snprintf(text, size, "%s needs %s=%s, and ", who, name,
+                          resources_figure(name, obstacle->need).text);
+    if (obstacle->kind == OBSTACLE_INFEASIBLE && obstacle->need > obstacle->total)
+        snprintf(text + length, size - length, "the pool has %s",
+                 obstacle->total ? resources_figure(name, obstacle->total).text : "none");
+    else
+        snprintf(text + length, size - length, "%s of %s is free%s",
+                 resources_figure(name, obstacle->free).text,
+                 resources_figure(name, obstacle->total).text,
+                 obstacle->free >= obstacle->need ? ", but not in pieces that fit" : "");
+}
+
+void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *text, size_t size)
+{
+    const struct channel_key *key = key_of(channel);
+    const struct group_entry *group = &books->groups.at[key->group];
+    const char *class = books->classes.at[key->class].name;
+
+    switch (obstacle->kind) {
+    case OBSTACLE_INFEASIBLE:
+    case OBSTACLE_SHORTAGE:
+        describe_shortage(key->group && obstacle->kind == OBSTACLE_INFEASIBLE ? "its group" : "it",
+                          obstacle, text, size);
+        break;
+    case OBSTACLE_BUNDLE:
+        snprintf(text, size, "its group has %u of %u bundles reserved, and it needs number %u",
+                 (unsigned)group->kept, group->count, key->bundle);
+        break;
+    case OBSTACLE_CAP:
+        if (key->actor && leases_count_holders(channel).count > 0)
+            snprintf(text, size, "its actor is busy");
+        else if (obstacle->cap == 0)
+            snprintf(text, size, "class \"%s\" is paused (its cap is 0)", class);
+        else
+            snprintf(text, size, "class \"%s\" is at its cap (%d of %d running)", class,
+                     obstacle->count, obstacle->cap);
+        break;
+    case OBSTACLE_SOFT_CAP:
+        snprintf(text, size,
+                 "class \"%s\" is at its soft cap (%d of %d running or blocked); one more may "
+                 "start in %s",
+                 class, obstacle->count, obstacle->cap,
+                 units_duration(obstacle->until_ns - now_ns).text);
+        break;
+    case OBSTACLE_HELD:
+        snprintf(text, size, "what it needs is held for work that goes before it");
+        break;
+    case OBSTACLE_NONE:
+        snprintf(text, size, "a worker is on its way");
+        break;
+    }
+}
+
+struct search {
+    weir_task id;
+    uint64_t ahead;
+};
+
+static bool count_ahead(weir_task id, void *context)
+{
+    struct search *search = context;
+    search->ahead += id != search->id;
+    return id != search->id;
+}
+
+static void explain_queued(weir_task id, lane_id lane, channel_id channel, char *text, size_t size)
+{
+    struct holders holders = leases_count_holders(channel);
+    struct obstacle obstacle = why_channel(channel);
+    struct search search = {.id = id};
+    lane_walk(segment, lane % LANES_MAX, AHEAD_COUNTED_MAX, count_ahead, &search);
+
+    if (search.ahead < (uint64_t)holders.idle)
+        obstacle.kind = OBSTACLE_NONE;
+    else if (key_of(channel)->actor && holders.count > 0)
+        obstacle.kind = OBSTACLE_CAP;
+
+    char clause[MESSAGE_SIZE / 2];
+    why_obstacle(channel, &obstacle, clause, sizeof clause);
+    if (obstacle.kind == OBSTACLE_INFEASIBLE)
+        snprintf(text, size, "infeasible: %s", clause);
+    else
+        snprintf(text, size, "waiting: %s; %" PRIu64 "%s ahead", clause, search.ahead,
+                 search.ahead == AHEAD_COUNTED_MAX ? " or more" : "");
+}
+
+static void explain_running(worker_id worker, union task_state state, char *text, size_t size)
+{
+    int64_t started_ns = MAX(MIN(board->seats[worker].started_ns, now_ns), 0);
+    const char *remark =
+        state.phase == TASK_ENDING
+            ? state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended"
+        : lending_lends(worker) ? "; it is waiting for other tasks"
+                                : "";
+    snprintf(text, size, "running: on worker %d for %s, attempt %d%s",
+             books->workers.at[worker].pid, units_duration(now_ns - started_ns).text,
+             (int)state.retries + 1, remark);
+}
+
+int why_task(weir_task id, char *text, size_t size)
+{
+    // It may have been submitted a moment ago.
+    tasks_review(id);
+    const struct queue_entry *queue = tasks_queue(id);
+    if (queue)
+        demand_touch(queue->channel);
+    leases_schedule();
+
+    union task_state state = tasks_state(id, &(client_id){0});
+    worker_id worker = tasks_worker(id);
+    if (state.phase == TASK_FREE)
+        return tasks_unknown(id);
+
+    if (state.phase == TASK_FINISHED)
+        snprintf(text, size, "finished: %s", status_name(state.status));
+    else if (state.phase == TASK_DRAFT)
+        snprintf(text, size, "waiting: it is reserved, and not yet committed");
+    else if (worker)
+        explain_running(worker, state, text, size);
+    else if (state.phase == TASK_QUEUED && queue)
+        explain_queued(id, state.owner, queue->channel, text, size);
+    else if (dependencies_awaited(id, &(weir_task){0}))
+        snprintf(text, size, "waiting: it depends on task %" PRIu64 ", which has not finished",
+                 dependencies_awaited(id, &(weir_task){0}));
+    else
+        snprintf(text, size, "running: it is changing hands");
+    return 0;
+}
