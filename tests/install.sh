@@ -44,6 +44,27 @@ cat "the prefix"/lib/weir/* "the prefix"/lib/weir/* > large
 ./weir-gzip empty large > /dev/null
 gzip -dc empty.gz | cmp - empty
 gzip -dc large.gz | cmp - large
+
+# The shell examples of a page, in order.
+run_examples() {
+    sed -n '/^```sh$/,/^```$/{/^```/d;/^make /d;/^export PATH/d;p}' "$source/$1" > examples.sh
+    EXAMPLES="$work" sh -e examples.sh > printed 2>&1 || { cat printed; exit 1; }
+}
+
+# They do not quote what pkg-config prints.
+ln -s "the prefix" prefix
+sed 's/the\\ prefix/prefix/' "the prefix/lib/pkgconfig/weir.pc" > weir.pc
+export PKG_CONFIG_PATH="$work"
+
+run_examples docs/scheduling.md
+for line in licensed 'made way' nested 'deadlock: task' 'the sum is 385' '2 of 3' 'out of memory: the pool'; do
+    grep -q "$line" printed || { cat printed; echo "no \"$line\""; exit 1; }
+done
+
+cp "$source/README.md" .
+mkdir docs && ln -s .. docs/examples
+run_examples README.md
+grep -q HELLO printed
 rmdir run
 
 echo "1 passed, 0 failed"

@@ -1,4 +1,6 @@
-// cc shout.c $(pkg-config --cflags --libs weir) -o shout && weir start && ./shout hello
+// Submits one task to a running pool. It needs shout.so, which is built from shout_task.c.
+//
+//   cc shout.c $(pkg-config --cflags --libs weir) -o shout && ./shout hello
 #include <stdio.h>
 #include <string.h>
 #include <weir.h>
