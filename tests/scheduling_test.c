@@ -229,7 +229,7 @@ TEST(a_configuration_file_as_people_save_it_sets_the_pool_up)
 {
     assert_shell(0, "",
                  "printf '\\357\\273\\277# mine\\r\\nWorkers = 1 ; "
-                 "few\\r\\n\\r\\n[Resources]\\r\\n  CPU = 3\\r\\n  licence: 2 # two\\r\\n"
+                 "few\\r\\n\\r\\n[Resources]\\r\\n  CPU = 3\\r  licence: 2 # two\\r\\n"
                  "[class \"a.b\"]\\r\\ncap = 4\\r\\n\\tweight = \"2.5\"' > pool.ini");
     pool_start("--resources licence=5 --config pool.ini");
     assert_int_equal(report_number("status.workers.#"), 1);

@@ -8,6 +8,11 @@ static struct decision ask(struct policy *policy, struct lease *lease, enum acti
     return (struct decision){.action = action, .lease = lease - policy->lease_table};
 }
 
+static struct decision grant(const struct policy *policy, const struct channel *channel)
+{
+    return (struct decision){.action = ACTION_GRANT, .channel = channel - policy->channels};
+}
+
 // An actor keeps its lease for life.
 static bool may_be_asked(const struct lease *lease, enum action action)
 {
@@ -132,12 +137,13 @@ static struct decision fill(struct policy *policy)
 
         struct ledger *available = available_in(policy, shape->space);
         resource_set lacking = shape_lacks(shape, available, 0, NULL);
-        const struct channel *chosen = !lacking ? first
-                                       : shape_lacks(shape, &shape->space->free, 0, NULL)
-                                           ? NULL
-                                           : first_nested(shape);
-        if (chosen)
-            return (struct decision){.action = ACTION_GRANT, .channel = chosen - policy->channels};
+        if (!lacking)
+            return grant(policy, first);
+
+        const struct channel *nested =
+            shape_lacks(shape, &shape->space->free, 0, NULL) ? NULL : first_nested(shape);
+        if (nested)
+            return grant(policy, nested);
 
         // An idle lease is as good as free, so see what comes back before letting later work by.
         FOR_EACH(struct lease, lease, &policy->leases, in_policy)

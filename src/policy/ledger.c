@@ -33,10 +33,10 @@ static uint64_t choose_gpus(const struct ledger *ledger, int64_t need, uint64_t 
 
     uint64_t chosen = 0;
     for (; count > 0; count--) {
-        int best = __builtin_ctzll(roomy & ~chosen);
-        for (int gpu = best + 1; gpu < ledger->gpu_end; gpu++)
-            if ((roomy & ~chosen) >> gpu & 1 && ledger->gpus[gpu] < ledger->gpus[best])
-                best = gpu;
+        unsigned best = __builtin_ctzll(roomy & ~chosen);
+        for (uint64_t others = roomy & ~chosen; others; others &= others - 1)
+            if (ledger->gpus[__builtin_ctzll(others)] < ledger->gpus[best])
+                best = __builtin_ctzll(others);
         chosen |= (uint64_t)1 << best;
     }
     return chosen;

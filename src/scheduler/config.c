@@ -26,18 +26,37 @@ static char *unquote(char *text)
     return text + 1;
 }
 
+// Like fgets(), but a line may end in LF, CR or both, and comes without its ending. Returns its
+// length, which is `size` if it does not fit or holds a NUL; or -1 at the end of the file.
+static int read_line(FILE *file, char *line, int size)
+{
+    int length = 0;
+    int byte;
+    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
+        if (byte == '\0' || length == size - 1)
+            return size;
+        line[length++] = (char)byte;
+    }
+
+    if (byte == '\r' && (byte = getc(file)) != '\n')
+        ungetc(byte, file);
+    line[length] = '\0';
+    return byte == EOF && length == 0 ? -1 : length;
+}
+
 static char *next_line(char *line, int size, void *context)
 {
     struct reading *reading = context;
-    if (reading->error || !fgets(line, size, reading->file))
+    int length = reading->error ? -1 : read_line(reading->file, line, size);
+    if (length < 0)
         return NULL;
 
     reading->line_number++;
-    if (!text_is_utf8(line) && *line != '#' && *line != ';')
-        reading->error = error_set(WEIR_EINVAL, "this is not UTF-8 text; save the file as UTF-8");
-    else if (!strchr(line, '\n') && !feof(reading->file))
-        reading->error =
-            error_set(WEIR_ELIMIT, "the line is not text of at most %d bytes", size - 2);
+    if (length == size || (!text_is_utf8(line) && *line != '#' && *line != ';')) {
+        reading->error = error_set(
+            WEIR_EINVAL, "this is not a line of UTF-8 text, of at most %d bytes", size - 1);
+        return NULL;
+    }
 
     // To inih an indented line would be more of the value above it.
     const char *trimmed = text_trim(line);
@@ -49,7 +68,7 @@ static char *next_line(char *line, int size, void *context)
                  line + 1);
         *line = '\0';
     }
-    return reading->error ? NULL : line;
+    return line;
 }
 
 static int set(struct reading *reading, const char *name, char *value)
