@@ -203,7 +203,8 @@ int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t coun
 
 // Submits without a copy. weir_reserve() gives a buffer of `size` bytes in the pool's memory, which
 // is the caller's until weir_commit() queues the task with the first `size` bytes of it as input.
-// weir_release() drops a task that was never committed. Not for detached queues.
+// Commit before closing the queue; weir_release() drops a task that was never committed. Not for
+// detached queues.
 int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *options, void **input,
                  weir_task *task);
 int weir_commit(weir_pool *pool, weir_task task, size_t size);

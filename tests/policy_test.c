@@ -154,6 +154,36 @@ TEST(policy_holds_nothing_for_work_that_only_an_actors_end_could_fit)
     assert_int_equal(world_running(small), 1);
 }
 
+TEST(policy_holds_nothing_for_work_that_needs_what_is_pinned_or_blocked)
+{
+    for (int blocked = 0; blocked <= 1; blocked++) {
+        world_open(&world_settings, 4, 2);
+        for (int i = 0; i < 2; i++)
+            world_submit(CHANNEL(1, 0.6, .is_actor = !blocked), 1);
+        world_block(1, blocked);
+        world_block(2, blocked);
+        world_submit(PLAIN(1, 0.5), 1);
+        world_advance(10 * SECOND_NS);
+        assert_int_not_equal(devices_for(0.3), 0);
+    }
+}
+
+TEST(policy_holds_for_urgent_work_that_has_one_lease_and_is_passed_over_for_another)
+{
+    world_open(&world_settings, 4, 0);
+    unsigned large = CHANNEL(2, 0, .priority = 1);
+    world_submit(large, 1);
+    world_submit(PLAIN(1, 0), 1000000);
+    world_submit(large, 1);
+
+    for (unsigned ticks = 0; world_running(large) < 2; ticks++) {
+        assert_in_range(ticks, 0, 50);
+        if (world.leases[2 + ticks % 2].channel)
+            world_finish(2 + ticks % 2);
+        world_advance(25 * MILLISECOND_NS);
+    }
+}
+
 TEST(policy_shares_by_weight_and_dominant_resource)
 {
     world_open(&world_settings, 8, 0);
@@ -277,7 +307,8 @@ TEST(policy_preempts_only_what_it_may_and_no_more_than_helps)
 TEST(policy_holds_what_one_victim_frees_while_another_is_slow)
 {
     open_with_order(EVICT_LARGER_FIRST, 1, 2);
-    unsigned quick = run_victim(1, 0);
+    unsigned quick = CHANNEL(0, 1, .preemptible = true, .nested = true);
+    world_submit(quick, 1);
     unsigned slow = run_victim(1, 0);
     world_advance(2 * SECOND_NS);
     unsigned claimant = CHANNEL(0, 2, .priority = 100);

@@ -178,6 +178,18 @@ TEST(a_task_that_awaits_a_child_under_its_own_cap_gets_a_deadlock)
                  "weir run --needs licence=1 -- weir run --needs licence=1 -- true");
 }
 
+TEST(deadlocks_are_found_through_dependencies_and_groups_and_spare_the_parent)
+{
+    pool_start("--resources cpu=2,gpu=1 --cap c=1 --set min_runtime=0");
+    assert_shell(125, "deadlock",
+                 "weir run --class c -- weir run --class c --after $(weir submit -- true) -- true");
+    assert_shell(125, "deadlock",
+                 "weir run --needs gpu=1 -- weir run --gang 1 --needs gpu=1 -- true");
+    assert_shell(
+        125, "deadlock",
+        "weir run --preemptible --needs gpu=1 -- weir run --priority 1 --needs gpu=1 -- true");
+}
+
 TEST(under_memory_pressure_the_task_that_outgrew_its_needs_is_ended)
 {
     pool_start("--resources cpu=2 --set memory_limit=400M");
@@ -222,7 +234,7 @@ TEST(why_and_demand_give_the_numbers)
 
     assert_shell(0, "it needs cpu=2, and 1 of 5 is free; 0 ahead",
                  "weir why $(weir submit --needs cpu=2 -- true)");
-    assert_shell(0, "         1          0          0  cpu=2\nthe pool is full", "weir demand");
+    assert_shell(0, "         1          0          0  cpu=2\nsome of it waits", "weir demand");
 }
 
 TEST(a_configuration_file_as_people_save_it_sets_the_pool_up)

@@ -228,6 +228,10 @@ TEST(sixty_four_idle_workers_neither_wake_nor_count_as_io_wait)
     EVENTUALLY(arena->gauges[0].running == 64);
     arena->gauges[0].open = true;
 
+    // Nor does work that can never run keep the scheduler awake.
+    queue_open(.function = "job", .actor = true, .needs = "gpu=1", .fail_if_infeasible = true);
+    submit_job(queue_open(.function = "job", .needs = "cpu=65"), (struct job){0});
+
     processes[1] = (pid_t)report_number("status.scheduler_pid");
     const json_t *workers = report("status.workers");
     for (size_t i = 0; i < 64; i++)

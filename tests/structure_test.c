@@ -213,6 +213,9 @@ TEST(a_gang_starts_together_and_each_member_knows_its_rank)
     assert_shell(0, "012.",
                  "weir run --gang 5 --min 2 -- printenv WEIR_RANK | sort | tr -d '\\n'; echo .");
     assert_shell(4, "", "weir run --gang 2 -- sh -c '[ $WEIR_RANK = 1 ] && exit 4; sleep 600'");
+    assert_shell(0, "",
+                 "weir run --gang 3 --after $(weir submit --after $(weir submit -- sleep 0.1) -- "
+                 "true) -- true");
     assert_shell(125, "--min 3 is more than the gang's size", "weir run --gang 2 --min 3 -- true");
     assert_shell(125, "its group needs cpu=4, and the pool has 3",
                  "weir run --gang 4 --fail-if-infeasible -- true");

@@ -97,7 +97,8 @@ static void print_status(const json_t *status)
 static void print_tasks(const json_t *tasks)
 {
     int width = widest(tasks, "class", 5);
-    printf("%-18s  %-15s %8s  %-*s  %s\n", "ID", "STATE", "AGE", width, "CLASS", "WORK");
+    printf("%-18s  %-17s %8s %8s  %-*s  %s\n", "ID", "STATE", "PRIORITY", "AGE", width, "CLASS",
+           "WORK");
 
     size_t index;
     const json_t *task;
@@ -106,8 +107,12 @@ static void print_tasks(const json_t *tasks)
         snprintf(state, sizeof state, number(task, "code") ? "%s (%lld)" : "%s",
                  text(task, "state"), number(task, "code"));
 
+        char priority[16] = "-";
+        if (json_is_integer(json_object_get(task, "priority")))
+            snprintf(priority, sizeof priority, "%lld", number(task, "priority"));
+
         double age = json_real_value(json_object_get(task, "age_seconds"));
-        printf("%-18s  %-15s %8s  %-*s  %s\n", text(task, "id"), state,
+        printf("%-18s  %-17s %8s %8s  %-*s  %s\n", text(task, "id"), state, priority,
                units_duration((int64_t)(age * 10) * (SECOND_NS / 10)).text, width,
                text(task, "class"), text(task, "work"));
     }
@@ -152,7 +157,7 @@ static void print_demand(const json_t *demand)
     }
 
     if (json_is_true(json_object_get(demand, "cluster_full")))
-        puts("the pool is full");
+        puts("some of it waits only for resources");
 }
 
 static int show(int argc, char **argv, const char *subject, void (*print)(const json_t *report))

@@ -180,6 +180,10 @@ int command_run(int argc, char **argv)
 {
     struct task *task = task_read(argc, argv);
     pool = cli_connect();
+
+    // A gang holds its bundles from the start, so it must not ask for them until it may run.
+    for (size_t i = 0; task->gang_size && i < task->options.after_count; i++)
+        cli_check(weir_wait(pool, task->options.after[i], WEIR_FOREVER, &(weir_result){0}));
     catch_signals();
 
     weir_group group = task->gang_size ? open_group(task) : 0;

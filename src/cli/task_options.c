@@ -50,6 +50,15 @@ static void read_dependencies(weir_task_options *options)
     }
 }
 
+// A second --needs adds to the first.
+static void read_needs(weir_queue_options *queue)
+{
+    static char needs[2 * NEEDS_TEXT_SIZE];
+    size_t length = strlen(needs);
+    snprintf(needs + length, sizeof needs - length, "%s%s", length ? "," : "", optarg);
+    queue->needs = needs;
+}
+
 static void read_option(int letter, struct task *task)
 {
     weir_queue_options *queue = &task->queue;
@@ -57,7 +66,7 @@ static void read_option(int letter, struct task *task)
     queue->fail_if_infeasible |= letter == 'f';
 
     if (letter == 'n')
-        queue->needs = optarg;
+        read_needs(queue);
     else if (letter == 'c')
         queue->class_name = optarg;
     else if (letter == 'p')

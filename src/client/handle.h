@@ -35,6 +35,7 @@ struct weir_queue {
     bool is_actor;
     bool is_command;
     bool detached;
+    bool is_closed;
     size_t references; // the user's, and one for each task in the roster
     struct lane_writer writer;
     struct list siblings;

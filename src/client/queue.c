@@ -77,6 +77,7 @@ static void drop_reference(weir_queue *queue)
 
 static void let_go(weir_queue *queue)
 {
+    queue->is_closed = true;
     list_remove(&queue->in_siblings);
     if (queue->references > 1)
         ask_about(queue, REQUEST_FINISH_QUEUE, 0, NULL);

@@ -285,6 +285,8 @@ static int commit(weir_pool *pool, weir_task id, size_t size)
         return error_stale(id);
     if (!note->is_draft)
         return error_set(WEIR_EINVAL, "the task has been submitted already");
+    if (pool->queues[note->queue]->is_closed)
+        return error_set(WEIR_EINVAL, "the task's queue has been closed");
 
     struct task *task = task_at(&pool->connection.segment, id);
     if (size > task->input_size)

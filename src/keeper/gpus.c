@@ -98,6 +98,12 @@ int gpus_detect(struct gpus *gpus, struct resource_list *resources)
     if (declared < 0)
         return resources_default(resources, "gpu", gpus->count * AMOUNT_ONE);
 
+    if (visible && gpus->count > 0 && gpus->count < declared / AMOUNT_ONE)
+        fprintf(stderr,
+                "weir: warning: gpu=%s is more than the %d in CUDA_VISIBLE_DEVICES; tasks will be "
+                "given others too\n",
+                units_amount(declared).text, gpus->count);
+
     // Those that are declared and not found get the lowest numbers that are unused.
     for (int index = 0; gpus->count < declared / AMOUNT_ONE; index++) {
         snprintf(list, sizeof list, "%d", index);

@@ -8,8 +8,11 @@ static struct decision ask(struct policy *policy, struct lease *lease, enum acti
     return (struct decision){.action = action, .lease = lease - policy->lease_table};
 }
 
-static struct decision grant(const struct policy *policy, const struct channel *channel)
+// `place` is that of its shape among those pending.
+static struct decision grant(struct policy *policy, const struct channel *channel, unsigned place)
 {
+    while (place > 0)
+        shape_first(policy->pending[--place])->passed_over = true;
     return (struct decision){.action = ACTION_GRANT, .channel = channel - policy->channels};
 }
 
@@ -105,16 +108,27 @@ static void hold_for_claimants(struct policy *policy, const struct channel *next
     }
 }
 
-// Holding for work that only an actor's or a group's end could make room for would stop everything.
-static bool fits_beside_pinned(const struct shape *shape)
+static void take_lasting(struct ledger *room, const struct list *leases, const struct space *space)
 {
-    struct amounts room = shape->space->total.amounts;
-    amounts_add(&room, &shape->space->pinned, -1);
-    return amounts_cover(&room, &shape->needs);
+    FOR_EACH(const struct lease, lease, leases, in_policy)
+        if (lease_space(lease) == space &&
+            (lease->channel->group || lease->channel->is_actor || lease->lends))
+            ledger_add(room, &lease->held, lease->devices, -1);
 }
 
-// Tasks that hold resources may be waiting for this one, so nothing is held against it.
-static const struct channel *first_nested(const struct shape *shape)
+// No waiting brings back what actors and groups have, and blocked tasks may be waiting for the very
+// work that a hold would keep out. Holding for work that needs any of that would stop everything.
+static bool is_worth_holding_for(const struct policy *policy, const struct shape *shape)
+{
+    struct ledger room = shape->space->total;
+    take_lasting(&room, &policy->leases, shape->space);
+    take_lasting(&room, &policy->bundles, shape->space);
+    return !shape_lacks(shape, &room, 0, NULL);
+}
+
+// A task may also wait for its children by polling, and not be seen to be blocked. So unless some
+// task is, nothing is held against nested work but what victims have freed.
+static const struct channel *first_exempt(const struct policy *policy, const struct shape *shape)
 {
     const struct channel *first = NULL;
     for (unsigned place = 1; place <= shape->heap_size; place++) {
@@ -122,6 +136,13 @@ static const struct channel *first_nested(const struct shape *shape)
         if (channel->nested && (!first || order_pending(&channel->standing, &first->standing) < 0))
             first = channel;
     }
+
+    for (unsigned i = 0; first && i < policy->claimant_count; i++)
+        if (policy->claimants[i]->claims_pass == policy->pass)
+            return NULL;
+    FOR_EACH(const struct lease, lease, &policy->leases, in_policy)
+        if (lease->lends)
+            return NULL;
     return first;
 }
 
@@ -138,12 +159,12 @@ static struct decision fill(struct policy *policy)
         struct ledger *available = available_in(policy, shape->space);
         resource_set lacking = shape_lacks(shape, available, 0, NULL);
         if (!lacking)
-            return grant(policy, first);
+            return grant(policy, first, i);
 
-        const struct channel *nested =
-            shape_lacks(shape, &shape->space->free, 0, NULL) ? NULL : first_nested(shape);
-        if (nested)
-            return grant(policy, nested);
+        bool is_only_held = !shape_lacks(shape, &shape->space->free, 0, NULL);
+        const struct channel *exempt = is_only_held ? first_exempt(policy, shape) : NULL;
+        if (exempt)
+            return grant(policy, exempt, i);
 
         // An idle lease is as good as free, so see what comes back before letting later work by.
         FOR_EACH(struct lease, lease, &policy->leases, in_policy)
@@ -151,7 +172,7 @@ static struct decision fill(struct policy *policy)
                 (lease->channel != first || shape->heap_size > 1))
                 return ask(policy, lease, ACTION_CONTEST);
 
-        if (first->starving && fits_beside_pinned(shape))
+        if (first->starving && is_worth_holding_for(policy, shape))
             ledger_hold(available, &shape->needs, lacking);
     }
     return (struct decision){.action = ACTION_NONE};

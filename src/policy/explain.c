@@ -55,9 +55,12 @@ struct obstacle policy_explain(const struct policy *policy, unsigned number)
 }
 
 // What would keep a task of the channel from starting if every lease but the marked ones came back.
-// A paused class, an unreserved bundle and infeasible work wait for somebody else, not for us.
+// A paused class and infeasible work wait for somebody else, not for us.
 static struct obstacle lasting_obstacle(const struct policy *policy, const struct channel *channel)
 {
+    if (!channel->shape->space->is_open)
+        channel = channel->landlord;
+
     const struct shape *shape = channel->shape;
     struct ledger room = shape->space->total;
     int in_class = 0;
@@ -78,7 +81,7 @@ static struct obstacle lasting_obstacle(const struct policy *policy, const struc
 
     if (!shape->feasible || channel->class->cap == 0)
         return (struct obstacle){.kind = OBSTACLE_NONE};
-    if (channel->class->cap != POLICY_NO_CAP && in_class >= channel->class->cap)
+    if (!channel->group && channel->class->cap != POLICY_NO_CAP && in_class >= channel->class->cap)
         return at_cap(in_class, channel->class->cap);
     return shortage(OBSTACLE_SHORTAGE, shape, &room);
 }

@@ -64,7 +64,8 @@ static void refile(struct policy *policy, struct channel *channel)
     if (channel->heap_place)
         heap_remove(shape, channel);
 
-    channel->starving = channel->starving && channel_waits(channel) && channel->lease_count == 0;
+    channel->starving = channel->starving && channel_waits(channel);
+    channel->passed_over = channel->passed_over && channel_waits(channel);
     channel->standing = standing_of(channel);
     if (channel_waits(channel) && shape->feasible && !channel_is_at_cap(channel, 0) &&
         soft_cap_until_ns(policy, channel) <= policy->tick_ns)
@@ -137,7 +138,8 @@ void policy_tick(struct policy *policy, int64_t now_ns)
         preempt_resume(policy, now_ns);
 
     FOR_EACH(struct channel, channel, &policy->waiting, in_waiting) {
-        bool starving = channel->lease_count == 0 &&
+        // One that has a lease, and is not passed over, has its fair share.
+        bool starving = (channel->lease_count == 0 || channel->passed_over) &&
                         now_ns - channel->standing.since_ns >= policy->settings.starvation_limit_ns;
         if (starving != channel->starving || channel->class->lending_count > 0) {
             channel->starving = starving;
@@ -205,6 +207,7 @@ static void open_channel(struct policy *policy, unsigned number, const struct ch
         .class = &policy->classes[terms->class],
         .shape = find_shape(policy, &terms->needs, space, group),
         .group = group,
+        .landlord = terms->group ? &policy->channels[terms->group] : NULL,
         .priority = terms->priority,
         .preemptible = terms->preemptible,
         .nested = terms->nested,
@@ -259,8 +262,6 @@ static void count_lease(struct policy *policy, struct lease *lease, const struct
     struct space *space = lease_space(lease);
 
     ledger_add(&space->free, needs, lease->devices, -change);
-    if (channel->group || channel->is_actor)
-        amounts_add(&space->pinned, needs, change);
     if (space == &policy->host)
         amounts_add(&channel->class->held, needs, change);
 
@@ -282,6 +283,7 @@ static void begin(struct policy *policy, struct lease *lease, struct channel *ch
 
     list_append(channel->group ? &policy->bundles : &policy->leases, &lease->in_policy);
     channel->claims -= channel->claims > 0;
+    channel->starving = channel->passed_over = false;
     channel->class->granted_ns = MAX(channel->class->granted_ns, now_ns);
     count_lease(policy, lease, needs, 1);
 }

@@ -11,7 +11,6 @@ struct space {
     bool is_open;
     struct ledger total;
     struct ledger free;
-    struct amounts pinned; // held by actors and bundles, which no waiting will bring back
 
     // decide.c: what is free, less what is held for the work ahead, in the pass with this number.
     struct ledger available;
@@ -74,7 +73,8 @@ struct group {
 struct channel {
     struct class *class;
     struct shape *shape;
-    struct group *group; // if it is one
+    struct group *group;            // if it is one
+    const struct channel *landlord; // the group, if it is in a bundle
     int priority;
     bool preemptible;
     bool nested;
@@ -83,6 +83,7 @@ struct channel {
     struct demand demand;
     int lease_count;
     int64_t served_ns; // when it last gave a lease back
+    bool passed_over;  // since its last grant, for smaller work that came after it
     bool starving;
 
     struct standing standing; // as of when it was last filed

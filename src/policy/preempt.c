@@ -102,6 +102,10 @@ static bool helps(const struct plan *plan, const struct channel *claimant,
     resource_set lacking = lacks(plan, claimant, &capped);
     const struct group *group = lease->channel->group;
 
+    // A blocked task may be the claimant's own parent, whose end would be the claimant's too.
+    if (claimant->nested && lease->lends)
+        return false;
+
     // Any of a group's bundles may have to go, for the sake of one below it.
     return (resources_in(group ? &group->needs : &lease->held) & lacking) ||
            (capped && !group && lease->channel->class == claimant->class);

@@ -38,7 +38,8 @@ void actors_note_death(const struct worker_entry *worker, const char *death)
 
     struct actor_entry *entry = &books->actors.at[key_of(worker->channel)->actor];
     snprintf(entry->last_death, sizeof entry->last_death,
-             "the actor has died, after %d restarts: %.900s", worker->actor_deaths, death);
+             "the actor has died, after %d restart%s: %.900s", worker->actor_deaths,
+             worker->actor_deaths == 1 ? "" : "s", death);
     entry->deaths = worker->actor_deaths + 1;
 }
 

@@ -37,6 +37,7 @@ static struct gauge {
     bool hopeful;
 
     bool is_reported; // as infeasible
+    bool is_resting;  // its identity has failed, and will be tried again
     int64_t waiting_since_ns;
 
     struct list in_touched;
@@ -186,8 +187,10 @@ static bool may_start_worker(channel_id channel, const struct holders *holders)
 
     // A flood of short tasks may be over before the first new workers are up.
     int64_t cpus = books->totals.of[RESOURCE_CPU] / AMOUNT_ONE;
-    return !refusal.message && holders->preparing < MAX(cpus, STARTING_WORKERS_MIN) &&
-           !identities_is_resting(key_of(channel)->identity, &(const char *){0});
+    gauges[channel].is_resting =
+        identities_is_resting(key_of(channel)->identity, &(const char *){0});
+    return !refusal.message && !gauges[channel].is_resting &&
+           holders->preparing < MAX(cpus, STARTING_WORKERS_MIN);
 }
 
 static bool is_any(struct demand demand)
@@ -211,6 +214,7 @@ static struct demand measure_queues(channel_id channel)
     if (!catalog_is_open(channel))
         leases_dismiss(channel);
 
+    gauges[channel].is_resting = false;
     struct holders holders;
     struct demand demand = count_demand(channel, &holders);
     bool has_actor = key_of(channel)->actor && holders.count > 0;
@@ -333,11 +337,9 @@ static bool tick_channel(channel_id channel)
     // What waits for the policy alone needs no ticks, unless it could preempt an idle actor or
     // group: whatever else unblocks it will be an event, or comes from a task that keeps the ticks
     // going.
-    bool may_start =
-        gauge->backlog.count > 0 ||
-        (key_of(channel)->actor && catalog_is_open(channel) && !actors_epitaph(channel));
+
     int holders = leases_count_holders(channel).count;
-    return moved || is_closing || (may_start && !waits && holders == 0) ||
+    return moved || is_closing || gauge->is_resting || (gauge->backlog.count > 0 && !waits) ||
            (gauge->backlog.count > 0 && (has_deadline || holders > 0)) ||
            (waits && policy_awaits_victims(policy, channel));
 }

@@ -196,3 +196,12 @@ uint32_t dependencies_count_waiting(queue_id queue)
 {
     return waiting_counts[queue];
 }
+
+void dependencies_visit_waiting(queue_id queue, bool (*visit)(weir_task id, void *context),
+                                void *context)
+{
+    FOR_EACH(const struct dependent, dependent, &all, in_all)
+        if (dependent->queue == queue && dependent->awaited_count > 0 &&
+            !visit(dependent->id, context))
+            return;
+}

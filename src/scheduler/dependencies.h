@@ -24,3 +24,7 @@ void dependencies_sweep(void);
 
 // How many of the queue's tasks are waiting for others.
 uint32_t dependencies_count_waiting(queue_id queue);
+
+// Visits those, until `visit` returns false.
+void dependencies_visit_waiting(queue_id queue, bool (*visit)(weir_task id, void *context),
+                                void *context);

@@ -58,8 +58,11 @@ void leases_start(void)
         if (books->workers.at[worker].channel)
             count_lease(worker);
 
-    // The last scheduler may have offered a lease and died before it rang.
+    // The last scheduler may have died halfway through an eviction, or before it rang about an
+    // offer.
     FOR_EACH_LIVE(worker, books->workers) {
+        if (books->workers.at[worker].is_actor && books->workers.at[worker].evicted)
+            lease_seize(&board->seats[worker]);
         leases_check(worker);
         bell_ring(&board->seats[worker].bell);
         holders[worker].owes_notice = true;

@@ -78,28 +78,44 @@ static bool add_wait(worker_id waiter, weir_task id)
     return true;
 }
 
+struct survey {
+    worker_id waiter;
+    client_id client;
+    bool may_end;
+};
+
+static bool survey_task(weir_task id, void *context)
+{
+    struct survey *survey = context;
+    client_id owner;
+    if (tasks_owner(id, &owner) && owner == survey->client)
+        survey->may_end |= !add_wait(survey->waiter, id);
+    return !survey->may_end;
+}
+
 static bool add_waits_for_any(worker_id waiter, client_id client)
 {
     int first = wait_count;
-    struct lane_front front;
+    struct survey survey = {waiter, client, false};
 
     FOR_EACH_LIVE(queue, books->queues) {
         const struct queue_entry *entry = &books->queues.at[queue];
         if (entry->client != client)
             continue;
-        if (dependencies_count_waiting(queue) > 0 ||
-            lane_peek(segment, lane_of_channel(entry->channel), &front) != LANE_EMPTY ||
-            (lane_peek(segment, queue, &front) == LANE_READY && !add_wait(waiter, front.id)))
-            return false;
+
+        // The tasks of its own lane all have the same obstacle, so the first will do for them.
+        struct lane_front front;
+        if (lane_peek(segment, queue, &front) == LANE_READY)
+            survey_task(front.id, &survey);
+        if (dependencies_count_waiting(queue) > 0)
+            dependencies_visit_waiting(queue, survey_task, &survey);
+        survey.may_end |= lane_walk(segment, lane_of_channel(entry->channel), WAITS_MAX,
+                                    survey_task, &survey) == WAITS_MAX;
     }
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        client_id owner;
-        weir_task id = seat_task(segment, worker, &(union task_state){0});
-        if (id && tasks_owner(id, &owner) && owner == client && !add_wait(waiter, id))
-            return false;
-    }
-    return wait_count > first && !notices_posted(segment, client);
+    FOR_EACH_LIVE(worker, books->workers)
+        survey_task(seat_task(segment, worker, &(union task_state){0}), &survey);
+    return !survey.may_end && wait_count > first && !notices_posted(segment, client);
 }
 
 static void list_waits(void)

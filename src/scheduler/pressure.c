@@ -108,9 +108,12 @@ static void relieve(const struct level *level)
              units_size(user->size).text,
              user->asked_size ? units_size(user->asked_size).text : "none");
 
-    worker_id worker = tasks_end(ids[chosen], WEIR_OUT_OF_MEMORY, message);
-    if (worker) {
+    // One that is ending already loses the rest of its grace period.
+    bool is_new = tasks_end(ids[chosen], WEIR_OUT_OF_MEMORY, message) != 0;
+    worker_id worker = tasks_worker(ids[chosen]);
+    if (worker && task_state(task_at(segment, ids[chosen]), ids[chosen]).phase == TASK_ENDING)
         workers_kill(worker);
+    if (is_new) {
         log_line("task %" PRIu64 ": %s", ids[chosen], message);
         books->counters.memory_kills++;
     }

@@ -210,12 +210,14 @@ static void list_task(weir_task id, client_id client)
         return;
 
     struct label label;
+    const struct queue_entry *queue = finished ? NULL : tasks_queue(id);
     (client == CLIENT_POOL ? detached_label : describe_task)(id, &label);
     int64_t submitted_ns = MAX(MIN(task->submitted_ns, now_ns), 0);
 
     json_array_append_new(
         listed_tasks,
-        json_pack("{s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "state",
+        json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "priority",
+                  queue ? json_integer(key_of(queue->channel)->priority) : json_null(), "state",
                   finished  ? status_name(state.status)
                   : running ? "running"
                             : "queued",

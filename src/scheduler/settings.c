@@ -36,6 +36,9 @@ static void parse_order(struct settings *settings, const char *text)
 
     char copy[64];
     text_copy(copy, sizeof copy, text);
+    for (char *underscore; (underscore = strchr(copy, '_'));)
+        *underscore = '-';
+
     settings->warning[0] = '\0';
     for (settings->victim_order = COUNT_OF(orders) - 1; settings->victim_order >= 0;
          settings->victim_order--)
@@ -211,6 +214,10 @@ int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_
                MAX(MIN(host_memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
     unless_set(&settings->client_memory, settings->shared_memory / 2);
 
+    if (settings->memory_limit > 0 && settings->memory_limit < (int64_t)MIB)
+        return error_set(WEIR_EINVAL,
+                         "memory_limit is %s, too little for any task; write a unit, as in 512M",
+                         units_size(settings->memory_limit).text);
     if (settings->workers > settings->workers_max)
         return error_set(WEIR_EINVAL, "workers (%d) is more than workers_max (%d)",
                          (int)settings->workers, (int)settings->workers_max);

@@ -47,10 +47,19 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
                  obstacle->free >= obstacle->need ? ", but not in pieces that fit" : "");
 }
 
+static void describe_bundle(const struct channel_key *key, char *text, size_t size)
+{
+    const struct group_entry *group = &books->groups.at[key->group];
+    struct obstacle obstacle = policy_explain(policy, group->channel);
+    int length = snprintf(text, size, "it is in bundle %u, and its group has %u of %u", key->bundle,
+                          (unsigned)group->kept, group->count);
+    if (obstacle.kind == OBSTACLE_SHORTAGE)
+        describe_shortage("; for more, the group", &obstacle, text + length, size - length);
+}
+
 void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *text, size_t size)
 {
     const struct channel_key *key = key_of(channel);
-    const struct group_entry *group = &books->groups.at[key->group];
     const char *class = books->classes.at[key->class].name;
 
     switch (obstacle->kind) {
@@ -60,8 +69,7 @@ void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *tex
                           obstacle, text, size);
         break;
     case OBSTACLE_BUNDLE:
-        snprintf(text, size, "its group has %u of %u bundles reserved, and it needs number %u",
-                 (unsigned)group->kept, group->count, key->bundle);
+        describe_bundle(key, text, size);
         break;
     case OBSTACLE_CAP:
         if (key->actor && leases_count_holders(channel).count > 0)
