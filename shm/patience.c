@@ -11,7 +11,7 @@
 #define YIELD_BAN_MIN_NS (2 * MILLISECOND_NS)
 #define YIELD_BAN_MAX_NS (2 * SECOND_NS)
 
-enum { TURNS_PER_CLOCK = 16, MISSES_MAX = 8 };
+enum { TURNS_PER_CLOCK = 16, MISSES_MAX = 8, MISSES_PER_TRIAL = 64, SMOOTH_ENOUGH = 500 };
 
 static void relax(void)
 {
@@ -25,7 +25,10 @@ static void relax(void)
 struct spin spin_begin(struct patience *patience, int64_t limit_ns)
 {
     int64_t now_ns = clock_now_ns();
-    int64_t budget_ns = patience->misses < MISSES_MAX ? limit_ns >> (patience->misses / 2) : 0;
+
+    // Two that both sleep make each other's waits long, so now and then one tries staying awake.
+    unsigned misses = patience->misses % MISSES_PER_TRIAL ? patience->misses : 0;
+    int64_t budget_ns = misses < MISSES_MAX ? limit_ns >> (misses / 2) : 0;
     return (struct spin){
         .patience = patience,
         .limit_ns = limit_ns,
@@ -36,13 +39,16 @@ struct spin spin_begin(struct patience *patience, int64_t limit_ns)
 }
 
 // Beside a busy stranger a yield gives away a whole time slice, where a sleeper would be woken at
-// once. One slow yield bans yielding, for longer if it comes soon after the last ban.
-static void ban_yields(struct patience *patience, int64_t start_ns, int64_t now_ns)
+// once. So a slow yield bans yielding, for longer each time. One that follows a long smooth run was
+// more likely an accident, such as the hypervisor taking the core.
+static void ban_yields(struct patience *patience, int64_t now_ns)
 {
-    bool again = start_ns - patience->yield_after_ns < patience->yield_ban_ns;
-    patience->yield_ban_ns = again ? MIN(4 * patience->yield_ban_ns, YIELD_BAN_MAX_NS)
-                                   : MAX(patience->yield_ban_ns / 2, YIELD_BAN_MIN_NS);
+    patience->yield_ban_ns =
+        patience->smooth >= SMOOTH_ENOUGH
+            ? patience->yield_ban_ns / 8
+            : MIN(MAX(4 * patience->yield_ban_ns, YIELD_BAN_MIN_NS), YIELD_BAN_MAX_NS);
     patience->yield_after_ns = now_ns + patience->yield_ban_ns;
+    patience->smooth = 0;
 }
 
 static bool yield(struct spin *spin)
@@ -57,7 +63,9 @@ static bool yield(struct spin *spin)
 
     patience->crowded = spin->now_ns - start_ns > SWITCHING_YIELD_NS;
     if (spin->now_ns - start_ns > SLOW_YIELD_NS)
-        ban_yields(patience, start_ns, spin->now_ns);
+        ban_yields(patience, spin->now_ns);
+    else
+        patience->smooth += patience->smooth < SMOOTH_ENOUGH;
     return true;
 }
 
@@ -80,5 +88,7 @@ void spin_end(struct spin *spin, bool slept)
 {
     // A wait that slept includes the time it took to wake, which spinning would have saved.
     bool missed = slept && clock_now_ns() - spin->start_ns > 2 * spin->limit_ns;
-    spin->patience->misses = missed ? MIN(spin->patience->misses + 1, MISSES_MAX) : 0;
+    spin->patience->misses = missed ? spin->patience->misses + 1 : 0;
+    spin->patience->smooth +=
+        spin->now_ns >= spin->patience->yield_after_ns && spin->patience->smooth < SMOOTH_ENOUGH;
 }

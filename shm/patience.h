@@ -7,7 +7,8 @@
 
 // What a waiter has learnt. Starts zeroed.
 struct patience {
-    unsigned misses;        // recent waits that were too long to spin through
+    unsigned misses;        // waits in a row that were too long to spin through
+    unsigned smooth;        // waits and yields since the last slow yield
     bool crowded;           // the last yield let another process run
     int64_t yield_after_ns; // no yielding until then
     int64_t yield_ban_ns;   // how long the last such ban was

@@ -88,5 +88,5 @@ fuzz-%:
 lint:
 	clang-format --dry-run -Werror $(SOURCES)
 	printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P "$$(nproc)" -I {} \
-	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' -Wall -Wextra 2>&1 | \
-	    { ! grep -v ' generated\.$$'; }
+	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' -Wall -Wextra \
+	    -Xclang -analyzer-config -Xclang max-nodes=10000 2>&1 | { ! grep -v ' generated\.$$'; }

@@ -25,7 +25,7 @@ static bool may_be_asked(const struct lease *lease, enum action action)
 static bool is_in_the_way(const struct lease *lease, const struct shape *shape,
                           resource_set lacking)
 {
-    return lease_space(lease) == shape->space && (resources_in(&lease->held) & lacking);
+    return lease_space(lease) == shape->space && (lease->held_set & lacking);
 }
 
 // The first of the other channels that wait for the lease's place under its class's cap, or NULL.
@@ -48,8 +48,8 @@ static const struct channel *rival_in_class(const struct lease *lease)
 static bool is_overdrawn(const struct lease *lease)
 {
     const struct amounts *free = &lease_space(lease)->free.amounts;
-    for (int resource = 0; resource < RESOURCES_MAX; resource++)
-        if (free->of[resource] < 0 && lease->held.of[resource] > 0)
+    for (resource_set held = lease->held_set; held; held &= held - 1)
+        if (free->of[__builtin_ctz(held)] < 0)
             return true;
     return false;
 }

@@ -276,6 +276,7 @@ static void begin(struct policy *policy, struct lease *lease, struct channel *ch
     *lease = (struct lease){
         .channel = channel,
         .held = *needs,
+        .held_set = resources_in(needs),
         .devices = devices,
         .granted_ns = now_ns,
         .started_ns = channel->group || channel->is_actor ? now_ns : NEVER_NS,
@@ -318,6 +319,7 @@ void policy_lease_lends(struct policy *policy, unsigned number, bool lends)
     int64_t lent = (lends ? 1 : -1) * lease->channel->shape->needs.of[RESOURCE_CPU];
     lease->lends = lends;
     lease->held.of[RESOURCE_CPU] -= lent;
+    lease->held_set = resources_in(&lease->held);
     lease_space(lease)->free.amounts.of[RESOURCE_CPU] += lent;
     lease->channel->class->lending_count += lends ? 1 : -1;
     refile_class(policy, lease->channel->class);

@@ -44,6 +44,7 @@ struct standing {
 struct lease {
     struct channel *channel;
     struct amounts held; // less the CPU, while it lends that
+    resource_set held_set;
     uint64_t devices;
     int64_t granted_ns;
     int64_t started_ns;
