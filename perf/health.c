@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "perf/perf.h"
 
 enum { IDLE_SAMPLES = 20, QUEUED_AT_RESTART = 100000 };
@@ -91,6 +92,31 @@ void scenario_crash(json_t *scenario)
     }
 
     add_median_ms(scenario, &row, 5);
+    weir_disconnect(pool);
+}
+
+void scenario_stall(json_t *scenario)
+{
+    weir_pool *pool = pool_open(NULL);
+    weir_queue *queue = pool_open_queue(pool, "own_pid");
+    struct row row = {.name = "weir"};
+
+    // A class with a cap of 1 can go on only once the stopped worker's lease has been taken from
+    // it.
+    perf_check(weir_set_cap(pool, "perf-own_pid", 1));
+    for (int i = 0; i < 2 * plan.rounds; i++) {
+        pid_t worker = *(const pid_t *)run_one(pool, queue, WEIR_DONE).data;
+        kill(worker, SIGSTOP);
+        while (!process_is_stopped(worker))
+            perf_sleep(100 * MICROSECOND_NS);
+
+        int64_t start_ns = clock_now_ns();
+        run_one(pool, queue, WEIR_DONE);
+        row_add_sample(&row, clock_now_ns() - start_ns);
+        kill(worker, SIGCONT);
+    }
+
+    add_median_ms(scenario, &row, 100);
     weir_disconnect(pool);
 }
 

@@ -102,18 +102,19 @@ void scenario_print(const json_t *scenario);
 // ---- The scenarios ----
 
 // name, whether it may run against a pool that others use, what it measures
-#define SCENARIO_MAP(X)                                                                     \
-    X(spinning, true, "round trips back to back, 64 bytes")                                 \
-    X(sleeping, true, "round trips after a gap, into a sleeping pool")                      \
-    X(rate, true, "latency at a fixed arrival rate, from the intended time of sending")     \
-    X(throughput, true, "512 tasks in flight")                                              \
-    X(payloads, true, "round trips by the size of the input")                               \
-    X(clients, true, "throughput by the number of client processes, 512 in flight in each") \
-    X(actor, true, "calls to an actor beside plain tasks, back to back")                    \
-    X(decisions, true, "the policy's time to give a returned lease out again, on 64 CPUs")  \
-    X(victims, true, "the policy's time to choose victims among 10,000 running tasks")      \
-    X(idle, true, "an idle pool, a second after its last task")                             \
-    X(crash, false, "from submitting a task that kills its worker to its result")           \
+#define SCENARIO_MAP(X)                                                                      \
+    X(spinning, true, "round trips back to back, 64 bytes")                                  \
+    X(sleeping, true, "round trips after a gap, into a sleeping pool")                       \
+    X(rate, true, "latency at a fixed arrival rate, from the intended time of sending")      \
+    X(throughput, true, "512 tasks in flight")                                               \
+    X(payloads, true, "round trips by the size of the input")                                \
+    X(clients, true, "throughput by the number of client processes, 512 in flight in each")  \
+    X(actor, true, "calls to an actor beside plain tasks, back to back")                     \
+    X(decisions, true, "the policy's time to give a returned lease out again, on 64 CPUs")   \
+    X(victims, true, "the policy's time to choose victims among 10,000 running tasks")       \
+    X(idle, true, "an idle pool, a second after its last task")                              \
+    X(crash, false, "from submitting a task that kills its worker to its result")            \
+    X(stall, false, "a task submitted just after the worker that would take it was stopped") \
     X(restart, false, "from the scheduler's death to the next lease, 100,000 tasks queued")
 
 #define SCENARIO_DECLARATION(name, ...) void scenario_##name(json_t *scenario);

@@ -1,12 +1,13 @@
 // The functions that the harness submits.
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <weir.h>
 
 #include "base/clock.h"
 
-weir_function echo, ends, crash, now;
+weir_function echo, ends, now, own_pid, crash;
 
 int echo(weir_call *call, const void *input, size_t size)
 {
@@ -31,6 +32,13 @@ int now(weir_call *call, const void *input, size_t size)
 {
     (void)input, (void)size;
     *(int64_t *)weir_output(call, sizeof(int64_t)) = clock_now_ns();
+    return 0;
+}
+
+int own_pid(weir_call *call, const void *input, size_t size)
+{
+    (void)input, (void)size;
+    *(pid_t *)weir_output(call, sizeof(pid_t)) = getpid();
     return 0;
 }
 

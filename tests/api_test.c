@@ -159,7 +159,7 @@ TEST(the_poll_descriptor_is_readable_while_there_are_results)
 
     EVENTUALLY(weir_wait_any(pool, 0, &result, 1) == 0 && poll(&event, 1, 0) == 0);
     assert_shell(0, "", "weir stop");
-    assert_int_equal(poll(&event, 1, 0), 1);
+    assert_int_equal(poll(&event, 1, PATIENCE_NS / MILLISECOND_NS), 1);
 }
 
 TEST(a_stale_id_is_an_error_and_never_another_task)

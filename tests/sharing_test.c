@@ -158,7 +158,7 @@ TEST(lone_tasks_at_the_edge_of_sleep_all_finish_unaided)
 {
     pool_start("--resources cpu=1 --set tick=1h --set spin=2us");
     weir_queue *queue = queue_open(.function = "echo");
-    long count = strtol(getenv("LONE_TASKS") ?: "100000", NULL, 10);
+    long count = strtol(getenv("LONE_TASKS") ?: "1000000", NULL, 10);
 
     for (long i = 0; i < count; i++) {
         weir_task task = submit_text(queue, "");

@@ -38,7 +38,7 @@ static const struct quantity sizes = {
               {" k kb ki kib ", KIB},
               {" m mb mi mib ", MIB},
               {" g gb gi gib ", GIB},
-              {" t tb ti tib ", KIB *GIB}},
+              {" t tb ti tib ", 1024 * GIB}},
 };
 
 static const struct quantity durations = {

@@ -24,6 +24,7 @@ static char folder[] = "/tmp/weir-chaos-XXXXXX";
 static char library[4096];
 static pid_t clients[CLIENTS];
 static unsigned seed = 1;
+static json_int_t scheduler_strikes;
 static char circumstance[128] = "at the start";
 
 static unsigned roll(size_t sides)
@@ -128,9 +129,12 @@ static void close_ledger(void)
     ledger->closing = true;
     AWAIT(clients_have_left(0), "a client never got all its results");
     AWAIT(all_is_returned(), "memory or resources never came back");
-    if (ledger->violations > 0 ||
-        number(json_object_get(ask("status"), "counters"), "clients_cut_off") > 0)
+
+    const json_t *counters = json_object_get(ask("status"), "counters");
+    if (ledger->violations > 0 || number(counters, "clients_cut_off") > 0)
         give_up("a promise was broken");
+    if (number(counters, "scheduler_restarts") > scheduler_strikes)
+        give_up("a scheduler died of its own accord");
 }
 
 static uint64_t count_results(void)
@@ -158,6 +162,7 @@ static void strike(enum role role, int signal)
 
     int pidfd = process_open(pid);
     process_signal(pidfd, signal);
+    scheduler_strikes += role == SCHEDULER;
     if (signal == SIGSTOP) {
         usleep(roll(8) ? roll(2000) : 70000);
         process_signal(pidfd, SIGCONT);
@@ -233,6 +238,7 @@ static void spring(struct fault_trap *trap, enum fault fault, const char *proces
     start_clients();
     usleep(roll(20000));
 
+    scheduler_strikes += strcmp(process_name, "weir-scheduler") == 0;
     trap->victim = 0;
     trap->signal = signal;
     snprintf(trap->process_name, sizeof trap->process_name, "%s", process_name);

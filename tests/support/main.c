@@ -48,6 +48,14 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     (void)state;
+
+    // A pool gets over a crash of its own so well that a test might not notice one.
+    bool has_crashed = shell("grep -sE 'scheduler (exited|was killed by signal [^9])|runtime "
+                             "error|ERROR: .*Sanitizer' %s/run/*/log",
+                             folder) == 0;
+    if (has_crashed)
+        print_error("%s", shell_output);
+
     pool_end();
     children_end();
     munmap(arena, sizeof *arena);
@@ -56,7 +64,8 @@ static int tear_down(void **state)
     return chdir("/") < 0 ||
            shell(
                "for p in %s/run/weir-*; do weir stop --pool \"${p##*/weir-%u-}\"; done; rm -rf %s",
-               folder, geteuid(), folder) != 0;
+               folder, geteuid(), folder) != 0 ||
+           has_crashed;
 }
 
 static void run_one(void **state)
