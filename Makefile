@@ -18,9 +18,13 @@ PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-d
 # SANITIZE=address,undefined, FAULTS=1 and WERROR=1 make variants; give each its own BUILD.
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
 LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -I. $(if $(FAULTS),-DWEIR_FAULTS)
-COMPILE = $(CC) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -fPIC \
+
+# A task's path runs through many small functions in many files. Each object also holds plain code,
+# for libweir.a; clang cannot do that.
+LTO ?= $(if $(SANITIZE)$(findstring clang,$(shell $(CC) --version)),,-flto=auto -ffat-lto-objects)
+COMPILE = $(CC) $(LTO) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -fPIC \
           -fno-semantic-interposition $(SANITIZER) $(CPPFLAGS) $(CFLAGS)
-LINK = $(CC) $(SANITIZER) $(CFLAGS) $(LDFLAGS)
+LINK = $(CC) $(LTO) -fno-semantic-interposition $(SANITIZER) $(CFLAGS) $(LDFLAGS)
 
 # In our programs only. In the library it would replace the host program's malloc.
 JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--pop-state)
@@ -58,8 +62,8 @@ $(LIB)/libweir.so: $(LIB)/$(SONAME)
 
 # One object in which only the public names are global, so that ours cannot clash with a user's.
 define archive
-	$(CC) -r -nostdlib $(1) -o $(2).o
-	$(OBJCOPY) --wildcard --keep-global-symbol='weir_*' $(2).o
+	$(CC) -r -nostdlib -fno-lto $(1) -o $(2).o
+	$(OBJCOPY) --wildcard --keep-global-symbol='weir_*' -R '.gnu.lto_*' -R '.gnu.debuglto_*' $(2).o
 	rm -f $(2) && $(AR) rcs $(2) $(2).o && rm $(2).o
 endef
 
