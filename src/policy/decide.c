@@ -2,8 +2,11 @@
 #include "base/macros.h"
 #include "policy/model.h"
 
+// It goes to the back, so that asking many in a row does not search past the same ones each time.
 static struct decision ask(struct policy *policy, struct lease *lease, enum action action)
 {
+    list_remove(&lease->in_policy);
+    list_append(&policy->leases, &lease->in_policy);
     lease->asked = action;
     return (struct decision){.action = action, .lease = lease - policy->lease_table};
 }
@@ -227,9 +230,16 @@ static struct decision rotate(struct policy *policy, int64_t now_ns)
 // From the gentlest means to the harshest.
 struct decision policy_next(struct policy *policy, int64_t now_ns)
 {
-    struct decision decision = enforce_limits(policy);
-    if (decision.action == ACTION_NONE)
+    struct decision decision = {.action = ACTION_NONE};
+    if (!policy->limits_hold) {
+        decision = enforce_limits(policy);
+        policy->limits_hold = decision.action == ACTION_NONE;
+    }
+    if (policy->limits_hold && !policy->is_filled) {
         decision = fill(policy);
+        policy->is_filled = decision.action == ACTION_NONE;
+    }
+
     if (decision.action == ACTION_NONE)
         decision = rotate(policy, now_ns);
     if (decision.action == ACTION_NONE)

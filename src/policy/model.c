@@ -60,6 +60,7 @@ static void refile(struct policy *policy, struct channel *channel)
 {
     struct shape *shape = channel->shape;
     bool was_pending = shape->heap_size > 0;
+    policy_unsettle(policy);
 
     if (channel->heap_place)
         heap_remove(shape, channel);
@@ -118,6 +119,7 @@ void policy_set_demand(struct policy *policy, unsigned number, struct demand dem
     bool waited = channel_waits(channel);
     bool aged = demand.oldest_ns != channel->demand.oldest_ns;
 
+    policy_unsettle(policy);
     channel->demand = demand;
     channel->claims = MIN(channel->claims, demand.count);
     if (waited == channel_waits(channel) && !aged)
@@ -134,6 +136,7 @@ void policy_tick(struct policy *policy, int64_t now_ns)
     bool is_first = policy->tick_ns == 0;
     policy->tick_ns = now_ns;
     policy->plan_is_due = true;
+    policy_unsettle(policy);
     if (is_first)
         preempt_resume(policy, now_ns);
 
@@ -156,6 +159,7 @@ void policy_set_totals(struct policy *policy, const struct amounts *totals)
     amounts_add(&host->free.amounts, &host->total.amounts, -1);
     amounts_add(&host->free.amounts, totals, 1);
     host->total.amounts = *totals;
+    policy_unsettle(policy);
 
     for (struct class *class = policy->classes; class < policy->classes + CLASSES_MAX; class ++)
         if (class->channels.next)

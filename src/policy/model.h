@@ -127,8 +127,10 @@ struct policy {
     struct space host;
     int64_t tick_ns;
     uint64_t pass;
+    bool limits_hold; // these two steps of decide.c have had nothing to say since the last change
+    bool is_filled;
 
-    struct list leases;  // of workers; oldest first
+    struct list leases;  // of workers; the one granted or asked for the longest ago is first
     struct list bundles; // reserved
     struct list waiting; // channels with demand
 
@@ -153,6 +155,11 @@ struct policy {
 static inline struct channel *shape_first(const struct shape *shape)
 {
     return shape->heap[1];
+}
+
+static inline void policy_unsettle(struct policy *policy)
+{
+    policy->limits_hold = policy->is_filled = false;
 }
 
 static inline bool channel_waits(const struct channel *channel)

@@ -181,6 +181,7 @@ static void list_claimants(struct policy *policy)
 // Without `takes_victims` it only says who is to have what is already being freed.
 static void draw_up_plan(struct policy *policy, int64_t now_ns, bool takes_victims)
 {
+    policy_unsettle(policy);
     while (policy->claimant_count > 0)
         policy->claimants[--policy->claimant_count]->claims = 0;
     if (list_is_empty(&policy->waiting))
