@@ -18,7 +18,21 @@ static struct chunk *chunk_at(const struct segment *segment, union lane_position
                                        : NULL;
 }
 
-static union lane_position chunk_after(const struct chunk *chunk, union lane_position position)
+// A slow reader's chunk may have become a task, which is being written. The reader then finds that
+// the head has moved, and discards what it read. ThreadSanitizer cannot know that.
+#if __has_attribute(disable_sanitizer_instrumentation)
+#define MAY_READ_STALE __attribute__((disable_sanitizer_instrumentation, noinline))
+#else
+#define MAY_READ_STALE
+#endif
+
+MAY_READ_STALE static uint64_t slot_load(const struct chunk *chunk, union lane_position position)
+{
+    return atomic_load(&chunk->slots[position.slot]);
+}
+
+MAY_READ_STALE static union lane_position chunk_after(const struct chunk *chunk,
+                                                      union lane_position position)
 {
     return (union lane_position){.chunk = atomic_load(&chunk->next), .serial = position.serial + 1};
 }
@@ -129,14 +143,6 @@ void lane_abandon(struct lane_writer *writer, struct stock *stock)
         give_chunks(writer, stock, chunks_between(writer->oldest, writer->tail) + 1);
     stock_give(stock, writer->spare);
     *writer = (struct lane_writer){.lane = writer->lane};
-}
-
-// The chunk may have become a task whose input is being written. The caller then discards the
-// value.
-__attribute__((no_sanitize("thread"))) static uint64_t slot_load(const struct chunk *chunk,
-                                                                 union lane_position position)
-{
-    return atomic_load(&chunk->slots[position.slot]);
 }
 
 static const struct task *slot_task(const struct segment *segment, uint64_t slot, weir_task *id)

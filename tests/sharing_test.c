@@ -103,7 +103,7 @@ static void flood(void)
 TEST(no_queue_keeps_a_lease_while_another_waits)
 {
     pool_start("--resources cpu=2 --cap flood=2 --set starvation_limit=50ms");
-    child_start(flood);
+    pid_t flooder = child_start(flood);
     EVENTUALLY(arena->gauges[0].peak == 2);
 
     // In another class; in the same channel; in its class but another channel; needing every CPU.
@@ -111,6 +111,7 @@ TEST(no_queue_keeps_a_lease_while_another_waits)
     run_for_number(queue_open(.function = "own_pid", .class_name = "flood"), "");
     run_for_number(queue_open(.function = "own_pid", .class_name = "flood", .needs = "cpu=0"), "");
     run_for_number(queue_open(.function = "own_pid", .needs = "cpu=2"), "");
+    child_kill(flooder);
 }
 
 TEST(a_submitters_tasks_start_in_order)
