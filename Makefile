@@ -13,11 +13,17 @@ CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 
 PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
-            libcmocka-dev zlib1g-dev gzip spin
+            libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev \
+            libcmocka-dev zlib1g-dev gzip spin nats-server openssl
+
+# Without their libraries these parts are left out, and say so when they are asked for.
+installed = $(or $(filter deps,$(MAKECMDGOALS)),$(shell pkg-config --exists $(1) && echo yes))
+CLUSTER ?= $(call installed,libnats libprotobuf-c libsodium)
 
 # SANITIZE=address,undefined, FAULTS=1 and WERROR=1 make variants; give each its own BUILD.
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
-LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -I. $(if $(FAULTS),-DWEIR_FAULTS)
+LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -I. -isystem $(BUILD)/generated \
+            $(if $(FAULTS),-DWEIR_FAULTS) $(if $(CLUSTER),-DWEIR_CLUSTER)
 
 # A task's path runs through many small functions in many files. Each object also holds plain code,
 # for libweir.a; clang cannot do that.
@@ -34,7 +40,7 @@ LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,worker
 SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/keeper/*.c,src/keeper/main.c)
 
 LIB := $(BUILD)/lib
-HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so)
+HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so $(if $(CLUSTER),weir-gateway))
 INTERNAL := $(BUILD)/obj/internal.a
 
 # `make -j deps test` must not start on the tests before the packages are in.
@@ -91,8 +97,25 @@ $(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/li
 $(LIB)/weir/weir-worker: $(call objects,workers/main.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,$(JEMALLOC))
 
-$(LIB)/weir/weir-perf: $(call objects,perf/*.c,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-ljansson -luring $(JEMALLOC))
+PROTOCOL := $(BUILD)/generated/cluster.pb-c
+GATEWAY := $(call objects,src/gateway/*.c) $(BUILD)/obj/cluster.pb-c.o
+
+$(PROTOCOL).c $(PROTOCOL).h &: src/gateway/cluster.proto | $(AFTER_DEPS)
+	@mkdir -p $(@D)
+	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
+
+$(GATEWAY): $(PROTOCOL).h
+
+$(BUILD)/obj/cluster.pb-c.o: $(PROTOCOL).c
+	$(COMPILE) -c $(PROTOCOL).c -o $@
+
+# It needs more of the client than libweir.so exports, and loads no task that would want that.
+$(LIB)/weir/weir-gateway: $(GATEWAY) $(call objects,src/client/*.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-lnats -lprotobuf-c -lsodium -ljansson $(JEMALLOC))
+
+$(LIB)/weir/weir-perf: $(call objects,perf/*.c,perf/tasks.c $(if $(CLUSTER),,perf/cluster.c)) \
+                       $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-ljansson -luring $(if $(CLUSTER),-lnats) $(JEMALLOC))
 
 $(LIB)/weir/perf-tasks.so: $(call objects,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-shared)

@@ -156,6 +156,16 @@ typedef struct weir_queue_options {
     // Tasks take their needs from this bundle of the group, counting from 0, and not from the host.
     int bundle;
     weir_group group;
+
+    // Where tasks run, if the pool has joined a cluster:
+    //   "spill"   here if they can start, else on a node that has room (the default)
+    //   "local"   only here
+    //   "hybrid"  here until this node is half full, and then on the emptiest
+    //   "spread"  on each node that has room, in turn
+    //   "prefer"  on a node that `on` selects if one has room, else on any
+    const char *strategy;
+    // Only on these nodes: names, as in "a|b", or labels, as in "zone=east,disk!=hdd".
+    const char *on;
 } weir_queue_options;
 
 // Opens a queue. Its tasks run in the caller's present directory and environment, with the library
@@ -298,6 +308,11 @@ typedef struct weir_group_options {
     // all the rest. Their tasks and actors start again when the group has them back.
     bool preemptible;
     bool reserved[7];
+    // Where the bundles lie, if the pool has joined a cluster: "pack" (on few nodes; the default),
+    // "spread" (on many), "strict-pack" (on one), "strict-spread" (each on its own) or "local".
+    const char *strategy;
+    // Only on these nodes, as for a queue.
+    const char *on;
 } weir_group_options;
 
 // Asks for a group, and returns at once. Any handle can open queues in it. It lasts until it is
@@ -355,8 +370,8 @@ int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
 // no running task.
 int weir_set_resources(weir_pool *pool, const char *resources);
 
-// Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks" or "demand". The
-// caller frees it with free().
+// Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks", "nodes" or
+// "demand". The caller frees it with free().
 int weir_report(weir_pool *pool, const char *subject, char **json);
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new

@@ -73,7 +73,7 @@ static void round_trips(struct contender *contender, struct row *row, int64_t du
     row->task_count += flight.received;
 }
 
-static void slice_back_to_back(struct contender *contender, struct row *row, int64_t duration_ns)
+void slice_back_to_back(struct contender *contender, struct row *row, int64_t duration_ns)
 {
     round_trips(contender, row, duration_ns, 0);
 }
@@ -137,8 +137,6 @@ static int64_t cpu_time_ns(const struct contender *contender)
     return total_ns;
 }
 
-typedef void slice_function(struct contender *contender, struct row *row, int64_t duration_ns);
-
 static void run_slice(struct contender *contender, struct row *row, slice_function *slice)
 {
     struct row warm_up = {0};
@@ -156,8 +154,7 @@ static void run_slice(struct contender *contender, struct row *row, slice_functi
     contender->close(contender);
 }
 
-static void race(json_t *scenario, struct contender *contenders, size_t count,
-                 slice_function *slice)
+void race(json_t *scenario, struct contender *contenders, size_t count, slice_function *slice)
 {
     struct row rows[4] = {0};
     for (int round = 0; round < plan.rounds; round++)

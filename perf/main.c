@@ -24,11 +24,11 @@ struct plan plan = {
 static struct scenario {
     const char *name;
     void (*run)(json_t *scenario);
-    bool is_gentle;
+    enum manner manner;
     const char *title;
     bool chosen;
 } scenarios[] = {
-#define SCENARIO_ENTRY(name, gentle, title) {#name, scenario_##name, gentle, title, false},
+#define SCENARIO_ENTRY(name, manner, title) {#name, scenario_##name, manner, title, false},
     SCENARIO_MAP(SCENARIO_ENTRY)};
 
 void perf_fail(const char *format, ...)
@@ -89,9 +89,10 @@ static _Noreturn void print_help(void)
          "  --workers N     for the private pool and the mutex queue (2)\n"
          "  --gap TIME      between the round trips of `sleeping` (1ms)\n"
          "  --rate N        tasks a second in `rate` (50000)\n\n"
-         "Scenarios, all by default:");
+         "Scenarios; by default, all but those marked *, which start a nats-server on loopback:");
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        printf("  %-15s %s\n", scenarios[i].name, scenarios[i].title);
+        printf("%c %-15s %s\n", scenarios[i].manner == NETWORK ? '*' : ' ', scenarios[i].name,
+               scenarios[i].title);
     puts("\nExample: weir perf --quick spinning throughput");
     exit(EXIT_SUCCESS);
 }
@@ -101,8 +102,8 @@ static void choose(const char *name)
     for (size_t i = 0; i < COUNT_OF(scenarios); i++) {
         if (strcmp(name, scenarios[i].name) != 0)
             continue;
-        if (plan.pool_name && !scenarios[i].is_gentle)
-            perf_fail("`%s` kills processes, so it runs only on a private pool", name);
+        if (plan.pool_name && scenarios[i].manner != GENTLE)
+            perf_fail("`%s` kills or starts processes, so it runs only on private pools", name);
         scenarios[i].chosen = true;
         return;
     }
@@ -144,7 +145,7 @@ static bool read_arguments(int argc, char **argv)
     for (int i = optind; i < argc; i++)
         choose(argv[i]);
     for (size_t i = 0; optind == argc && i < COUNT_OF(scenarios); i++)
-        scenarios[i].chosen = !plan.pool_name || scenarios[i].is_gentle;
+        scenarios[i].chosen = scenarios[i].manner <= (plan.pool_name ? GENTLE : HARSH);
     return as_json;
 }
 

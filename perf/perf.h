@@ -34,7 +34,7 @@ void perf_sleep(int64_t duration_ns);
 
 // ---- Contenders: ways to have another process echo 64 bytes ----
 
-enum { PROCESSES_MAX = 1100, WINDOW = 512 };
+enum { PROCESSES_MAX = 2201, WINDOW = 512 };
 
 struct message {
     uint64_t words[8];
@@ -54,6 +54,8 @@ struct contender {
 
     weir_pool *pool; // pool.c
     weir_queue *queue;
+    weir_pool *partner; // in a cluster, these work for it too
+    pid_t broker;
 };
 
 // floor.c: one process answers another, with no queue and no payload, so nothing can be faster.
@@ -66,10 +68,11 @@ struct contender mutex_queue(void);
 // pool.c
 struct contender pool_contender(const char *name, weir_pool *pool);
 struct contender pool_actor(weir_pool *pool);
+weir_pool *pool_launch(int cpus, const char *const *settings);
 weir_pool *pool_open(const char *setting); // one "KEY=VALUE", or NULL
 weir_queue *pool_open_queue(weir_pool *pool, const char *function);
 json_t *pool_status(weir_pool *pool);
-int pool_list_processes(weir_pool *pool, pid_t processes[PROCESSES_MAX]);
+int pool_list_processes(weir_pool *pool, pid_t *processes); // at most half of PROCESSES_MAX
 
 // ---- rows.c: what was measured ----
 
@@ -101,24 +104,48 @@ void scenario_print(const json_t *scenario);
 
 // ---- The scenarios ----
 
-// name, whether it may run against a pool that others use, what it measures
-#define SCENARIO_MAP(X)                                                                      \
-    X(spinning, true, "round trips back to back, 64 bytes")                                  \
-    X(sleeping, true, "round trips after a gap, into a sleeping pool")                       \
-    X(rate, true, "latency at a fixed arrival rate, from the intended time of sending")      \
-    X(throughput, true, "512 tasks in flight")                                               \
-    X(payloads, true, "round trips by the size of the input")                                \
-    X(clients, true, "throughput by the number of client processes, 512 in flight in each")  \
-    X(actor, true, "calls to an actor beside plain tasks, back to back")                     \
-    X(decisions, true, "the policy's time to give a returned lease out again, on 64 CPUs")   \
-    X(victims, true, "the policy's time to choose victims among 10,000 running tasks")       \
-    X(idle, true, "an idle pool, a second after its last task")                              \
-    X(crash, false, "from submitting a task that kills its worker to its result")            \
-    X(stall, false, "a task submitted just after the worker that would take it was stopped") \
-    X(restart, false, "from the scheduler's death to the next lease, 100,000 tasks queued")
+enum manner {
+    GENTLE,  // it may run against a pool that others use
+    HARSH,   // it kills processes
+    NETWORK, // it starts a broker, and so runs only when it is named
+};
+
+#ifdef WEIR_CLUSTER
+#define CLUSTER_SCENARIO_MAP(X)                                                        \
+    X(spill, NETWORK, "round trips to another node, beside a bare NATS echo")          \
+    X(spillrate, NETWORK, "512 tasks in flight to another node, beside the same")      \
+    X(joined, NETWORK, "local round trips and throughput, with and without a cluster") \
+    X(nodes, NETWORK, "tasks that sleep for 10 ms, submitted on one of four nodes")
+#else
+#define CLUSTER_SCENARIO_MAP(X)
+#endif
+
+// name, manner, what it measures
+#define SCENARIO_MAP(X)                                                                       \
+    X(spinning, GENTLE, "round trips back to back, 64 bytes")                                 \
+    X(sleeping, GENTLE, "round trips after a gap, into a sleeping pool")                      \
+    X(rate, GENTLE, "latency at a fixed arrival rate, from the intended time of sending")     \
+    X(throughput, GENTLE, "512 tasks in flight")                                              \
+    X(payloads, GENTLE, "round trips by the size of the input")                               \
+    X(clients, GENTLE, "throughput by the number of client processes, 512 in flight in each") \
+    X(actor, GENTLE, "calls to an actor beside plain tasks, back to back")                    \
+    X(decisions, GENTLE, "the policy's time to give a returned lease out again, on 64 CPUs")  \
+    X(victims, GENTLE, "the policy's time to choose victims among 10,000 running tasks")      \
+    X(idle, GENTLE, "an idle pool, a second after its last task")                             \
+    X(crash, HARSH, "from submitting a task that kills its worker to its result")             \
+    X(stall, HARSH, "a task submitted just after the worker that would take it was stopped")  \
+    X(restart, HARSH, "from the scheduler's death to the next lease, 100,000 tasks queued")   \
+    CLUSTER_SCENARIO_MAP(X)
 
 #define SCENARIO_DECLARATION(name, ...) void scenario_##name(json_t *scenario);
 SCENARIO_MAP(SCENARIO_DECLARATION)
 
-// echo.c: keeps WINDOW tasks in flight for `duration_ns`, and adds them to the row.
-void slice_throughput(struct contender *contender, struct row *row, int64_t duration_ns);
+// ---- echo.c ----
+
+// Each works for `duration_ns`, and adds what it did to the row.
+typedef void slice_function(struct contender *contender, struct row *row, int64_t duration_ns);
+slice_function slice_back_to_back;
+slice_function slice_throughput; // with WINDOW tasks in flight
+
+// Adds a row for each contender, and disconnects its pool.
+void race(json_t *scenario, struct contender *contenders, size_t count, slice_function *slice);

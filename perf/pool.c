@@ -7,20 +7,21 @@
 
 static weir_task last_task;
 
-weir_pool *pool_open(const char *setting)
+weir_pool *pool_launch(int cpus, const char *const *settings)
 {
     char resources[32];
-    snprintf(resources, sizeof resources, "cpu=%d", plan.workers);
+    snprintf(resources, sizeof resources, "cpu=%d", cpus);
     weir_pool_options options = {
-        .size = sizeof options,
-        .resources = resources,
-        .workers = plan.workers,
-        .settings = (const char *[]){setting, NULL},
-    };
+        .size = sizeof options, .resources = resources, .workers = cpus, .settings = settings};
 
     weir_pool *pool;
     perf_check(plan.pool_name ? weir_connect(plan.pool_name, &pool) : weir_launch(&options, &pool));
     return pool;
+}
+
+weir_pool *pool_open(const char *setting)
+{
+    return pool_launch(plan.workers, (const char *[]){setting, NULL});
 }
 
 static weir_queue *open_queue(weir_pool *pool, const char *function, bool actor)
@@ -55,17 +56,20 @@ json_t *pool_status(weir_pool *pool)
     return status;
 }
 
-int pool_list_processes(weir_pool *pool, pid_t processes[PROCESSES_MAX])
+int pool_list_processes(weir_pool *pool, pid_t *processes)
 {
     json_t *status = pool_status(pool);
     int count = 0;
     processes[count++] = (pid_t)json_integer_value(json_object_get(status, "scheduler_pid"));
     processes[count++] = (pid_t)json_integer_value(json_object_get(status, "keeper_pid"));
+    if (json_is_object(json_object_get(status, "cluster")))
+        processes[count++] = (pid_t)json_integer_value(
+            json_object_get(json_object_get(status, "cluster"), "gateway_pid"));
 
     size_t index;
     const json_t *worker;
     json_array_foreach(json_object_get(status, "workers"), index, worker)
-        if (count < PROCESSES_MAX)
+        if (count < PROCESSES_MAX / 2)
             processes[count++] = (pid_t)json_integer_value(json_object_get(worker, "pid"));
 
     json_decref(status);
@@ -75,6 +79,11 @@ int pool_list_processes(weir_pool *pool, pid_t processes[PROCESSES_MAX])
 static void start(struct contender *self)
 {
     self->process_count = pool_list_processes(self->pool, self->processes);
+    if (self->partner) {
+        self->process_count +=
+            pool_list_processes(self->partner, self->processes + self->process_count);
+        self->processes[self->process_count++] = self->broker;
+    }
 }
 
 static void send_one(struct contender *self, const struct message *message)

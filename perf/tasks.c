@@ -7,7 +7,7 @@
 
 #include "base/clock.h"
 
-weir_function echo, ends, now, own_pid, crash;
+weir_function echo, ends, now, own_pid, nap, crash;
 
 int echo(weir_call *call, const void *input, size_t size)
 {
@@ -40,6 +40,12 @@ int own_pid(weir_call *call, const void *input, size_t size)
     (void)input, (void)size;
     *(pid_t *)weir_output(call, sizeof(pid_t)) = getpid();
     return 0;
+}
+
+int nap(weir_call *call, const void *input, size_t size)
+{
+    (void)call, (void)size;
+    return usleep(*(const useconds_t *)input);
 }
 
 int crash(weir_call *call, const void *input, size_t size)

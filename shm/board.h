@@ -36,7 +36,12 @@ struct bell {
     _Atomic uint32_t word;
 };
 
-// flags.c
+// doorbell.c
+enum door { DOOR_SCHEDULER, DOOR_GATEWAY, DOORS };
+struct doorbell {
+    APART _Atomic uint32_t word;
+};
+
 struct flags {
     APART _Atomic uint64_t summary;
     _Atomic uint64_t words[FLAGS_MAX / 64];
@@ -83,6 +88,7 @@ struct lane {
 struct channel {
     APART _Atomic worker_id lookouts[LOOKOUTS];
     atomic_bool wanted;
+    atomic_bool gateway_watches;
     _Atomic uint64_t sleepers[SEATS_MAX / 64];
 };
 
@@ -115,8 +121,35 @@ struct desk {
     _Atomic block_id cursors[SIZE_CLASSES];
 };
 
+// clang-format off
+#define GATE_COUNTER_MAP(X) \
+    X(tasks_spilled) \
+    X(tasks_hosted) \
+    X(spills_refused) \
+    X(nodes_lost) \
+    X(broker_losses) \
+    X(messages_resent) \
+    X(messages_rejected) \
+    X(messages_replayed)
+// clang-format on
+
+// gate.c, and for the first part the gateway itself.
+struct gate {
+    APART _Atomic int64_t pulse_ns; // when it last went round its loop
+    atomic_bool has_joined;         // ever
+    atomic_bool is_connected;
+    atomic_bool is_busy;       // it has work, or a result that is not yet delivered
+    char remark[MESSAGE_SIZE]; // why it cannot join, or a warning
+#define GATE_COUNTER_FIELD(name) _Atomic uint64_t name;
+    GATE_COUNTER_MAP(GATE_COUNTER_FIELD)
+
+    atomic_bool has_cancellations;
+    _Atomic uint32_t away[QUEUES_MAX];
+    _Atomic uint64_t reaches[CHANNELS_MAX];
+};
+
 struct board {
-    APART _Atomic uint32_t doorbell;
+    struct doorbell doorbells[DOORS];
     struct bell group_bell; // rung when any group changes
     struct flags wanted_channels;
     struct flags calling_workers;
@@ -125,6 +158,7 @@ struct board {
     struct channel channels[CHANNELS_MAX];
     struct seat seats[SEATS_MAX];
     struct desk desks[CLIENTS_MAX];
+    struct gate gate;
 
     // One bit for each cell. Clients share an array, since no two of them own the same page; the
     // pool gets notices about anybody's tasks.

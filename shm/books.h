@@ -12,7 +12,9 @@
 
 #include "base/folder.h"
 #include "base/macros.h"
+#include "base/placement.h"
 #include "base/resources.h"
+#include "shm/membership.h"
 
 typedef uint16_t client_id;
 typedef uint16_t worker_id;
@@ -70,6 +72,7 @@ static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries,
     X(clients_lost) \
     X(clients_cut_off) \
     X(clients_refused) \
+    X(gateway_restarts) \
     X(scheduler_restarts)
 // clang-format on
 
@@ -83,8 +86,9 @@ enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
 
 struct class_entry {
     atomic_bool live;
-    int cap;        // the operator's, or WEIR_NO_CAP
-    int64_t weight; // an amount
+    int cap;                // the operator's, or WEIR_NO_CAP
+    _Atomic int client_cap; // the lowest of the open queues', or WEIR_NO_CAP
+    int64_t weight;         // an amount
     char name[CLASS_NAME_SIZE];
 };
 
@@ -107,11 +111,19 @@ struct channel_key {
     uint16_t bundle;
     uint32_t preemptible;
     uint32_t fail_if_infeasible;
+    struct placement placement;
 };
 
 struct channel_entry {
     atomic_bool live;
     _Atomic uint32_t version; // changes when a queue joins or leaves
+    _Atomic uint64_t serial;  // a count above the entry's number
+
+    // A permit lets the gateway have one task away under a client's cap. For an actor or a group it
+    // takes one, and then this pool leaves the placing to it.
+    _Atomic uint32_t permits;
+    _Atomic uint32_t placed; // the actor, or how many of the group's first bundles
+
     struct channel_key key;
 };
 
@@ -125,7 +137,11 @@ struct queue_terms {
     uint8_t retry_failures;
     uint8_t is_command;
     uint8_t detached;
-    uint8_t unused;
+    uint8_t is_guest; // each input is a visa
+    uint16_t rank;    // these three are 0 outside a group
+    uint16_t group_size;
+    uint16_t group_min;
+    uint16_t unused;
     char function[FUNCTION_NAME_SIZE];
 };
 
@@ -151,6 +167,7 @@ struct queue_entry {
 
 struct actor_entry {
     atomic_bool live;
+    bool is_proxy; // for one that another pool has by this name
     int restarts;
     int deaths;
     char name[CLASS_NAME_SIZE];
@@ -210,6 +227,7 @@ struct worker_entry {
     atomic_bool promised; // the lease is not offered until its GPUs have been vacated
     uint64_t devices;     // the GPUs of its latest lease...
     int64_t gpu_share;    // ...and how much of each
+    atomic_bool lends;    // its task is blocked, and has lent its CPU
     bool is_actor;
     int actor_deaths; // as they were when it began
     bool evicted;     // its end is not of its own doing
@@ -241,6 +259,7 @@ struct books {
     bool io_uring;
     uint64_t log_size;
     char folder[PATH_MAX];
+    struct membership membership;
     int gpu_count;
     char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
 
@@ -253,6 +272,11 @@ struct books {
 
     // The channel of each queue whose lane is served, packed for workers to scan.
     _Atomic channel_id lane_channels[QUEUES_MAX];
+
+    // For the gateway: what keeps more of each channel's work from starting here, if anything is
+    // known to. An `enum obstacle_kind`.
+    _Atomic uint8_t obstacles[CHANNELS_MAX];
+    struct worker_entry gateway;
 
     TABLE(struct class_entry, CLASSES_MAX) classes;
     TABLE(struct identity_entry, IDENTITIES_MAX) identities;

@@ -35,8 +35,13 @@ static bool wake_sleeper(const struct segment *segment, struct channel *channel)
 void channel_alert(const struct segment *segment, channel_id id)
 {
     struct channel *channel = &segment->board->channels[id];
-    if (channel_has_lookout(channel) || wake_sleeper(segment, channel) ||
-        atomic_load(&channel->wanted))
+    if (channel_has_lookout(channel) || wake_sleeper(segment, channel))
+        return;
+    if (atomic_load(&channel->gateway_watches)) {
+        doorbell_ring(segment, DOOR_GATEWAY);
+        return;
+    }
+    if (atomic_load(&channel->wanted))
         return;
 
     atomic_store(&channel->wanted, true);

@@ -2,9 +2,9 @@
 //
 // An idle holder is either a lookout, which spins on the lanes, or a sleeper. Whoever leaves a task
 // waiting alerts the channel: that is nothing if there is a lookout, else a ring for one sleeper,
-// else a call to the scheduler for another lease. In return, a worker looks at the lanes once more
-// after it stops being a lookout or starts being a sleeper, and if it then takes a task or leaves,
-// it alerts the channel for whatever still waits.
+// else a ring for the gateway if it watches, else a call to the scheduler for another lease. In
+// return, a worker looks at the lanes once more after it stops being a lookout or starts being a
+// sleeper, and if it then takes a task or leaves, it alerts the channel for whatever still waits.
 //
 // There are two lookouts, and the second acts only while the first is away. It spares a stream of
 // tiny tasks a wake-up for each, without setting two workers to race for a lone task.

@@ -5,7 +5,7 @@
 #include "shm/doorbell.h"
 #include "shm/notices.h"
 
-enum { POLL_OFF, POLL_ARMED, POLL_FIRED };
+enum { POLL_OFF, POLL_ARMED, POLL_FIRED, POLL_GATEWAY };
 
 void desk_notify(const struct segment *segment, client_id client, cell_id cell)
 {
@@ -14,15 +14,17 @@ void desk_notify(const struct segment *segment, client_id client, cell_id cell)
     notices_post(segment, client, cell);
     FAULT_POINT(notice_posted);
     if (client == CLIENT_POOL) {
-        doorbell_ring(segment);
+        doorbell_ring(segment, DOOR_SCHEDULER);
         return;
     }
 
     bell_ring(&desk->bell);
 
-    uint32_t armed = POLL_ARMED;
-    if (atomic_load(&desk->poll) == armed &&
-        atomic_compare_exchange_strong(&desk->poll, &armed, POLL_FIRED)) {
+    uint32_t poll = atomic_load(&desk->poll);
+    if (poll == POLL_GATEWAY) {
+        doorbell_ring(segment, DOOR_GATEWAY);
+    } else if (poll == POLL_ARMED &&
+               atomic_compare_exchange_strong(&desk->poll, &poll, POLL_FIRED)) {
         FAULT_POINT(poll_fired);
         doorbell_call(segment, &segment->board->calling_clients, client);
     }
@@ -37,6 +39,11 @@ void desk_report_garbage(const struct segment *segment, client_id client)
 void desk_arm(struct desk *desk)
 {
     atomic_store(&desk->poll, POLL_ARMED);
+}
+
+void desk_forward_to_gateway(struct desk *desk)
+{
+    atomic_store(&desk->poll, POLL_GATEWAY);
 }
 
 void desk_leave(struct desk *desk)

@@ -15,7 +15,8 @@ void desk_report_garbage(const struct segment *segment, client_id client);
 
 // For the client. After arming it must look for notices once more.
 void desk_arm(struct desk *desk);
-void desk_leave(struct desk *desk); // it will write to the segment no more
+void desk_forward_to_gateway(struct desk *desk); // each notice is to ring its doorbell
+void desk_leave(struct desk *desk);              // it will write to the segment no more
 
 // A client inside the task `parent` is about to sleep, and so lends that task's CPU. `awaited` is a
 // task, or one of these.

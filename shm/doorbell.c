@@ -5,23 +5,25 @@
 #include "base/fault.h"
 #include "shm/bits.h"
 
-// The word is even while the scheduler listens, and odd once it has been rung.
-void doorbell_ring(const struct segment *segment)
+// The word is even while its owner listens, and odd once it has been rung.
+void doorbell_ring(const struct segment *segment, enum door door)
 {
-    uint32_t word = atomic_load(&segment->board->doorbell);
+    _Atomic uint32_t *shared = &segment->board->doorbells[door].word;
+    uint32_t word = atomic_load(shared);
     if (word % 2 == 1)
         return;
 
-    eventfd_write(segment->doorbell, 1);
+    eventfd_write(segment->doorbells[door], 1);
     FAULT_POINT(doorbell_written);
-    atomic_compare_exchange_strong(&segment->board->doorbell, &word, word + 1);
+    atomic_compare_exchange_strong(shared, &word, word + 1);
 }
 
-void doorbell_listen(const struct segment *segment)
+void doorbell_listen(const struct segment *segment, enum door door)
 {
+    _Atomic uint32_t *shared = &segment->board->doorbells[door].word;
     eventfd_t rings;
-    eventfd_read(segment->doorbell, &rings);
-    atomic_store(&segment->board->doorbell, (atomic_load(&segment->board->doorbell) | 1) + 1);
+    eventfd_read(segment->doorbells[door], &rings);
+    atomic_store(shared, (atomic_load(shared) | 1) + 1);
 }
 
 void doorbell_call(const struct segment *segment, struct flags *flags, unsigned index)
@@ -29,7 +31,7 @@ void doorbell_call(const struct segment *segment, struct flags *flags, unsigned 
     bits_set(flags->words, index);
     bits_set(&flags->summary, index / 64);
     FAULT_POINT(flag_raised);
-    doorbell_ring(segment);
+    doorbell_ring(segment, DOOR_SCHEDULER);
 }
 
 void flags_take(struct flags *flags, void (*visit)(uint16_t index))

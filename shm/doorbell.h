@@ -1,4 +1,5 @@
 // How anybody gets the scheduler's attention: raise a flag that says what to look at, then ring.
+// The gateway has a doorbell too.
 //
 // The doorbell is an eventfd, so that it can be awaited with sockets in io_uring or in epoll. A
 // word on the board spares all but the first caller the system call. That caller marks the word
@@ -7,20 +8,20 @@
 
 #include "shm/segment.h"
 
-void doorbell_ring(const struct segment *segment);
+void doorbell_ring(const struct segment *segment, enum door door);
 
-// Raises a flag and rings.
+// Raises a flag and rings the scheduler.
 void doorbell_call(const struct segment *segment, struct flags *flags, unsigned index);
 
 // Rings if the scheduler has stopped ticking. Whoever gives it something to watch calls this after.
 static inline void doorbell_rouse(const struct segment *segment)
 {
     if (atomic_load(&segment->books->dormant))
-        doorbell_ring(segment);
+        doorbell_ring(segment, DOOR_SCHEDULER);
 }
 
-// For the scheduler, before it looks at the flags: whatever it then misses will ring again.
-void doorbell_listen(const struct segment *segment);
+// For the owner, before it looks at the flags: whatever it then misses will ring again.
+void doorbell_listen(const struct segment *segment, enum door door);
 
 // Lowers each raised flag and visits its index, which the visitor must check.
 void flags_take(struct flags *flags, void (*visit)(uint16_t index));

@@ -25,16 +25,34 @@ static const char **field_in(const struct identity *identity, const struct field
     return (const char **)((char *)identity + field->offset);
 }
 
+// Those of the pool, and then those of one task.
+static const char *const own_variables[] = {
+    "WEIR_POOL",  "WEIR_RUNTIME_DIR", "WEIR_NODE", "WEIR_WORKER", "WEIR_TASK",
+    "WEIR_GUEST", "WEIR_ATTEMPT",     "WEIR_RANK", "WEIR_SIZE",   "WEIR_MIN",
+};
+
 bool identity_is_pools_variable(const char *variable)
 {
-    static const char *const prefixes[] = {
-        "WEIR_POOL=",    "WEIR_RUNTIME_DIR=", "WEIR_NODE=", "WEIR_WORKER=", "WEIR_TASK=",
-        "WEIR_ATTEMPT=", "WEIR_RANK=",        "WEIR_SIZE=", "WEIR_MIN="};
-
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)
+    size_t length = strcspn(variable, "=");
+    for (size_t i = 0; i < COUNT_OF(own_variables); i++)
+        if (strlen(own_variables[i]) == length && memcmp(variable, own_variables[i], length) == 0)
             return true;
     return false;
+}
+
+void identity_unset_pools_variables(void)
+{
+    for (size_t i = 0; i < COUNT_OF(own_variables); i++)
+        unsetenv(own_variables[i]);
+}
+
+struct fingerprint identity_fingerprint(const struct stat *status)
+{
+    struct fingerprint fingerprint;
+    snprintf(fingerprint.text, sizeof fingerprint.text, "%lx:%lx:%lx:%lx.%lx", (long)status->st_dev,
+             (long)status->st_ino, (long)status->st_size, (long)status->st_ctim.tv_sec,
+             status->st_ctim.tv_nsec);
+    return fingerprint;
 }
 
 static void put(FILE *stream, char letter, const char *text)

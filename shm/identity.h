@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 
 struct identity {
     const char *directory;
@@ -21,6 +22,13 @@ struct identity {
 
 // The pool sets these "NAME=value" strings itself, so they are no part of an identity.
 bool identity_is_pools_variable(const char *variable);
+void identity_unset_pools_variables(void);
+
+// The fingerprint of a file. Any write to it, or a new file in its place, changes it.
+struct fingerprint {
+    char text[128];
+};
+struct fingerprint identity_fingerprint(const struct stat *status);
 
 // Returns a descriptor, or an error.
 int identity_seal(const struct identity *identity);

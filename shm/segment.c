@@ -34,7 +34,7 @@ static void *map(int fd, size_t offset, size_t size, int protection)
     return mapping;
 }
 
-static int map_view(struct segment *segment, int fd, int doorbell)
+static int map_view(struct segment *segment, int fd, const int doorbells[DOORS])
 {
     struct stat status;
     unsigned char *base =
@@ -60,7 +60,7 @@ static int map_view(struct segment *segment, int fd, int doorbell)
         .read_only_cells = read_only_cells,
         .cell_count = books->page_units * UNIT_CELLS,
         .size = status.st_size,
-        .doorbell = doorbell,
+        .doorbells = {doorbells[DOOR_SCHEDULER], doorbells[DOOR_GATEWAY]},
     };
     return 0;
 }
@@ -78,17 +78,20 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     uint32_t unit_count = page_units + 1 + payload_units;
     size_t size = units_offset(unit_count) + (size_t)unit_count * UNIT_SIZE;
 
-    int doorbell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int doorbells[DOORS] = {eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                            eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int fd = memfd_create("weir", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    bool made = doorbell >= 0 && fd >= 0 && ftruncate(fd, (off_t)size) == 0 &&
+    bool made = doorbells[0] >= 0 && doorbells[1] >= 0 && fd >= 0 &&
+                ftruncate(fd, (off_t)size) == 0 &&
                 fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
                 write_field(fd, offsetof(struct books, page_units), page_units) &&
                 write_field(fd, offsetof(struct books, unit_count), unit_count);
 
-    int error = made ? map_view(segment, fd, doorbell) : error_system("cannot create the segment");
+    int error = made ? map_view(segment, fd, doorbells) : error_system("cannot create the segment");
     if (error) {
         file_close(&fd);
-        file_close(&doorbell);
+        for (int door = 0; door < DOORS; door++)
+            file_close(&doorbells[door]);
         return error;
     }
 
@@ -99,9 +102,9 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     return fd;
 }
 
-int segment_map(struct segment *segment, int fd, int doorbell)
+int segment_map(struct segment *segment, int fd, const int doorbells[DOORS])
 {
-    int error = map_view(segment, fd, doorbell);
+    int error = map_view(segment, fd, doorbells);
     if (!error)
         mprotect(segment->books, BOOKS_SIZE, PROT_READ);
     return error;
@@ -111,7 +114,8 @@ void segment_unmap(struct segment *segment)
 {
     munmap((void *)segment->read_only_cells, (size_t)segment->cell_count * CELL_SIZE);
     munmap(segment->books, segment->size);
-    file_close(&segment->doorbell);
+    for (int door = 0; door < DOORS; door++)
+        file_close(&segment->doorbells[door]);
 }
 
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count)

@@ -19,15 +19,15 @@ struct segment {
     const union cell *read_only_cells; // what users' pointers point into
     cell_id cell_count;
     size_t size;
-    int doorbell; // an eventfd
+    int doorbells[DOORS]; // eventfds
 };
 
 // Makes a segment for `memory_size` bytes of tasks and payloads, and maps all of it writable.
 // Returns its descriptor, or an error.
 int segment_create(struct segment *segment, uint64_t memory_size);
 
-// Maps a segment with its books read-only. On success the view owns `doorbell`.
-int segment_map(struct segment *segment, int fd, int doorbell);
+// Maps a segment with its books read-only. On success the view owns the doorbells.
+int segment_map(struct segment *segment, int fd, const int doorbells[DOORS]);
 void segment_unmap(struct segment *segment);
 
 // Gives the memory of some units, and of their holders, back to the kernel. They then read as zero.

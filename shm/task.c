@@ -36,6 +36,13 @@ void task_enter(struct task *task, enum task_phase phase, unsigned owner)
                           memory_order_release);
 }
 
+void task_set_retries(struct task *task, unsigned retries)
+{
+    union task_state state = {.word = atomic_load_explicit(&task->state, memory_order_relaxed)};
+    state.retries = retries;
+    atomic_store_explicit(&task->state, state.word, memory_order_relaxed);
+}
+
 void task_free(const struct segment *segment, weir_task id)
 {
     struct task *task = task_at(segment, id);
@@ -109,6 +116,15 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
     } else if (output && output[size - 1] == '\0') {
         result->message = output;
     }
+}
+
+bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result)
+{
+    const struct task *task = task_at(segment, id);
+    union task_state state = task ? task_state(task, id) : (union task_state){.phase = TASK_FREE};
+    if (state.phase == TASK_FINISHED)
+        task_result(segment, id, state, result);
+    return state.phase == TASK_FINISHED;
 }
 
 void task_watch(const struct segment *segment, weir_task id, bool watched)

@@ -12,8 +12,9 @@
 //     QUEUED     a lane     nobody
 //     RUNNING    a worker   that worker
 //     ENDING     a worker   that worker, which is doomed; `status` says why
-//     HELD                  the scheduler, to queue it when it may run, or to finish it with
-//     `status` FINISHED              nobody; the submitter frees it
+//     HELD                  the scheduler, to queue it when it may run, or to end it with `status`
+//     SPILLED               the gateway; it stands for RUNNING when another node has the task
+//     FINISHED              nobody; the submitter frees it
 //
 // The word always names whoever must act next, so after any death the scheduler can tell what is
 // left to do. An id is the cell and the generation, which goes up each time the cell is used.
@@ -28,6 +29,7 @@ enum task_phase {
     TASK_HELD,
     TASK_RUNNING,
     TASK_ENDING,
+    TASK_SPILLED,
     TASK_FINISHED,
 };
 
@@ -110,6 +112,9 @@ weir_task task_draft(const struct segment *segment, cell_id cell);
 // Moves a task on from DRAFT. Nobody else can know of it yet, so this needs no swap.
 void task_enter(struct task *task, enum task_phase phase, unsigned owner);
 
+// For a draft that carries on from attempts elsewhere.
+void task_set_retries(struct task *task, unsigned retries);
+
 // Frees a finished task or a draft, and its blocks.
 void task_free(const struct segment *segment, weir_task id);
 
@@ -125,6 +130,9 @@ void task_clear_output(struct task *task);
 // Reads a finished task's result in place.
 void task_result(const struct segment *segment, weir_task id, union task_state state,
                  weir_result *result);
+
+// The same for any id. False if it is not that of a finished task.
+bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result);
 
 // For the scheduler: whether it wants a notice when the task finishes. It must then look again.
 void task_watch(const struct segment *segment, weir_task id, bool watched);

@@ -95,10 +95,12 @@ int wire_check_request(const struct request *request, ssize_t size)
     if (!is_text(request->name, sizeof request->name) ||
         !is_text(request->needs, sizeof request->needs) ||
         !is_text(request->wishes.actor_name, sizeof request->wishes.actor_name) ||
+        !is_text(request->wishes.placement.selector, sizeof request->wishes.placement.selector) ||
         !is_text(terms->function, sizeof terms->function))
         return error_set(WEIR_EINVAL, "a request with broken text");
     if (terms->timeout_ns < 0 || terms->deadline_ns < 0 || terms->cap < 0 || terms->retries < 0 ||
-        terms->retries > RETRIES_MAX || terms->tasks_per_worker < 0 || request->wishes.restarts < 0)
+        terms->retries > RETRIES_MAX || terms->tasks_per_worker < 0 ||
+        request->wishes.restarts < 0 || request->wishes.placement.strategy >= STRATEGY_COUNT)
         return error_set(WEIR_EINVAL, "a request with a number out of range");
     return 0;
 }
@@ -158,9 +160,9 @@ int link_greet(struct link *link, const struct fds *sent, struct segment *segmen
     if (error)
         return error;
 
-    error = segment_map(segment, fds.at[0], fds.at[1]);
+    error = segment_map(segment, fds.at[0], &fds.at[1]);
     if (!error)
-        fds.at[1] = -1;
+        fds.count = 1;
     fds_close(&fds);
     return error ?: (int)id;
 }

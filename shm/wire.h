@@ -25,14 +25,14 @@ enum {
 // Each with the fields that it uses, the descriptors that come with it, and after a colon its
 // reply.
 enum request_kind {
-    REQUEST_HELLO = 1,     // a client's pidfd: its id, the segment and the doorbell
+    REQUEST_HELLO = 1,     // a client's pidfd: its id, the segment and the doorbells
     REQUEST_OPEN_QUEUE,    // subject (the task that asks), the rest; identity, streams: the queue
     REQUEST_COPY_QUEUE,    // subject (a queue), number (another priority): the copy
     REQUEST_FINISH_QUEUE,  // subject: it will get no more tasks
     REQUEST_CLOSE_QUEUE,   // subject: its tasks have all been released
     REQUEST_OPEN_GROUP,    // number (the minimum), wishes, name; the bundles' needs: the group
     REQUEST_REMOVE_GROUP,  // subject
-    REQUEST_GROW,          // number (a size class)
+    REQUEST_GROW,          // number (a size class); from the gateway, subject (the task)
     REQUEST_POLL,          // an eventfd
     REQUEST_DETACH,        // subject (a draft): the task
     REQUEST_CANCEL,        // subject
@@ -44,6 +44,15 @@ enum request_kind {
     REQUEST_REPORT,        // name: a sealed file
     REQUEST_STOP,          // number (whether to drain)
     REQUEST_DESCRIBE,      // subject (a queue, or 0 for the worker itself): streams, identity
+
+    // From the gateway. A channel goes by its serial.
+    REQUEST_PERMITS,      // subject (a channel), number (wanted), least (in use already): how many
+    REQUEST_PLACED,       // subject (a channel), number
+    REQUEST_ACTOR_DEATHS, // subject (a channel), number, name (the last one's cause)
+    REQUEST_REVIEW,       // subject: a task that it has just returned
+
+    // To the gateway, which also takes REQUEST_REPORT, REQUEST_WHY and REQUEST_SIGNAL.
+    REQUEST_FIND_ACTOR, // name: whether another node has it
     REQUEST_KINDS,
 };
 
@@ -53,12 +62,15 @@ struct wishes {
     int32_t bundle;
     int32_t priority;
     int32_t restarts;
+    uint16_t depth; // of a guest
     uint8_t preemptible;
     uint8_t fail_if_infeasible;
     uint8_t actor;
     uint8_t only_joins;    // an actor that must exist already
     uint8_t default_class; // the name is to say how deeply nested the queue is
+    uint8_t is_proxy;      // another node has an actor of this name
     char actor_name[CLASS_NAME_SIZE];
+    struct placement placement;
 };
 
 // In both, `version` comes first in every version.
@@ -68,6 +80,7 @@ struct request {
     uint64_t serial;
     uint64_t subject;
     int64_t number;
+    int64_t least;
     struct queue_terms terms;
     struct wishes wishes;
     char name[CLASS_NAME_SIZE];

@@ -120,7 +120,7 @@ static struct link dial(void)
 {
     struct folder folder;
     assert_int_equal(folder_open(&folder, NULL, false), 0);
-    struct sockaddr_un address = folder_socket(&folder);
+    struct sockaddr_un address = folder_socket(folder.fd, FOLDER_SOCKET);
     struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
     assert_int_equal(connect(link.socket, (void *)&address, sizeof address), 0);
     close(folder.fd);

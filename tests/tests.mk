@@ -2,6 +2,8 @@
 #                 and the installation
 # make check      only the suite; TESTS='pattern*' picks among its tests
 # make soak       the chaos run at length
+# make partition  a cut between network namespaces; needs root
+# make slurm      `weir autoscale` against a real Slurm; needs root
 # make sanitize, threads, fuzz, lint     need `make deps-ci`
 
 TESTS_BIN := $(BUILD)/tests
@@ -10,11 +12,14 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs
+        test-programs partition slurm deps-root
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
-                                        tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,../lib,-lcmocka -ljansson -linih -luring)
+                                        tests/support/server.c) \
+                         $(filter %/line.o %/buffer.o %.pb-c.o,$(GATEWAY)) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
+
+$(call objects,tests/line_test.c): $(PROTOCOL).h
 
 $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
@@ -22,7 +27,8 @@ $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/
 $(TESTS_BIN)/server: $(call objects,tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib)
 
-$(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
+$(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c perf/broker.c,tests/chaos/task.c) \
+                         $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-ljansson)
 
 $(TESTS_BIN)/chaos-tasks.so: $(call objects,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
@@ -40,9 +46,11 @@ test: check chaos faults model install-check
 
 chaos: all $(CHAOS_PROGRAMS)
 	$(call both_ways,$(TESTS_BIN)/weir-chaos random 300 1000000)
+	$(TESTS_BIN)/weir-chaos cluster 60 100000
 
 soak: all $(CHAOS_PROGRAMS)
 	$(TESTS_BIN)/weir-chaos random 10000 100000000 $(or $(SEED),1)
+	$(TESTS_BIN)/weir-chaos cluster 2000 5000000 $(or $(SEED),1)
 
 # $(call variant,name,make's arguments)
 variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
@@ -56,6 +64,13 @@ model: | $(AFTER_DEPS)
 
 install-check: | $(AFTER_DEPS)
 	tests/install.sh
+
+deps-root: MORE_PACKAGES := iproute2 slurmctld slurmd slurm-client munge
+deps-root: deps
+
+# Each runs in a network namespace of its own.
+partition slurm: all
+	PATH="$(abspath $(BUILD))/bin:$$PATH:/usr/sbin" unshare --net tests/root/$@.sh
 
 deps-ci: MORE_PACKAGES := clang clang-format clang-tidy libclang-rt-dev
 deps-ci: deps
@@ -79,13 +94,18 @@ threads:
 FUZZ_SECONDS ?= 10
 fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 
+fuzz-cluster: FUZZED = $(addprefix src/gateway/,seal.c line.c buffer.c) $(PROTOCOL).c \
+                       src/policy/spill.c -lprotobuf-c -lsodium
+fuzz-cluster: $(PROTOCOL).c
+
 fuzz-%:
 	@mkdir -p $(BUILD)/fuzz/$*
 	$(INSTRUMENTED) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all tests/fuzz/$*.c \
-	    $(CORE) src/scheduler/settings.c src/scheduler/config.c -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
+	    $(CORE) $(wildcard src/scheduler/settings*.c) src/scheduler/config.c $(FUZZED) \
+	    -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 
-lint:
+lint: $(PROTOCOL).h
 	clang-format --dry-run -Werror $(SOURCES)
 	printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P "$$(nproc)" -I {} \
 	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' -Wall -Wextra \

@@ -19,13 +19,11 @@ static block_id take_output_block(struct call *call, unsigned size_class)
     _Atomic block_id *intent = &intents[call->output_block && intents[0] == call->output_block];
 
     for (int error = 0;;) {
-        block_id block =
-            block_take(&worker->segment, call->client, size_class, call->public.task, intent);
+        block_id block = block_take(&worker->segment, call->client, size_class, call->id, intent);
         if (block || error)
             return block;
 
-        struct request request = {
-            .kind = REQUEST_GROW, .subject = call->public.task, .number = size_class};
+        struct request request = {.kind = REQUEST_GROW, .subject = call->id, .number = size_class};
         error = link_ask(&worker->link, &request, NULL, NULL, NULL);
     }
 }
@@ -40,12 +38,12 @@ static bool grow_output(struct call *call, size_t size)
     }
 
     block_id block = take_output_block(call, size_class);
-    unsigned char *bytes = block ? block_bytes(segment, block, call->public.task, size) : NULL;
+    unsigned char *bytes = block ? block_bytes(segment, block, call->id, size) : NULL;
     if (!bytes)
         return false;
 
     memcpy(bytes, call->output, call->output_size);
-    block_give(segment, call->output_block, call->public.task);
+    block_give(segment, call->output_block, call->id);
     call->output = bytes;
     call->output_block = block;
     call->output_capacity = block_class_size(size_class);
@@ -70,14 +68,11 @@ int weir_dependency(weir_call *public, size_t index, weir_result *result)
         return error_set(WEIR_EINVAL, "the task has %zu dependencies, so none has the index %zu",
                          public->dependency_count, index);
 
-    const struct segment *segment = &call->worker->segment;
-    weir_task id = preamble_dependency(call->preamble, index);
-    const struct task *task = task_at(segment, id);
-    union task_state state = task ? task_state(task, id) : (union task_state){.phase = TASK_FREE};
-    if (state.phase != TASK_FINISHED)
+    if (call->visa)
+        visa_dependency(call->visa, index, result);
+    else if (!task_finished_result(&call->worker->segment,
+                                   preamble_dependency(call->contents.preamble, index), result))
         return error_set(WEIR_ESTALE, "the result of the dependency has gone");
-
-    task_result(segment, id, state, result);
     return 0;
 }
 
@@ -112,33 +107,43 @@ static const struct queue_entry *find_queue(struct call *call, lane_id lane,
 
 static bool open_input(struct call *call, const struct task *task)
 {
-    call->preamble_size = task->preamble_size;
-    call->input_size = task->input_size;
-    const unsigned char *bytes = task_input(&call->worker->segment, call->public.task,
-                                            call->preamble_size, call->input_size);
+    uint32_t preamble_size = task->preamble_size;
+    uint64_t input_size = task->input_size;
+    const unsigned char *bytes =
+        task_input(&call->worker->segment, call->id, preamble_size, input_size);
     if (!bytes)
         return false;
 
     // Another attempt needs the input whole. If there can be none, the output may take its place.
     if (bytes == task->bytes) {
-        size_t size = call->preamble_size + call->input_size;
-        bytes = memcpy(call->worker->input, bytes, size);
+        bytes = memcpy(call->worker->input, bytes, preamble_size + input_size);
         if (call->queue->terms.retries > call->state.retries || call->key->preemptible ||
             call->key->group)
-            call->output_offset = roundup(size, PAYLOAD_ALIGNMENT);
+            call->output_offset = roundup(preamble_size + input_size, PAYLOAD_ALIGNMENT);
     }
-
-    call->preamble = bytes;
-    call->public.dependency_count =
-        call->preamble_size ? preamble_dependency_count(bytes, call->preamble_size) : 0;
-    call->input = bytes + call->preamble_size;
     call->output_capacity = TASK_INLINE_SIZE - call->output_offset;
-    return true;
+
+    call->contents = (struct contents){call->id,      call->queue->terms.deadline_ns, bytes,
+                                       preamble_size, bytes + preamble_size,          input_size};
+    call->visa = call->queue->terms.is_guest ? call->contents.input : NULL;
+    return !call->visa || visa_read(call->visa, input_size, &call->contents);
+}
+
+static void fill_public(struct call *call)
+{
+    const struct contents *contents = &call->contents;
+    call->public.task = contents->id;
+    call->public.function = call->queue->terms.function;
+    call->public.rank = call->queue->terms.rank;
+    call->public.group_size = call->queue->terms.group_size;
+    if (contents->preamble_size > 0)
+        call->public.dependency_count =
+            preamble_dependency_count(contents->preamble, contents->preamble_size);
 }
 
 static bool missed_deadline(const struct call *call, const struct task *task)
 {
-    int64_t deadline_ns = call->queue->terms.deadline_ns;
+    int64_t deadline_ns = call->contents.deadline_ns;
     return deadline_ns && task_has_never_run(call->state) &&
            call->worker->seat->started_ns > time_after(task->submitted_ns, deadline_ns);
 }
@@ -148,7 +153,8 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
 {
     const struct task *task = task_at(&worker->segment, id);
     *call = (struct call){
-        .public = {.state = runner->state, .task = id, .attempt = state.retries + 1},
+        .public = {.state = runner->state, .attempt = state.retries + 1},
+        .id = id,
         .worker = worker,
         .state = state,
         .output = worker->output,
@@ -163,11 +169,7 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
         return;
     }
 
-    call->public.function = call->queue->terms.function;
-    if (call->key->group) {
-        call->public.rank = call->key->bundle;
-        call->public.group_size = (int)worker->segment.books->groups.at[call->key->group].count;
-    }
+    fill_public(call);
     call->status = missed_deadline(call, task) ? WEIR_MISSED_DEADLINE : runner->run(runner, call);
 
     // The task's own code says little if it failed for want of room.
@@ -186,7 +188,7 @@ static bool earns_retry(const struct call *call)
 bool call_finish(struct call *call)
 {
     const struct segment *segment = &call->worker->segment;
-    weir_task id = call->public.task;
+    weir_task id = call->id;
     seat_count_task(call->worker->seat);
 
     if (earns_retry(call)) {

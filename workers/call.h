@@ -3,6 +3,7 @@
 
 #include "base/macros.h"
 #include "shm/task.h"
+#include "shm/visa.h"
 #include "workers/worker.h"
 
 struct call {
@@ -12,10 +13,9 @@ struct call {
     const struct queue_entry *queue;
     const struct channel_key *key;
 
-    const unsigned char *preamble;
-    size_t preamble_size;
-    const unsigned char *input;
-    size_t input_size;
+    weir_task id; // in this pool
+    struct contents contents;
+    const unsigned char *visa; // NULL unless it is a guest
 
     // For the runner to set.
     int code;

@@ -2,14 +2,14 @@
 // detached, into a log that keeps the newest part.
 #pragma once
 
+#include "base/folder.h"
 #include "workers/call.h"
 
 struct capture {
     struct call *call;
     int pipe; // -1 once it has ended
     size_t size;
-    int folder; // these two are -1 unless it is logged
-    int log;
+    struct task_log log; // its descriptors are -1 unless it is logged
     bool overflowed;
 };
 

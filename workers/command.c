@@ -45,7 +45,7 @@ static int make_streams(struct command *command)
 
     *streams = (struct fds){
         3,
-        {file_seal("weir-input", call->input, call->input_size), output,
+        {file_seal("weir-input", call->contents.input, call->contents.input_size), output,
          fcntl(call->queue->terms.detached ? output : STDERR_FILENO, F_DUPFD_CLOEXEC, 3)}};
     if (streams->at[0] < 0 || streams->at[2] < 0 || lseek(streams->at[0], 0, SEEK_SET) < 0)
         return error_system("cannot make the command's streams");
@@ -93,17 +93,21 @@ static int start(struct command *command)
         return error;
     }
 
-    char own[5][48];
+    const struct queue_terms *terms = &call->queue->terms;
+    char own[6][48];
     snprintf(own[0], sizeof *own, "WEIR_TASK=%" PRIu64, call->public.task);
     snprintf(own[1], sizeof *own, "WEIR_ATTEMPT=%d", call->public.attempt);
-    snprintf(own[2], sizeof *own, "WEIR_RANK=%d", call->public.rank);
-    snprintf(own[3], sizeof *own, "WEIR_SIZE=%d", call->public.group_size);
-    snprintf(own[4], sizeof *own, "WEIR_MIN=%u",
-             call->worker->segment.books->groups.at[call->key->group].min);
-    const char *extra[] = {own[0], own[1], call->key->group ? own[2] : NULL, own[3], own[4], NULL};
+    snprintf(own[2], sizeof *own, "WEIR_GUEST=%" PRIu64, call->id);
+    snprintf(own[3], sizeof *own, "WEIR_RANK=%d", terms->rank);
+    snprintf(own[4], sizeof *own, "WEIR_SIZE=%d", terms->group_size);
+    snprintf(own[5], sizeof *own, "WEIR_MIN=%d", terms->group_min);
+    const char *all[] = {own[2], own[0], own[1], terms->group_size ? own[3] : NULL,
+                         own[4], own[5], NULL};
+    const char *const *extra = terms->is_guest ? all : all + 1;
 
     char **environment = adopt_environment(call->worker, &command->identity, extra);
-    char **words = preamble_command(command->identity.program, call->preamble, call->preamble_size);
+    char **words = preamble_command(command->identity.program, call->contents.preamble,
+                                    call->contents.preamble_size);
     error = environment && words && words[0] ? spawn(command, words, environment)
                                              : error_set(WEIR_EINVAL, "the command is garbled");
     free(words);
@@ -114,7 +118,7 @@ static int start(struct command *command)
 static void pass_on(const struct command *command, int signal)
 {
     if (signal == SIGURG) {
-        signal = seat_take_signal(command->call->worker->seat, command->call->public.task);
+        signal = seat_take_signal(command->call->worker->seat, command->call->id);
         command->call->interrupted |= signal != 0 && signal != SIGSTOP && signal != SIGCONT;
     }
 
@@ -165,7 +169,8 @@ static weir_status run_command(const struct runner *runner, struct call *call)
 {
     (void)runner;
 
-    struct command command = {.call = call, .capture = {.pipe = -1, .folder = -1, .log = -1}};
+    struct command command = {.call = call,
+                              .capture = {.pipe = -1, .log = {.folder = -1, .fd = -1}}};
     sigprocmask(SIG_BLOCK, &watched, NULL);
     int error = start(&command);
     int number = errno;

@@ -14,7 +14,7 @@ static struct {
 
 static weir_status invoke(weir_function *function, struct call *call)
 {
-    call->code = function(&call->public, call->input, call->input_size);
+    call->code = function(&call->public, call->contents.input, call->contents.input_size);
     return call->code == 0 ? WEIR_DONE : WEIR_FAILED;
 }
 

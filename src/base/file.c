@@ -72,3 +72,11 @@ void file_close(int *fd)
         close(closing);
     errno = number;
 }
+
+bool file_is_same(int fd, int other_fd)
+{
+    struct stat one;
+    struct stat other;
+    return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}

@@ -18,3 +18,5 @@ char *file_load(int fd, size_t size_max, size_t *size);
 // Closes `*fd` unless it is negative. It is set to -1 first, so that a record of it in shared
 // memory never names a descriptor that is closed.
 void file_close(int *fd);
+
+bool file_is_same(int fd, int other_fd);

@@ -66,10 +66,10 @@ int folder_open(struct folder *folder, const char *name, bool create)
     return 0;
 }
 
-struct sockaddr_un folder_socket(const struct folder *folder)
+struct sockaddr_un folder_socket(int folder, const char *name)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/socket", folder->fd);
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", folder, name);
     return address;
 }
 
@@ -96,4 +96,22 @@ struct log_name folder_task_log(weir_task task, bool older)
     snprintf(name.text, sizeof name.text, "task-%" PRIu64 "%s", task,
              older ? FOLDER_OLDER_SUFFIX : "");
     return name;
+}
+
+void folder_append(struct task_log *log, const void *data, size_t size)
+{
+    struct log_name name = folder_task_log(log->task, false);
+    if (log->size >= log->size_max) {
+        file_close(&log->fd);
+        renameat(log->folder, name.text, log->folder, folder_task_log(log->task, true).text);
+    }
+
+    // An earlier attempt may have begun the log.
+    if (log->fd < 0) {
+        log->fd = openat(log->folder, name.text, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        log->size = MAX(lseek(log->fd, 0, SEEK_END), 0);
+    }
+
+    if (file_write(log->fd, data, size))
+        log->size += size;
 }

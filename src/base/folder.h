@@ -10,6 +10,8 @@
 
 #include "base/limits.h"
 
+#define FOLDER_SOCKET "socket"
+#define FOLDER_GATEWAY_SOCKET "gateway"
 #define FOLDER_LOG "log"
 #define FOLDER_OLDER_SUFFIX ".older" // a full log moves aside to this name
 
@@ -23,7 +25,7 @@ struct folder {
 int folder_open(struct folder *folder, const char *name, bool create);
 
 // Goes through the descriptor, since the path may be longer than a socket's address.
-struct sockaddr_un folder_socket(const struct folder *folder);
+struct sockaddr_un folder_socket(int folder, const char *name);
 
 // Removes the files in the folder, and with `folder_remove` the folder too.
 void folder_clear(const struct folder *folder);
@@ -34,3 +36,15 @@ struct log_name {
 };
 
 struct log_name folder_task_log(weir_task task, bool older);
+
+// Appends to the log of a detached task, which keeps the newest `size_max` bytes or more.
+struct task_log {
+    int folder; // not owned
+    weir_task task;
+    uint64_t size_max;
+    uint64_t size;
+    int fd; // -1 until the first write
+};
+
+// A full disk loses output, and stops nothing.
+void folder_append(struct task_log *log, const void *data, size_t size);

@@ -21,11 +21,15 @@ enum {
     DEPENDENCIES_MAX = 65536,
     RETRIES_MAX = 255,
     POOL_FDS_MAX = 65536,
+    NODES_MAX = 1024,
+    FLIGHTS_MAX = 65536, // tasks that one pool has on other nodes
 
     // Sizes of strings, with their NUL.
     POOL_NAME_SIZE = 64,
     RESOURCE_NAME_SIZE = 32,
     GPU_NAME_SIZE = 64,
+    NODE_NAME_SIZE = 128,
+    LABELS_SIZE = 256,     // and a selector
     CLASS_NAME_SIZE = 256, // and an actor's
     FUNCTION_NAME_SIZE = 256,
     NEEDS_TEXT_SIZE = 1024,
@@ -40,3 +44,4 @@ enum {
 #define SHARED_MEMORY_MAX (256 * GIB)
 #define ARGUMENTS_SIZE_MAX (4 * MIB)
 #define IDENTITY_SIZE_MAX (4 * MIB)
+#define SPILL_SIZE_MAX GIB // of an input, and of a library

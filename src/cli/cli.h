@@ -6,6 +6,7 @@
 
 #include <weir.h>
 
+#include "base/json.h"
 #include "base/macros.h"
 
 enum {
@@ -36,8 +37,12 @@ enum {
     X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
     X(why, "ID", "say what a task is doing, or why it waits", "\"$id\"")                           \
     X(priority, "ID N", "change a waiting task's priority", "\"$id\" 10")                          \
+    X(nodes, "[--json]", "list the cluster's nodes", "--json")                                     \
     X(demand, "[--json]", "show what waits, and for which resources", "--json")                    \
     X(tasks, "[--json]", "list unfinished tasks, and finished ones that were submitted", "--json") \
+    X(keygen, "FILE", "make a key for a cluster", "cluster.key")                                   \
+    X(autoscale, "[OPTIONS] [-- SBATCH OPTIONS]", "start nodes through Slurm when work waits",     \
+      "--resources cpu=16 --max 10 -- --partition=batch --time=2:00:00")                           \
     X(perf, "[OPTIONS]", "measure latency and throughput beside the machine's floor", "--quick")
 
 #define COMMAND_DECLARATION(name, ...) int command_##name(int argc, char **argv);
@@ -62,5 +67,12 @@ void cli_expect(int argc, int min, int max);
 weir_task cli_task_id(const char *text);
 weir_pool *cli_connect(void);
 
-// task_options.c
+// One of the pool's reports, to be freed with json_decref().
+json_t *cli_report(weir_pool *pool, const char *subject);
+
+// Writes the text as one word that a shell takes as it is.
+void cli_quote(FILE *stream, const char *text);
+
+// The options of the subcommands that have many.
 extern const char task_options_help[];
+extern const char autoscale_help[];

@@ -77,7 +77,10 @@ static _Noreturn void print_command_help(void)
 {
     printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n%sExample: weir %s %s\n", present->name,
            present->arguments, present->summary[0] - 'a' + 'A', present->summary + 1,
-           takes_task_options() ? task_options_help : "", present->name, present->example);
+           takes_task_options()                ? task_options_help
+           : present->run == command_autoscale ? autoscale_help
+                                               : "",
+           present->name, present->example);
     exit(EXIT_SUCCESS);
 }
 
@@ -140,6 +143,27 @@ weir_pool *cli_connect(void)
 {
     cli_check(weir_connect(pool_name, &pool));
     return pool;
+}
+
+json_t *cli_report(weir_pool *from, const char *subject)
+{
+    char *text;
+    cli_check(weir_report(from, subject, &text));
+    json_t *report = json_loads(text, 0, NULL);
+    free(text);
+    return report;
+}
+
+void cli_quote(FILE *stream, const char *text)
+{
+    bool is_plain =
+        *text &&
+        !text[strspn(text,
+                     "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@")];
+    fputs(is_plain ? "" : "'", stream);
+    for (; *text; text++)
+        fputs(*text == '\'' ? "'\\''" : (char[]){*text, '\0'}, stream);
+    fputs(is_plain ? "" : "'", stream);
 }
 
 static void print_help(FILE *stream)

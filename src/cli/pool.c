@@ -1,4 +1,4 @@
-// weir start, stop, cap, resources and perf.
+// weir start, stop, cap, resources, keygen and perf.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +29,19 @@ int command_perf(int argc, char **argv)
 {
     (void)argc;
     return become("weir-perf", argv);
+}
+
+int command_keygen(int argc, char **argv)
+{
+    cli_next_option(argc, argv, NULL);
+    cli_expect(argc, 1, 1);
+
+    char path[PATH_MAX];
+    if (access(install_path(weir_strerror(0), "weir-gateway", path), F_OK) < 0) {
+        cli_warn(INSTALL_LACKS_GATEWAY);
+        return EXIT_FAILURE;
+    }
+    return become("weir-gateway", (char *[]){NULL, "--keygen", argv[optind], NULL});
 }
 
 int command_stop(int argc, char **argv)

@@ -1,17 +1,13 @@
-// weir status, tasks and demand: the pool's JSON reports, as they are or as tables.
+// weir status, tasks, nodes and demand: the pool's JSON reports, as they are or as tables.
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/resources.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
 enum { NAME_WIDTH_MAX = 40 };
-
-static json_int_t number(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
 
 // Safe for a terminal. Valid until the fourth call after this one.
 static const char *text(const json_t *object, const char *key)
@@ -35,10 +31,7 @@ static int widest(const json_t *rows, const char *key, int least)
 
 static struct figure amount(const char *resource, const json_t *value)
 {
-    int64_t fixed = json_is_integer(value)
-                        ? json_integer_value(value) * AMOUNT_ONE
-                        : ((int64_t)(json_real_value(value) * 2 * AMOUNT_ONE) + 1) / 2;
-    return resources_figure(resource, fixed);
+    return resources_figure(resource, json_amount_value(value));
 }
 
 static void print_resources(json_t *resources)
@@ -63,8 +56,8 @@ static void print_classes(const json_t *classes)
     json_array_foreach(classes, index, class) {
         bool capped = json_is_integer(json_object_get(class, "cap"));
         printf("%-*s %10s %10lld %10lld\n", width, text(class, "name"),
-               capped ? units_amount(number(class, "cap") * AMOUNT_ONE).text : "-",
-               number(class, "running"), number(class, "queued"));
+               capped ? units_amount(json_integer_at(class, "cap") * AMOUNT_ONE).text : "-",
+               json_integer_at(class, "running"), json_integer_at(class, "queued"));
     }
 }
 
@@ -76,19 +69,25 @@ static void print_workers(const json_t *workers)
     size_t index;
     const json_t *worker;
     json_array_foreach(workers, index, worker)
-        printf("%-12lld %-10s %10lld  %s\n", number(worker, "pid"), text(worker, "state"),
-               number(worker, "tasks_run"), text(worker, "class"));
+        printf("%-12lld %-10s %10lld  %s\n", json_integer_at(worker, "pid"), text(worker, "state"),
+               json_integer_at(worker, "tasks_run"), text(worker, "class"));
 }
 
 static void print_status(const json_t *status)
 {
     const json_t *memory = json_object_get(status, "shared_memory");
     printf("pool \"%s\" is %s: scheduler %lld, %s wake-ups, %s of %s shared memory in use\n",
-           text(status, "pool"), text(status, "state"), number(status, "scheduler_pid"),
-           text(status, "wakeups"), units_size(number(memory, "used")).text,
-           units_size(number(memory, "total")).text);
+           text(status, "pool"), text(status, "state"), json_integer_at(status, "scheduler_pid"),
+           text(status, "wakeups"), units_size(json_integer_at(memory, "used")).text,
+           units_size(json_integer_at(memory, "total")).text);
     printf("log: %s\n", text(status, "log"));
 
+    const json_t *cluster = json_object_get(status, "cluster");
+    if (json_is_object(cluster))
+        printf("node \"%s\" of the cluster \"%s\", %s %s\n", text(status, "node"),
+               text(json_object_get(cluster, "settings"), "cluster"),
+               json_is_true(json_object_get(cluster, "connected")) ? "through" : "cut off from",
+               text(json_object_get(cluster, "settings"), "join"));
     print_resources(json_object_get(status, "resources"));
     print_classes(json_object_get(status, "classes"));
     print_workers(json_object_get(status, "workers"));
@@ -104,12 +103,12 @@ static void print_tasks(const json_t *tasks)
     const json_t *task;
     json_array_foreach(tasks, index, task) {
         char state[64];
-        snprintf(state, sizeof state, number(task, "code") ? "%s (%lld)" : "%s",
-                 text(task, "state"), number(task, "code"));
+        snprintf(state, sizeof state, json_integer_at(task, "code") ? "%s (%lld)" : "%s",
+                 text(task, "state"), json_integer_at(task, "code"));
 
         char priority[16] = "-";
         if (json_is_integer(json_object_get(task, "priority")))
-            snprintf(priority, sizeof priority, "%lld", number(task, "priority"));
+            snprintf(priority, sizeof priority, "%lld", json_integer_at(task, "priority"));
 
         double age = json_real_value(json_object_get(task, "age_seconds"));
         printf("%-18s  %-17s %8s %8s  %-*s  %s\n", text(task, "id"), state, priority,
@@ -118,7 +117,7 @@ static void print_tasks(const json_t *tasks)
     }
 }
 
-static void print_needs(json_t *needs)
+static void print_needs(json_t *needs, const json_t *item)
 {
     const char *separator = "";
     const char *name;
@@ -127,7 +126,8 @@ static void print_needs(json_t *needs)
         printf("%s%s=%s", separator, name, amount(name, value).text);
         separator = ",";
     }
-    puts(*separator ? "" : "cpu=0");
+    printf(json_string_at(item, "on") ? "%s, on %s\n" : "%s\n", *separator ? "" : "cpu=0",
+           text(item, "on"));
 }
 
 static void print_demand(const json_t *demand)
@@ -137,27 +137,48 @@ static void print_demand(const json_t *demand)
 
     printf("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
     json_array_foreach(json_object_get(demand, "shapes"), index, item) {
-        printf("%10lld %10lld %10lld  ", number(item, "ready"), number(item, "infeasible"),
-               number(item, "backlog"));
-        print_needs(json_object_get(item, "needs"));
+        printf("%10lld %10lld %10lld  ", json_integer_at(item, "ready"),
+               json_integer_at(item, "infeasible"), json_integer_at(item, "backlog"));
+        print_needs(json_object_get(item, "needs"), item);
     }
 
     json_array_foreach(json_object_get(demand, "actors"), index, item) {
         printf("actor %s of class %s is %s; it needs ", text(item, "name"), text(item, "class"),
                text(item, "state"));
-        print_needs(json_object_get(item, "needs"));
+        print_needs(json_object_get(item, "needs"), item);
     }
 
     json_array_foreach(json_object_get(demand, "groups"), index, item) {
         const json_t *bundles = json_object_get(item, "bundles");
         printf("group %s is %s, with %lld of %zu bundles and a minimum of %lld; the next needs ",
-               text(item, "id"), text(item, "state"), number(item, "reserved"),
-               json_array_size(bundles), number(item, "min"));
-        print_needs(json_array_get(bundles, number(item, "reserved")));
+               text(item, "id"), text(item, "state"), json_integer_at(item, "reserved"),
+               json_array_size(bundles), json_integer_at(item, "min"));
+        print_needs(json_array_get(bundles, json_integer_at(item, "reserved")), item);
     }
 
     if (json_is_true(json_object_get(demand, "cluster_full")))
         puts("some of it waits only for resources");
+    json_array_foreach(json_object_get(demand, "unanswered"), index, item)
+        cli_warn("node \"%s\" did not answer, and is left out", json_string_value(item));
+}
+
+static void print_nodes(const json_t *nodes)
+{
+    int width = widest(nodes, "name", 12);
+    printf("%-*s  %-9s %s\n", width, "NODE", "STATE", "FREE OF TOTAL, AND LABELS");
+
+    size_t index;
+    const json_t *node;
+    json_array_foreach(nodes, index, node) {
+        printf("%-*s  %-8s", width, text(node, "name"), text(node, "state"));
+        const char *name;
+        const json_t *resource;
+        json_object_foreach(json_object_get(node, "resources"), name, resource)
+            printf("  %s %s/%s", name, amount(name, json_object_get(resource, "free")).text,
+                   amount(name, json_object_get(resource, "total")).text);
+        printf(*text(node, "labels") ? "  %s" : "%s", text(node, "labels"));
+        puts(json_is_true(json_object_get(node, "local")) ? "  (this one)" : "");
+    }
 }
 
 static int show(int argc, char **argv, const char *subject, void (*print)(const json_t *report))
@@ -191,4 +212,9 @@ int command_tasks(int argc, char **argv)
 int command_demand(int argc, char **argv)
 {
     return show(argc, argv, "demand", print_demand);
+}
+
+int command_nodes(int argc, char **argv)
+{
+    return show(argc, argv, "nodes", print_nodes);
 }

@@ -124,9 +124,12 @@ static weir_group open_group(struct task *task)
         .min = task->gang_min,
         .priority = task->queue.priority,
         .preemptible = task->queue.preemptible,
+        .strategy = task->queue.strategy,
+        .on = task->queue.on,
     };
     cli_check(weir_group_open(pool, &options, &task->queue.group));
     task->queue.preemptible = false;
+    task->queue.strategy = task->queue.on = NULL;
     return task->queue.group;
 }
 

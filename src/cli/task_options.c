@@ -19,6 +19,11 @@ const char task_options_help[] =
     "  --deadline TIME   give up if it has not started by then\n"
     "  --after ID        wait until that submitted task has succeeded; may be repeated\n"
     "  --fail-if-infeasible  do not wait if it needs more than the pool has\n"
+    "  --on NODES        in a cluster, only on these: a name, a|b, or labels as in "
+    "zone=east,disk!=hdd\n"
+    "  --local           only on this node\n"
+    "  --strategy NAME   spill (the default), hybrid, spread, or prefer (the nodes of --on);\n"
+    "                    for a gang, pack (the default), spread, strict-pack or strict-spread\n"
     "  --gang N          `run` only: N copies that start together, with WEIR_RANK and WEIR_SIZE\n"
     "  --min M           start the gang once M copies fit, and the rest as there is room\n\n";
 
@@ -59,6 +64,14 @@ static void read_needs(weir_queue_options *queue)
     queue->needs = needs;
 }
 
+static void read_strategy(weir_queue_options *queue, const char *strategy)
+{
+    if (queue->strategy && strcmp(queue->strategy, strategy) != 0)
+        cli_usage_error("there can be only one strategy, not both %s and %s", queue->strategy,
+                        strategy);
+    queue->strategy = strategy;
+}
+
 static void read_option(int letter, struct task *task)
 {
     weir_queue_options *queue = &task->queue;
@@ -79,6 +92,10 @@ static void read_option(int letter, struct task *task)
         queue->deadline_ns = read_duration("deadline");
     else if (letter == 'a')
         read_dependencies(&task->options);
+    else if (letter == 'o')
+        queue->on = optarg;
+    else if (letter == 's' || letter == 'l')
+        read_strategy(queue, letter == 's' ? optarg : "local");
     else if (letter == 'g')
         task->gang_size = read_integer("gang", 1, BUNDLES_MAX);
     else if (letter == 'm')
@@ -88,12 +105,21 @@ static void read_option(int letter, struct task *task)
 struct task *task_read(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"needs", required_argument, NULL, 'n'},        {"class", required_argument, NULL, 'c'},
-        {"priority", required_argument, NULL, 'p'},     {"preemptible", no_argument, NULL, 'P'},
-        {"retries", required_argument, NULL, 'r'},      {"timeout", required_argument, NULL, 't'},
-        {"deadline", required_argument, NULL, 'd'},     {"after", required_argument, NULL, 'a'},
-        {"gang", required_argument, NULL, 'g'},         {"min", required_argument, NULL, 'm'},
-        {"fail-if-infeasible", no_argument, NULL, 'f'}, {0},
+        {"needs", required_argument, NULL, 'n'},
+        {"class", required_argument, NULL, 'c'},
+        {"priority", required_argument, NULL, 'p'},
+        {"preemptible", no_argument, NULL, 'P'},
+        {"retries", required_argument, NULL, 'r'},
+        {"timeout", required_argument, NULL, 't'},
+        {"deadline", required_argument, NULL, 'd'},
+        {"after", required_argument, NULL, 'a'},
+        {"gang", required_argument, NULL, 'g'},
+        {"min", required_argument, NULL, 'm'},
+        {"fail-if-infeasible", no_argument, NULL, 'f'},
+        {"on", required_argument, NULL, 'o'},
+        {"local", no_argument, NULL, 'l'},
+        {"strategy", required_argument, NULL, 's'},
+        {0},
     };
 
     static struct task task = {

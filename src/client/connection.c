@@ -1,6 +1,7 @@
 #include "client/connection.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -16,6 +17,7 @@
 #include "shm/bell.h"
 #include "shm/desk.h"
 #include "shm/doorbell.h"
+#include "shm/gate.h"
 #include "shm/patience.h"
 
 #define PROBE_INTERVAL_NS (200 * MILLISECOND_NS)
@@ -34,7 +36,7 @@ static int no_pool(const char *name)
 
 static int dial(struct connection *connection, const struct folder *folder)
 {
-    struct sockaddr_un address = folder_socket(folder);
+    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
     int *fd = &connection->link.socket;
 
     *fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
@@ -121,6 +123,25 @@ int connection_ask(struct connection *connection, struct request *request, const
     error = link_ask(&connection->link, request, sent, value, received);
     pthread_mutex_unlock(&connection->link_lock);
     return error;
+}
+
+int connection_ask_gateway(const struct connection *connection, struct request *request,
+                           uint64_t *value, struct fds *received)
+{
+    const struct books *books = connection->segment.books;
+    if (!gate_exists(books) || is_inherited(connection))
+        return WEIR_ENOPOOL;
+
+    int folder = open(books->folder, O_PATH | O_CLOEXEC);
+    struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
+    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    int error = TEMP_FAILURE_RETRY(connect(link.socket, (void *)&address, sizeof address)) < 0
+                    ? WEIR_ECLOSED
+                    : link_ask(&link, request, NULL, value, received);
+
+    file_close(&link.socket);
+    file_close(&folder);
+    return error == WEIR_ECLOSED ? WEIR_ENOPOOL : error;
 }
 
 static int ended(const struct connection *connection)

@@ -117,13 +117,6 @@ static int open_log(const weir_pool *pool, weir_task id, bool older)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static bool is_same_file(int fd, int other_fd)
-{
-    struct stat one;
-    struct stat other;
-    return fstat(fd, &one) == 0 && fstat(other_fd, &other) == 0 && one.st_ino == other.st_ino;
-}
-
 static bool pour(int from, int to)
 {
     char buffer[16 * KIB];
@@ -144,7 +137,7 @@ int weir_logs(weir_pool *pool, weir_task task, int fd)
     // The newer file may become the older one between these two calls.
     int newer = open_log(pool, task, false);
     int older = open_log(pool, task, true);
-    if (is_same_file(newer, older))
+    if (file_is_same(newer, older))
         file_close(&older);
 
     error = pour(older, fd) && pour(newer, fd) ? 0 : error_system("cannot copy the log");

@@ -38,6 +38,9 @@ int weir_group_open(weir_pool *pool, const weir_group_options *given, weir_group
     error = error
                 ?: options_copy_name(request.name, sizeof request.name,
                                      options.class_name ?: "group", "class name");
+    error =
+        error
+            ?: placement_parse(options.strategy, options.on, FOR_GROUPS, &request.wishes.placement);
     int fd = error ?: seal_bundles(options.bundles);
     if (fd < 0)
         return fd;
@@ -51,7 +54,7 @@ int weir_group_open(weir_pool *pool, const weir_group_options *given, weir_group
 }
 
 struct watch {
-    const struct group_entry *entry;
+    const struct books *books;
     weir_group id;
     int bundle_count; // or -1 if the group has gone
 };
@@ -59,8 +62,9 @@ struct watch {
 static bool is_settled(void *context)
 {
     struct watch *watch = context;
-    const struct group_entry *entry = watch->entry;
-    uint32_t held = MIN(entry->reserved, entry->kept);
+    const struct group_entry *entry = &watch->books->groups.at[watch->id % GROUPS_MAX];
+    uint32_t held =
+        MAX(MIN(entry->reserved, entry->kept), watch->books->channels.at[entry->channel].placed);
     uint32_t min = entry->min;
 
     watch->bundle_count = entry->live && entry->id == watch->id && watch->id != 0 ? (int)held : -1;
@@ -70,7 +74,7 @@ static bool is_settled(void *context)
 int weir_group_wait(weir_pool *pool, weir_group group, int64_t timeout_ns)
 {
     struct connection *connection = &pool->connection;
-    struct watch watch = {&connection->segment.books->groups.at[group % GROUPS_MAX], group, 0};
+    struct watch watch = {connection->segment.books, group, 0};
     struct waiting waiting = {&connection->segment.board->group_bell, is_settled, &watch,
                               AWAITS_TIME};
 

@@ -17,7 +17,8 @@ struct inbox {
 
 struct weir_pool {
     struct connection connection;
-    bool is_private; // launch.c
+    bool is_private;  // launch.c
+    bool is_gateways; // it may submit to a pool that is draining, and knows when not to
 
     pthread_mutex_t lock; // over all that follows, and the queues
     struct roster roster;
@@ -56,8 +57,14 @@ static inline void pool_unlock(weir_pool *pool)
     pthread_mutex_unlock(&pool->lock);
 }
 
+// pool.c. With `of_cluster` the gateway answers, if there is one.
+int pool_ask_for_text(weir_pool *pool, struct request *request, bool of_cluster, char **text);
+
 // queue_options.c
 int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id);
+
+// queue.c: makes the handle for a queue that the scheduler has opened.
+int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue);
 
 // queue.c, with the lock held. A task keeps its queue open until it is freed.
 weir_task queue_add_task(weir_queue *queue, bool nonblocking);

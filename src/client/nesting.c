@@ -9,7 +9,7 @@ static weir_task own_command;
 
 __attribute__((constructor)) static void read_environment(void)
 {
-    own_command = strtoull(getenv("WEIR_TASK") ?: "", NULL, 10);
+    own_command = strtoull(getenv("WEIR_GUEST") ?: getenv("WEIR_TASK") ?: "", NULL, 10);
 }
 
 void nesting_enter_worker(const struct seat *seat)

@@ -10,9 +10,9 @@
 #define ENDS_WITH(type, field) \
     static_assert(sizeof(type) == offsetof(type, field) + sizeof((type){0}.field), #type)
 ENDS_WITH(weir_pool_options, settings);
-ENDS_WITH(weir_queue_options, group);
+ENDS_WITH(weir_queue_options, on);
 ENDS_WITH(weir_task_options, after_count);
-ENDS_WITH(weir_group_options, reserved);
+ENDS_WITH(weir_group_options, on);
 
 enum { OPTIONS_SIZE_MAX = 4096 };
 

@@ -1,5 +1,6 @@
 // Connecting to a pool, and what an operator asks of one.
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -66,10 +67,13 @@ int weir_set_resources(weir_pool *pool, const char *resources)
                ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
 }
 
-static int ask_for_text(weir_pool *pool, struct request *request, char **text)
+int pool_ask_for_text(weir_pool *pool, struct request *request, bool of_cluster, char **text)
 {
     struct fds fds;
-    int error = connection_ask(&pool->connection, request, NULL, NULL, &fds);
+    int error =
+        of_cluster ? connection_ask_gateway(&pool->connection, request, NULL, &fds) : WEIR_ENOPOOL;
+    if (error == WEIR_ENOPOOL)
+        error = connection_ask(&pool->connection, request, NULL, NULL, &fds);
     if (error)
         return error;
 
@@ -84,13 +88,15 @@ int weir_report(weir_pool *pool, const char *subject, char **json)
     *json = NULL;
     struct request request = {.kind = REQUEST_REPORT};
     return options_copy_name(request.name, sizeof request.name, subject, "subject")
-               ?: ask_for_text(pool, &request, json);
+               ?: pool_ask_for_text(pool, &request,
+                                    !strcmp(subject, "nodes") || !strcmp(subject, "demand"), json);
 }
 
 int weir_why(weir_pool *pool, weir_task task, char **sentence)
 {
     *sentence = NULL;
-    return ask_for_text(pool, &(struct request){.kind = REQUEST_WHY, .subject = task}, sentence);
+    return pool_ask_for_text(pool, &(struct request){.kind = REQUEST_WHY, .subject = task}, true,
+                             sentence);
 }
 
 int weir_stop(weir_pool *pool, bool drain)

@@ -42,6 +42,17 @@ static int enter_queue(weir_pool *pool, queue_id id, weir_queue **result)
     return 0;
 }
 
+int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue)
+{
+    int error = pool_lock(pool);
+    if (error)
+        return error;
+
+    error = enter_queue(pool, id, queue);
+    pool_unlock(pool);
+    return error;
+}
+
 int weir_queue_open(weir_pool *pool, const weir_queue_options *given, weir_queue **queue)
 {
     *queue = NULL;
@@ -50,13 +61,7 @@ int weir_queue_open(weir_pool *pool, const weir_queue_options *given, weir_queue
     uint64_t id = 0;
     int error = options_read(&options, sizeof options, given, "weir_queue_options");
     error = error ?: queue_ask_to_open(pool, &options, &id);
-    error = error ?: pool_lock(pool);
-    if (error)
-        return error;
-
-    error = enter_queue(pool, id, queue);
-    pool_unlock(pool);
-    return error;
+    return error ?: queue_adopt(pool, id, queue);
 }
 
 static void drop_reference(weir_queue *queue)

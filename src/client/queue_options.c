@@ -31,6 +31,8 @@ static const char *contradiction(const weir_queue_options *options)
         return ".bundle needs a .group";
     if (options->group && (options->preemptible || options->detached))
         return "a queue in a .group cannot be .detached, and is preemptible only if the group is";
+    if (options->group && (options->strategy || options->on))
+        return "a queue in a .group runs where its bundle is, so it has no .strategy or .on";
     if (options->command && (options->function || options->setup))
         return ".function and .setup do not go with .command";
     if (options->worker && options->setup)
@@ -102,7 +104,8 @@ static int fill_request(const weir_queue_options *options, struct request *reque
         .default_class = !options->class_name,
     };
 
-    if (options->actor_name)
+    error = placement_parse(options->strategy, options->on, FOR_QUEUES, &request->wishes.placement);
+    if (!error && options->actor_name)
         error = options_copy_name(request->wishes.actor_name, CLASS_NAME_SIZE, options->actor_name,
                                   "actor's name");
     if (!error && options->function)
@@ -119,10 +122,9 @@ static int fill_request(const weir_queue_options *options, struct request *reque
 
 struct library {
     char path[PATH_MAX];
-    char fingerprint[128];
+    struct fingerprint fingerprint;
 };
 
-// Any write to a file, or a new file in its place, changes one of these. Reading it would be slow.
 static int find_library(const char *path, struct library *library)
 {
     struct stat status;
@@ -131,9 +133,7 @@ static int find_library(const char *path, struct library *library)
         return errno == EACCES ? WEIR_EACCES : WEIR_ENOENT;
     }
 
-    snprintf(library->fingerprint, sizeof library->fingerprint, "%lx:%lx:%lx:%lx.%lx",
-             (long)status.st_dev, (long)status.st_ino, (long)status.st_size,
-             (long)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    library->fingerprint = identity_fingerprint(&status);
     return 0;
 }
 
@@ -165,11 +165,19 @@ static int seal_identity(const weir_queue_options *options)
         .directory = directory,
         .umask = umask,
         .library = options->library ? library.path : NULL,
-        .fingerprint = options->library ? library.fingerprint : NULL,
+        .fingerprint = options->library ? library.fingerprint.text : NULL,
         .setup = options->setup,
         .program = options->command ?: options->worker,
         .environment = (const char *const *)environ,
     });
+}
+
+static bool is_on_another_node(weir_pool *pool, const char *actor_name)
+{
+    uint64_t found = false;
+    struct request request = {.kind = REQUEST_FIND_ACTOR};
+    text_copy(request.name, sizeof request.name, actor_name);
+    return connection_ask_gateway(&pool->connection, &request, &found, NULL) == 0 && found;
 }
 
 int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id)
@@ -180,6 +188,9 @@ int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64
     if (error)
         return error;
 
+    request.wishes.is_proxy = options->actor_name && !options->group &&
+                              placement_may_leave(&request.wishes.placement) &&
+                              is_on_another_node(pool, options->actor_name);
     struct fds fds = {1, {seal_identity(options)}};
     if (fds.at[0] < 0)
         return fds.at[0];

@@ -76,7 +76,7 @@ static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool n
 static int check_accepting(const weir_pool *pool)
 {
     // What a running task submits is part of the work that a draining pool must finish.
-    if (pool->connection.segment.books->phase == POOL_DRAINING &&
+    if (pool->connection.segment.books->phase == POOL_DRAINING && !pool->is_gateways &&
         !nesting_parent(&pool->connection.segment))
         return error_set(WEIR_ECLOSED, "the pool \"%s\" is draining", pool->connection.pool_name);
     return connection_check_open(&pool->connection);

@@ -57,7 +57,13 @@ int weir_cancel(weir_pool *pool, weir_task task)
 int weir_signal(weir_pool *pool, weir_task task, int signal)
 {
     struct request request = {.kind = REQUEST_SIGNAL, .subject = task, .number = signal};
-    return connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+    int error = connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+
+    // It may be running on another node.
+    if (error == WEIR_EAGAIN &&
+        connection_ask_gateway(&pool->connection, &request, NULL, NULL) == 0)
+        return 0;
+    return error;
 }
 
 int weir_set_priority(weir_pool *pool, weir_task task, int priority)

@@ -12,10 +12,12 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/install.h"
 #include "base/process.h"
 #include "base/text.h"
 #include "scheduler/classes.h"
 #include "scheduler/totals.h"
+#include "shm/identity.h"
 #include "shm/wire.h"
 
 enum { LOCK_RETRY_MS = 10, LOCK_TRIES_MAX = 500 };
@@ -23,7 +25,7 @@ enum { LOCK_RETRY_MS = 10, LOCK_TRIES_MAX = 500 };
 // Whether a pool there is taking work, rather than starting or ending.
 static bool answers(const struct folder *folder)
 {
-    struct sockaddr_un address = folder_socket(folder);
+    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
     struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
     struct fds self = {1, {process_open(getpid())}};
     setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
@@ -75,7 +77,7 @@ static int open_files(struct estate *estate)
     if (estate->null < 0 || estate->log < 0)
         return error_system("cannot open the log in %s", folder->path);
 
-    struct sockaddr_un address = folder_socket(folder);
+    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
     estate->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (estate->listener < 0 || bind(estate->listener, (void *)&address, sizeof address) < 0 ||
         listen(estate->listener, CLIENTS_MAX) < 0)
@@ -83,15 +85,22 @@ static int open_files(struct estate *estate)
     return 0;
 }
 
-static int find_worker(struct estate *estate)
+static int find_helpers(struct estate *estate)
 {
     char own_path[PATH_MAX];
     if (!realpath("/proc/self/exe", own_path))
         return error_system("cannot find /proc/self/exe");
 
-    snprintf(estate->worker_path, PATH_MAX, "%s/weir-worker", dirname(own_path));
-    if (access(estate->worker_path, X_OK) < 0)
-        return error_system("cannot run %s", estate->worker_path);
+    const char *folder = dirname(own_path);
+    char *worker = estate->helper_paths[HELPER_WORKER];
+    char *gateway = estate->helper_paths[HELPER_GATEWAY];
+    snprintf(worker, PATH_MAX, "%s/weir-worker", folder);
+    snprintf(gateway, PATH_MAX, "%s/weir-gateway", folder);
+
+    if (access(worker, X_OK) < 0)
+        return error_system("cannot run %s", worker);
+    if (*estate->settings.membership.join && access(gateway, X_OK) < 0)
+        return error_set(WEIR_ENOENT, INSTALL_LACKS_GATEWAY);
     return 0;
 }
 
@@ -106,6 +115,7 @@ static int open_books(struct estate *estate, const struct gpus *gpus)
     books->log_size = estate->settings.log_size;
     books->io_uring = strcmp(getenv("WEIR_WAKEUPS") ?: "", "futex") != 0;
     text_copy(books->folder, sizeof books->folder, estate->folder.path);
+    books->membership = estate->settings.membership;
     books->gpu_count = gpus->count;
     memcpy(books->gpu_names, gpus->names, sizeof books->gpu_names);
     totals_found(books, &estate->settings);
@@ -113,24 +123,18 @@ static int open_books(struct estate *estate, const struct gpus *gpus)
     return 0;
 }
 
-// Workers inherit these, and pass them on to their tasks.
+// Workers inherit these, and pass them on to their tasks. The pool may itself have been started
+// from inside a task.
 static void export_variables(const struct estate *estate)
 {
     char parent[PATH_MAX];
-    char host_name[HOST_NAME_MAX + 1] = "";
     text_copy(parent, sizeof parent, estate->folder.path);
-    gethostname(host_name, sizeof host_name - 1);
 
+    identity_unset_pools_variables();
     setenv("WEIR_POOL", estate->folder.pool, true);
     setenv("WEIR_RUNTIME_DIR", dirname(parent), true);
-    setenv("WEIR_NODE", host_name, true);
+    setenv("WEIR_NODE", estate->settings.membership.node, true);
     setenv(WORKER_VARIABLE, "1", true);
-
-    // The pool may have been started from inside a task.
-    static const char *const inherited[] = {"WEIR_TASK", "WEIR_ATTEMPT", "WEIR_RANK", "WEIR_SIZE",
-                                            "WEIR_MIN"};
-    for (size_t i = 0; i < COUNT_OF(inherited); i++)
-        unsetenv(inherited[i]);
 }
 
 int estate_found(struct estate *estate, const struct gpus *gpus, const char *pool_name)
@@ -139,7 +143,7 @@ int estate_found(struct estate *estate, const struct gpus *gpus, const char *poo
     rlim_t raised = MIN(estate->file_limit.rlim_max, POOL_FDS_MAX);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){raised, estate->file_limit.rlim_max});
 
-    int error = find_worker(estate) ?: take_folder(&estate->folder, pool_name);
+    int error = find_helpers(estate) ?: take_folder(&estate->folder, pool_name);
     if (error)
         return error;
 

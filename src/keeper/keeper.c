@@ -14,6 +14,7 @@
 
 #include "base/clock.h"
 #include "base/process.h"
+#include "scheduler/gateway.h"
 #include "shm/doorbell.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
@@ -110,17 +111,27 @@ static void note_scheduler_death(int status)
     scheduler_was_stopped = false;
 }
 
-static struct worker_entry *find_worker(pid_t pid)
+// The entry that goes with a flag among the calling workers'.
+static struct worker_entry *entry_of(unsigned flag)
 {
-    FOR_EACH_LIVE(worker, books->workers)
-        if (books->workers.at[worker].pid == pid && books->workers.at[worker].fate == WORKER_ALIVE)
-            return &books->workers.at[worker];
+    return flag == GATEWAY_FLAG ? &books->gateway : &books->workers.at[flag];
+}
+
+#define FOR_EACH_HELPER(flag)                                              \
+    for (unsigned flag = 0; (flag) < MAX(books->workers.end, 1); (flag)++) \
+        if (entry_of(flag)->live)
+
+static struct worker_entry *find_helper(pid_t pid)
+{
+    FOR_EACH_HELPER(flag)
+        if (entry_of(flag)->pid == pid && entry_of(flag)->fate == WORKER_ALIVE)
+            return entry_of(flag);
     return NULL;
 }
 
 static bool belongs(pid_t child)
 {
-    return child == scheduler || find_worker(child);
+    return child == scheduler || find_helper(child);
 }
 
 // Returns whether the scheduler exited because the pool has ended.
@@ -141,7 +152,7 @@ static bool reap(void)
 
         // The fate is entered while the pid is still that of a zombie.
         int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-        struct worker_entry *worker = find_worker(pid);
+        struct worker_entry *worker = find_helper(pid);
         if (worker) {
             worker->wait_status = status;
             worker->fate = WORKER_REAPED;
@@ -164,8 +175,8 @@ static bool report_deaths(void)
     bool has_orphans = process_kill_children(belongs) > 0;
     bool waits = false;
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        if (books->workers.at[worker].fate != WORKER_REAPED)
+    FOR_EACH_HELPER(worker) {
+        if (entry_of(worker)->fate != WORKER_REAPED)
             continue;
 
         waited_since_ns[worker] = waited_since_ns[worker] ?: clock_now_ns();
@@ -175,7 +186,7 @@ static bool report_deaths(void)
         }
 
         waited_since_ns[worker] = 0;
-        books->workers.at[worker].fate = WORKER_GONE;
+        entry_of(worker)->fate = WORKER_GONE;
         doorbell_call(&estate->segment, &estate->segment.board->calling_workers, worker);
     }
     return waits;
@@ -205,7 +216,7 @@ static void supervise(int signals, int owner)
             events[1].fd = -1;
             end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, estate->settings.grace));
             books->phase = POOL_ENDED;
-            doorbell_ring(&estate->segment);
+            doorbell_ring(&estate->segment, DOOR_SCHEDULER);
         }
 
         if (reap())

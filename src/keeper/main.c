@@ -2,8 +2,10 @@
 // it can still report an error, and then leaves a child of its own to keep it.
 #include <fcntl.h>
 #include <getopt.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -12,9 +14,10 @@
 #include "keeper/estate.h"
 #include "keeper/keeper.h"
 #include "scheduler/config.h"
+#include "shm/gate.h"
 #include "shm/wire.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, JOIN_POLL_MS = 2 };
 
 struct invocation {
     const char *pool_name;
@@ -34,6 +37,9 @@ static void print_help(void)
          "  --workers N         how many workers start warm\n"
          "  --config FILE       settings in INI: [pool], [resources], [class NAME]\n"
          "  --set KEY=VALUE     any of the settings below\n"
+         "  --join URLS         joins a cluster through these NATS brokers: nats://HOST:PORT,...\n"
+         "  --key FILE          the cluster's key, from `weir keygen`\n"
+         "  --node NAME         this node's name in the cluster (the host's)\n"
          "  --foreground        stays attached until the pool ends\n\n"
          "Settings, with their defaults:");
     settings_print_help(stdout);
@@ -80,6 +86,12 @@ static int read_option(int letter, struct invocation *invocation)
         return settings_set(&estate.settings, "resources", optarg);
     case 'w':
         return settings_set(&estate.settings, "workers", optarg);
+    case 'j':
+        return settings_set(&estate.settings, "join", optarg);
+    case 'k':
+        return settings_set(&estate.settings, "key", optarg);
+    case 'n':
+        return settings_set(&estate.settings, "node", optarg);
     case 'c':
         return set_cap(optarg);
     case 's':
@@ -95,11 +107,19 @@ static int read_option(int letter, struct invocation *invocation)
 static int read_arguments(int argc, char **argv, struct invocation *invocation)
 {
     static const struct option options[] = {
-        {"pool", required_argument, NULL, 'p'},    {"resources", required_argument, NULL, 'r'},
-        {"workers", required_argument, NULL, 'w'}, {"cap", required_argument, NULL, 'c'},
-        {"set", required_argument, NULL, 's'},     {"foreground", no_argument, NULL, 'f'},
-        {"private", no_argument, NULL, 'P'},       {"help", no_argument, NULL, 'h'},
-        {"config", required_argument, NULL, 'C'},  {0},
+        {"pool", required_argument, NULL, 'p'},
+        {"resources", required_argument, NULL, 'r'},
+        {"workers", required_argument, NULL, 'w'},
+        {"cap", required_argument, NULL, 'c'},
+        {"set", required_argument, NULL, 's'},
+        {"foreground", no_argument, NULL, 'f'},
+        {"private", no_argument, NULL, 'P'},
+        {"help", no_argument, NULL, 'h'},
+        {"config", required_argument, NULL, 'C'},
+        {"join", required_argument, NULL, 'j'},
+        {"key", required_argument, NULL, 'k'},
+        {"node", required_argument, NULL, 'n'},
+        {0},
     };
 
     settings_init(&estate.settings);
@@ -156,6 +176,29 @@ static int report(int error)
     return error == WEIR_EINVAL ? EXIT_USAGE : error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+// A pool whose gateway cannot join ends, and leaves the reason at the gate.
+static int check_joined(void)
+{
+    const struct gate *gate = &estate.segment.board->gate;
+    if (!gate_exists(estate.segment.books) || gate->has_joined || !*gate->remark)
+        return 0;
+    return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s", gate->remark);
+}
+
+static int await_joining(pid_t keeper)
+{
+    const struct gate *gate = &estate.segment.board->gate;
+    while (gate_exists(estate.segment.books) && !gate->has_joined) {
+        if (waitpid(keeper, NULL, WNOHANG) != 0)
+            return check_joined() ?: error_set(WEIR_ECLOSED, "the pool ended before it had joined");
+        poll(NULL, 0, JOIN_POLL_MS);
+    }
+
+    if (*gate->remark)
+        fprintf(stderr, "weir: warning: %.900s\n", gate->remark);
+    return 0;
+}
+
 // Returns only in the child.
 static void detach(void)
 {
@@ -165,7 +208,7 @@ static void detach(void)
         folder_remove(&estate.folder);
     }
     if (pid != 0)
-        _exit(report(pid < 0 ? WEIR_ESYSTEM : 0));
+        _exit(report(pid < 0 ? WEIR_ESYSTEM : await_joining(pid)));
 
     setsid();
     dup2(estate.null, STDIN_FILENO);
@@ -195,5 +238,6 @@ int main(int argc, char **argv)
     if (!invocation.foreground)
         detach();
     (void)!chdir("/");
-    return keeper_run(&estate, estate.is_private ? LAUNCH_OWNER_FD : -1);
+    int status = keeper_run(&estate, estate.is_private ? LAUNCH_OWNER_FD : -1);
+    return invocation.foreground && check_joined() ? report(WEIR_ESYSTEM) : status;
 }

@@ -37,7 +37,8 @@ struct obstacle policy_explain(const struct policy *policy, unsigned number)
     if (obstacle.kind)
         return obstacle;
     if (channel_is_at_cap(channel, 0))
-        return at_cap(class->lease_count, class->cap);
+        return class->lease_count >= class->cap ? at_cap(class->lease_count, class->cap)
+                                                : at_cap(class_own_count(class), class->client_cap);
 
     int64_t until_ns = soft_cap_until_ns(policy, channel);
     if (until_ns > policy->tick_ns)
@@ -69,7 +70,8 @@ static struct obstacle lasting_obstacle(const struct policy *policy, const struc
         if (channel->is_actor && lease->channel == channel)
             return lease->marked ? at_cap(1, 1) : (struct obstacle){.kind = OBSTACLE_NONE};
 
-        in_class += lease->marked && lease->channel->class == channel->class;
+        in_class += lease->marked && lease->channel->class == channel->class &&
+                    (!lease->channel->is_guest || channel_cap(channel) == channel->class->cap);
         if (lease->marked && lease_space(lease) == shape->space)
             ledger_add(&room, &lease->held, lease->devices, -1);
     }
@@ -81,8 +83,8 @@ static struct obstacle lasting_obstacle(const struct policy *policy, const struc
 
     if (!shape->feasible || channel->class->cap == 0)
         return (struct obstacle){.kind = OBSTACLE_NONE};
-    if (!channel->group && channel->class->cap != POLICY_NO_CAP && in_class >= channel->class->cap)
-        return at_cap(in_class, channel->class->cap);
+    if (in_class >= channel_cap(channel))
+        return at_cap(in_class, channel_cap(channel));
     return shortage(OBSTACLE_SHORTAGE, shape, &room);
 }
 

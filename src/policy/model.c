@@ -170,12 +170,28 @@ void policy_set_totals(struct policy *policy, const struct amounts *totals)
 void policy_set_class(struct policy *policy, unsigned number, int cap, double weight)
 {
     struct class *class = &policy->classes[number];
-    if (!class->channels.next)
+    if (!class->channels.next) {
         list_init(&class->channels);
+        class->client_cap = INT_MAX;
+    }
 
-    class->cap = cap;
+    class->cap = cap == POLICY_NO_CAP ? INT_MAX : cap;
     class->weight = weight;
     refile_class(policy, class);
+}
+
+void policy_set_client_cap(struct policy *policy, unsigned number, int cap, int away)
+{
+    struct class *class = &policy->classes[number];
+    class->client_cap = cap == POLICY_NO_CAP ? INT_MAX : cap;
+    class->away_count = away;
+    refile_class(policy, class);
+}
+
+int policy_client_room(const struct policy *policy, unsigned number)
+{
+    const struct class *class = &policy->classes[number];
+    return MAX(class->client_cap - class_own_count(class), 0);
 }
 
 static struct shape *find_shape(struct policy *policy, const struct amounts *needs,
@@ -216,6 +232,7 @@ static void open_channel(struct policy *policy, unsigned number, const struct ch
         .preemptible = terms->preemptible,
         .nested = terms->nested,
         .is_actor = terms->is_actor,
+        .is_guest = terms->is_guest,
     };
 
     channel->shape->channel_count++;
@@ -271,6 +288,7 @@ static void count_lease(struct policy *policy, struct lease *lease, const struct
 
     channel->lease_count += change;
     channel->class->lease_count += channel->group ? 0 : change;
+    channel->class->guest_count += channel->is_guest && !channel->group ? change : 0;
     refile_class(policy, channel->class);
 }
 

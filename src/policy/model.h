@@ -2,7 +2,10 @@
 // files of this folder read it, and decide.
 #pragma once
 
+#include <limits.h>
+
 #include "base/list.h"
+#include "base/macros.h"
 #include "policy/ledger.h"
 #include "policy/policy.h"
 
@@ -19,9 +22,12 @@ struct space {
 
 struct class
 {
-    int cap;
+    int cap;        // INT_MAX if there is none
+    int client_cap; // likewise
     double weight;
     int lease_count; // bundles apart
+    int guest_count; // of those
+    int away_count;
     int lending_count;
     struct amounts held;
     double share; // of its dominant resource, over its weight
@@ -80,6 +86,7 @@ struct channel {
     bool preemptible;
     bool nested;
     bool is_actor;
+    bool is_guest;
 
     struct demand demand;
     int lease_count;
@@ -167,13 +174,28 @@ static inline bool channel_waits(const struct channel *channel)
     return channel->demand.count > 0 || channel->demand.hopeful;
 }
 
+static inline int class_own_count(const struct class *class)
+{
+    return class->lease_count - class->guest_count + class->away_count;
+}
+
+// The lower of those that apply to it; INT_MAX if none does.
+static inline int channel_cap(const struct channel *channel)
+{
+    const struct class *class = channel->class;
+    return channel->group      ? INT_MAX
+           : channel->is_guest ? class->cap
+                               : MIN(class->cap, class->client_cap);
+}
+
 // Whether `more` leases beyond those that the class has would leave no room for one of this
 // channel.
 static inline bool channel_is_at_cap(const struct channel *channel, int more)
 {
     const struct class *class = channel->class;
-    return !channel->group && class->cap != POLICY_NO_CAP &&
-           class->lease_count + more >= class->cap;
+    return !channel->group &&
+           (class->lease_count + more >= class->cap ||
+            (!channel->is_guest && class_own_count(class) + more >= class->client_cap));
 }
 
 static inline struct space *lease_space(const struct lease *lease)

@@ -44,12 +44,21 @@ void policy_set_totals(struct policy *policy, const struct amounts *totals);
 
 void policy_set_class(struct policy *policy, unsigned class, int cap, double weight);
 
+// That cap is the operator's, and protects the node. This one is the clients', and protects
+// whatever their tasks use: it leaves guests out, and counts the tasks that are `away` on other
+// nodes.
+void policy_set_client_cap(struct policy *policy, unsigned class, int cap, int away);
+
+// How many more tasks may be away.
+int policy_client_room(const struct policy *policy, unsigned class);
+
 struct channel_terms {
     unsigned class;
     int priority;
     bool preemptible;
     bool nested;    // its tasks were submitted by tasks, which may be waiting for them
     bool is_actor;  // it takes one lease, and keeps it
+    bool is_guest;  // its tasks are another node's
     unsigned group; // if not 0, the channel of the group in one of whose bundles it runs
     unsigned bundle;
     struct amounts needs;
@@ -129,6 +138,7 @@ unsigned policy_place(const struct policy *policy, unsigned channel, uint64_t pr
 enum obstacle_kind {
     OBSTACLE_NONE,
     OBSTACLE_INFEASIBLE, // it needs `need` of `resource`, and there is only `total`
+    OBSTACLE_ELSEWHERE,  // it is the gateway's to place; the policy itself never says so
     OBSTACLE_BUNDLE,     // its bundle is not reserved
     OBSTACLE_CAP,        // `count` run, and the cap is `cap`
     OBSTACLE_SOFT_CAP,   // the same, and one more may start at `until_ns`

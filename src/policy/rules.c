@@ -84,7 +84,7 @@ int64_t soft_cap_until_ns(const struct policy *policy, const struct channel *cha
 {
     const struct class *class = channel->class;
     int64_t need = channel->shape->needs.of[RESOURCE_CPU];
-    if (class->lending_count == 0 || class->cap != POLICY_NO_CAP || need == 0 || channel->group)
+    if (class->lending_count == 0 || channel_cap(channel) != INT_MAX || need == 0 || channel->group)
         return 0;
 
     int64_t over =

@@ -14,7 +14,8 @@ int actors_enter(const struct wishes *wishes, actor_id *actor)
         return error_table_full("actors", ACTORS_MAX);
 
     struct actor_entry *entry = &books->actors.at[*actor];
-    *entry = (struct actor_entry){.restarts = wishes->restarts};
+    *entry = (struct actor_entry){.is_proxy = wishes->is_proxy,
+                                  .restarts = wishes->is_proxy ? 0 : wishes->restarts};
     text_copy(entry->name, sizeof entry->name, wishes->actor_name);
     entry->live = true;
     return 0;
@@ -31,16 +32,19 @@ channel_id actors_find(const char *name)
     return 0;
 }
 
+void actors_set_deaths(actor_id actor, int deaths, const char *cause)
+{
+    struct actor_entry *entry = &books->actors.at[actor];
+    snprintf(entry->last_death, sizeof entry->last_death,
+             "the actor has died, after %d restart%s: %.900s", deaths - 1, deaths == 2 ? "" : "s",
+             cause);
+    entry->deaths = deaths;
+}
+
 void actors_note_death(const struct worker_entry *worker, const char *death)
 {
-    if (!worker->is_actor || !worker->channel || worker->evicted)
-        return;
-
-    struct actor_entry *entry = &books->actors.at[key_of(worker->channel)->actor];
-    snprintf(entry->last_death, sizeof entry->last_death,
-             "the actor has died, after %d restart%s: %.900s", worker->actor_deaths,
-             worker->actor_deaths == 1 ? "" : "s", death);
-    entry->deaths = worker->actor_deaths + 1;
+    if (worker->is_actor && worker->channel && !worker->evicted)
+        actors_set_deaths(key_of(worker->channel)->actor, worker->actor_deaths + 1, death);
 }
 
 const char *actors_epitaph(channel_id channel)

@@ -12,6 +12,8 @@ channel_id actors_find(const char *name);
 // Safe to repeat for the same worker.
 void actors_note_death(const struct worker_entry *worker, const char *death);
 
+void actors_set_deaths(actor_id actor, int deaths, const char *cause);
+
 // If the channel is an actor with no restarts left, the message for its tasks; else NULL.
 const char *actors_epitaph(channel_id channel);
 

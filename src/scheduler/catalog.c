@@ -50,6 +50,7 @@ static void announce_channel(channel_id channel)
         .preemptible = key->preemptible,
         .nested = key->depth > 0,
         .is_actor = key->actor != 0,
+        .is_guest = key->placement.is_guest,
         .needs = key->needs,
     };
 
@@ -77,8 +78,12 @@ int catalog_find_channel(const struct channel_key *key, channel_id *channel)
     if (!*channel)
         return error_table_full("different kinds of queue", CHANNELS_MAX);
 
-    books->channels.at[*channel].key = *key;
-    books->channels.at[*channel].live = true;
+    struct channel_entry *entry = &books->channels.at[*channel];
+    entry->key = *key;
+    entry->serial = ++books->last_serial * CHANNELS_MAX + *channel;
+    entry->permits = entry->placed = 0;
+    books->obstacles[*channel] = OBSTACLE_NONE;
+    entry->live = true;
     classes_announce(key->class);
     announce_channel(*channel);
     catalog_loosen();
@@ -111,6 +116,18 @@ static void close_streams(struct queue_entry *entry)
         file_close(&entry->streams[i]);
 }
 
+// A guest's group here is one bundle of a larger one, so it comes with its own.
+static void note_rank(struct queue_entry *entry)
+{
+    const struct channel_key *key = key_of(entry->channel);
+    if (!key->group || key->placement.is_guest)
+        return;
+
+    entry->terms.rank = key->bundle;
+    entry->terms.group_size = books->groups.at[key->group].count;
+    entry->terms.group_min = books->groups.at[key->group].min;
+}
+
 // The entry gets copies of the streams.
 static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 {
@@ -128,6 +145,7 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
         return error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)");
     }
 
+    note_rank(entry);
     entry->serial = ++books->last_serial;
     lane_reset(&board->lanes[*queue]);
     entry->live = true;
@@ -142,7 +160,8 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 static int find_class(const struct request *request, struct channel_key *key)
 {
     const struct queue_entry *parent = request->subject ? tasks_queue(request->subject) : NULL;
-    key->depth = parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX) : 0;
+    key->depth =
+        parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX) : request->wishes.depth;
 
     char name[CLASS_NAME_SIZE + 8];
     bool says_depth = key->depth > 0 && request->wishes.default_class;
@@ -157,6 +176,7 @@ static int find_channel(const struct request *request, int identity_fd, struct q
         .priority = wishes->priority,
         .preemptible = wishes->preemptible != 0,
         .fail_if_infeasible = wishes->fail_if_infeasible != 0,
+        .placement = wishes->placement,
     };
 
     int error = totals_read_needs(request->needs, &key.needs);
@@ -187,7 +207,7 @@ static int open_queue(client_id client, const struct request *request, const str
         return enter_queue(&entry, queue);
     }
 
-    if (wishes->actor && wishes->only_joins)
+    if (wishes->actor && wishes->only_joins && !wishes->is_proxy)
         return error_set(WEIR_ENOENT, "there is no actor \"%s\"", wishes->actor_name);
     return find_channel(request, fds->at[0], &entry) ?: enter_queue(&entry, queue);
 }
@@ -347,7 +367,7 @@ static void sweep_channels(void)
         leased[books->workers.at[worker].channel] = true;
 
     FOR_EACH_LIVE(channel, books->channels) {
-        if (first_queues[channel] || leased[channel])
+        if (first_queues[channel] || leased[channel] || books->channels.at[channel].permits > 0)
             inhabited[key_of(channel)->group] = true;
         else if (key_of(channel)->identity)
             drop_channel(channel);

@@ -17,7 +17,7 @@ static class_id find_class(struct books *in, const char *name)
     if (class) {
         struct class_entry *entry = &in->classes.at[class];
         text_copy(entry->name, sizeof entry->name, name);
-        entry->cap = WEIR_NO_CAP;
+        entry->cap = entry->client_cap = WEIR_NO_CAP;
         entry->weight = AMOUNT_ONE;
         entry->live = true;
     }
@@ -39,28 +39,39 @@ int classes_find(const char *name, class_id *class)
     return *class ? 0 : error_table_full("classes", CLASSES_MAX);
 }
 
+static int lower_cap(int one, int other)
+{
+    return one == WEIR_NO_CAP ? other : other == WEIR_NO_CAP ? one : MIN(one, other);
+}
+
 int classes_cap(class_id class)
 {
-    int cap = books->classes.at[class].cap;
-    FOR_EACH_LIVE(channel, books->channels) {
-        if (books->channels.at[channel].key.class != class)
-            continue;
-
-        FOR_EACH_QUEUE(queue, channel) {
-            const struct queue_entry *entry = &books->queues.at[queue];
-            int wish = entry->phase == QUEUE_SPENT ? 0 : entry->terms.cap;
-            if (wish > 0 && (cap == WEIR_NO_CAP || wish < cap))
-                cap = wish;
-        }
-    }
-    return cap;
+    return lower_cap(books->classes.at[class].cap, books->classes.at[class].client_cap);
 }
 
 void classes_announce(class_id class)
 {
+    int client_cap = WEIR_NO_CAP;
+    int away = 0;
+    FOR_EACH_LIVE(channel, books->channels) {
+        const struct channel_key *key = key_of(channel);
+        if (key->class != class)
+            continue;
+
+        if (key->identity && !books->actors.at[key->actor].is_proxy)
+            away += books->channels.at[channel].permits;
+        FOR_EACH_QUEUE(queue, channel) {
+            const struct queue_entry *entry = &books->queues.at[queue];
+            if (entry->phase != QUEUE_SPENT && entry->terms.cap > 0)
+                client_cap = lower_cap(client_cap, entry->terms.cap);
+        }
+    }
+
     static_assert(WEIR_NO_CAP == POLICY_NO_CAP, "caps pass through unchanged");
-    policy_set_class(policy, class, classes_cap(class),
-                     (double)books->classes.at[class].weight / AMOUNT_ONE);
+    struct class_entry *entry = &books->classes.at[class];
+    entry->client_cap = client_cap;
+    policy_set_class(policy, class, entry->cap, (double)entry->weight / AMOUNT_ONE);
+    policy_set_client_cap(policy, class, client_cap, away);
 }
 
 int classes_set_cap(const char *name, int64_t cap)

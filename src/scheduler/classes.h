@@ -15,7 +15,7 @@ int classes_set_cap(const char *name, int64_t cap);
 // The lowest of the operator's cap and the open queues', or WEIR_NO_CAP.
 int classes_cap(class_id class);
 
-// Tells the policy the class's cap and weight.
+// Tells the policy the class's caps and weight, and how many of its tasks may be away.
 void classes_announce(class_id class);
 
 void classes_sweep(void);

@@ -14,6 +14,7 @@
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
+#include "scheduler/spills.h"
 #include "scheduler/tasks.h"
 #include "scheduler/why.h"
 #include "shm/channel.h"
@@ -73,6 +74,11 @@ void demand_granted(channel_id channel)
 uint64_t demand_backlog(channel_id channel)
 {
     return gauges[channel].backlog.count;
+}
+
+bool demand_waits(channel_id channel)
+{
+    return gauges[channel].waiting_since_ns != 0;
 }
 
 lane_id demand_next_lane(channel_id channel, lane_id lane)
@@ -143,14 +149,14 @@ static bool refuse_task(weir_task id, void *context)
     return true;
 }
 
-// Says so once in the log. Returns the reason, or NULL if the channel's tasks can run here.
+// Says so once in the log. Returns the reason, or NULL if the channel's tasks can run somewhere.
 static const char *infeasibility(channel_id channel)
 {
     static char reason[MESSAGE_SIZE];
     struct obstacle obstacle = why_channel(channel);
     bool was_reported = gauges[channel].is_reported;
-    gauges[channel].is_reported = obstacle.kind == OBSTACLE_INFEASIBLE;
-    if (obstacle.kind != OBSTACLE_INFEASIBLE)
+    gauges[channel].is_reported = why_is_infeasible(channel, &obstacle);
+    if (!gauges[channel].is_reported)
         return NULL;
 
     why_obstacle(channel, &obstacle, stpcpy(reason, "infeasible: "), sizeof reason / 2);
@@ -245,6 +251,9 @@ bool demand_measure(channel_id channel)
     gauge->waiting_since_ns = is_any(demand) ? gauge->waiting_since_ns ?: now_ns : 0;
     demand.oldest_ns = is_any(demand) ? demand.oldest_ns ?: gauge->waiting_since_ns : 0;
 
+    if (is_any(demand) && spills_is_elsewhere(channel))
+        demand = (struct demand){0};
+
     policy_set_demand(policy, channel, demand);
     return is_any(demand);
 }
@@ -330,7 +339,8 @@ static bool tick_channel(channel_id channel)
     if (!moved && gauge->backlog.count > 0)
         leases_repeat_wakeups(channel, gauge->backlog.count);
 
-    bool waits = demand_measure(channel);
+    demand_measure(channel);
+    bool waits = demand_waits(channel);
     gauge->hopeful |= waits && moved;
     gauge->heads_at_tick = gauge->backlog.heads;
 

@@ -25,6 +25,9 @@ bool demand_tick(void);
 // As of the last measurement; it may count cancelled tasks.
 uint64_t demand_backlog(channel_id channel);
 
+// Whether it then had more work than its holders could start.
+bool demand_waits(channel_id channel);
+
 // Visits the lanes that a channel's workers take from: the scheduler's, and then the clients'.
 lane_id demand_next_lane(channel_id channel, lane_id lane);
 #define FOR_EACH_LANE(lane, channel) \

@@ -8,6 +8,7 @@
 #include "scheduler/tasks.h"
 #include "shm/identity.h"
 #include "shm/preamble.h"
+#include "shm/visa.h"
 
 static void describe_command(weir_task id, const struct queue_entry *queue, char *text, size_t size)
 {
@@ -16,10 +17,16 @@ static void describe_command(weir_task id, const struct queue_entry *queue, char
         return;
 
     // A finished task's input may be gone, and with it the arguments.
-    uint32_t preamble_size = task_at(segment, id)->preamble_size;
-    const unsigned char *preamble = task_input(segment, id, preamble_size, 0);
-    bool readable = preamble && preamble_size <= ARGUMENTS_SIZE_MAX;
-    char **words = preamble_command(identity.program, preamble, readable ? preamble_size : 0);
+    const struct task *task = task_at(segment, id);
+    uint64_t input_size = task->input_size;
+    struct contents contents = {.preamble_size = task->preamble_size};
+    contents.preamble = task_input(segment, id, contents.preamble_size, input_size);
+    if (contents.preamble && queue->terms.is_guest)
+        visa_read(contents.preamble + contents.preamble_size, input_size, &contents);
+
+    bool readable = contents.preamble && contents.preamble_size <= ARGUMENTS_SIZE_MAX;
+    char **words = preamble_command(identity.program, contents.preamble,
+                                    readable ? contents.preamble_size : 0);
 
     size_t length = 0;
     for (char **word = words; word && *word && length + 2 < size; word++) {

@@ -14,6 +14,7 @@
 #include "scheduler/pool.h"
 #include "scheduler/totals.h"
 #include "shm/bell.h"
+#include "shm/census.h"
 #include "shm/task.h"
 
 static int read_bundles(int fd, struct group_entry *entry)
@@ -56,6 +57,7 @@ static int enter_group(client_id client, const struct request *request, int bund
         .priority = request->wishes.priority,
         .preemptible = request->wishes.preemptible != 0,
         .group = group,
+        .placement = request->wishes.placement,
     };
     for (uint32_t i = 0; i < entry->count; i++)
         for (int resource = 0; resource < RESOURCES_MAX; resource++)
@@ -122,13 +124,14 @@ int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
 
     if (!amounts_cover(&entry->needs[bundle], &key->needs)) {
         char text[NEEDS_TEXT_SIZE / 2];
-        struct resource_list has = totals_name(&entry->needs[bundle]);
+        struct resource_list has = census_name(books, &entry->needs[bundle]);
         return error_set(WEIR_EINVAL, "the queue needs more than its bundle has, which is %s",
                          resources_format(&has, text, sizeof text));
     }
 
     key->group = id % GROUPS_MAX;
     key->bundle = bundle;
+    key->placement = key_of(entry->channel)->placement;
     return 0;
 }
 

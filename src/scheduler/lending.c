@@ -4,18 +4,20 @@
 #include <string.h>
 
 #include "scheduler/dependencies.h"
+#include "scheduler/leases.h"
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
+#include "scheduler/spills.h"
 #include "scheduler/tasks.h"
 #include "scheduler/why.h"
 #include "shm/desk.h"
+#include "shm/gate.h"
 #include "shm/notices.h"
 #include "shm/seat.h"
 
 enum { WAITS_MAX = 4 * SEATS_MAX, DEPENDENCY_STEPS_MAX = 1000 };
 
 static bool is_touched;
-static bool lends[SEATS_MAX];
 
 // The worker whose task is blocked in this client, or 0.
 static worker_id blocked_worker(client_id client)
@@ -39,17 +41,14 @@ void lending_update(void)
         return;
 
     is_touched = false;
-    memset(lends, false, sizeof lends);
+    bool lends[SEATS_MAX] = {0};
     FOR_EACH_LIVE(client, books->clients)
         lends[blocked_worker(client)] = true;
-    FOR_EACH_LIVE(worker, books->workers)
+    FOR_EACH_LIVE(worker, books->workers) {
+        books->workers.at[worker].lends = lends[worker];
         if (books->workers.at[worker].channel)
             policy_lease_lends(policy, worker, lends[worker]);
-}
-
-bool lending_lends(worker_id worker)
-{
-    return lends[worker];
+    }
 }
 
 // ---- Deadlock -----------------------------------------------------------------------------------
@@ -57,6 +56,16 @@ bool lending_lends(worker_id worker)
 static struct wait waits[WAITS_MAX];
 static weir_task awaited_tasks[WAITS_MAX];
 static int wait_count;
+
+// Another node may take the task, unless a client's cap is what stops it.
+static bool may_spill(channel_id channel)
+{
+    const struct channel_key *key = key_of(channel);
+    bool is_tied = (key->actor && leases_count_holders(channel).count > 0) ||
+                   books->groups.at[key->group].reserved > 0;
+    return spills_is_elsewhere(channel) ||
+           (!is_tied && spills_may_reach(channel) && policy_client_room(policy, key->class) > 0);
+}
 
 // Each returns false if the wait may end, for all that we know.
 static bool add_wait(worker_id waiter, weir_task id)
@@ -69,7 +78,8 @@ static bool add_wait(worker_id waiter, weir_task id)
 
     worker_id runner = tasks_worker(id);
     const struct queue_entry *queue = tasks_queue(id);
-    bool is_queued = tasks_state(id, &(client_id){0}).phase == TASK_QUEUED && queue;
+    bool is_queued = tasks_state(id, &(client_id){0}).phase == TASK_QUEUED && queue &&
+                     !may_spill(queue->channel);
     if (wait_count == WAITS_MAX || !(runner ? books->workers.at[runner].channel : is_queued))
         return false;
 
@@ -102,6 +112,8 @@ static bool add_waits_for_any(worker_id waiter, client_id client)
         const struct queue_entry *entry = &books->queues.at[queue];
         if (entry->client != client)
             continue;
+
+        survey.may_end |= board->gate.away[queue] > 0;
 
         // The tasks of its own lane all have the same obstacle, so the first will do for them.
         struct lane_front front;

@@ -8,7 +8,5 @@
 void lending_touch(void);
 void lending_update(void);
 
-bool lending_lends(worker_id worker);
-
 // Fails one task of a deadlock.
 void lending_tick(void);

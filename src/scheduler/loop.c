@@ -12,6 +12,7 @@
 #include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
+#include "scheduler/gateway.h"
 #include "scheduler/leases.h"
 #include "scheduler/lending.h"
 #include "scheduler/log.h"
@@ -19,13 +20,16 @@
 #include "scheduler/pool.h"
 #include "scheduler/pressure.h"
 #include "scheduler/returns.h"
+#include "scheduler/spills.h"
 #include "scheduler/strays.h"
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
 #include "shm/doorbell.h"
+#include "shm/gate.h"
 #include "shm/seat.h"
 
 #define QUIET_NS (400 * MILLISECOND_NS) // of nothing, before the ticks stop
+#define GATEWAY_CHECK_NS SECOND_NS
 #define TRIM_INTERVAL_NS SECOND_NS
 #define WARM_SIZE (256 * MIB) // of freed memory that an active pool keeps
 
@@ -65,7 +69,7 @@ void pool_stop(bool drain)
 static void on_doorbell(uint16_t unused)
 {
     (void)unused;
-    doorbell_listen(segment);
+    doorbell_listen(segment, DOOR_SCHEDULER);
     pool_stir();
 }
 
@@ -87,6 +91,8 @@ static void on_wanted_channel(uint16_t channel)
 
 static void on_calling_worker(uint16_t worker)
 {
+    if (worker == GATEWAY_FLAG && gateway_check())
+        pool_stir();
     if (worker < SEATS_MAX && books->workers.at[worker].live)
         workers_check(worker);
 }
@@ -105,7 +111,7 @@ static bool has_work(void)
     FOR_EACH_LIVE(worker, books->workers)
         if (seat_task(segment, worker, &(union task_state){0}))
             return true;
-    return false;
+    return board->gate.is_busy;
 }
 
 // Returns whether anything is going on.
@@ -118,6 +124,7 @@ static bool look_at_everything(void)
     active |= leases_tick();
     active |= workers_tick();
     active |= clients_tick();
+    active |= gateway_check();
     policy_tick(policy, now_ns);
     catalog_sweep();
 
@@ -133,7 +140,7 @@ static void tick(void)
     // The flag goes up before the look. Whoever acts too late to be seen will see it, and ring.
     bool quiet = now_ns - stirred_ns >= QUIET_NS;
     books->dormant = quiet;
-    doorbell_listen(segment);
+    doorbell_listen(segment, DOOR_SCHEDULER);
     if (look_at_everything())
         pool_stir();
 
@@ -145,6 +152,8 @@ static void tick(void)
     }
     next_tick_ns =
         books->dormant ? workers_next_retirement_ns() : time_after(now_ns, settings->tick);
+    if (gate_exists(books))
+        next_tick_ns = MIN(next_tick_ns, now_ns + GATEWAY_CHECK_NS);
 }
 
 // Returns false if it left something to be done at once.
@@ -157,7 +166,11 @@ static bool step(void)
     flags_take(&board->calling_clients, on_calling_client);
     flags_take(&board->wanted_channels, on_wanted_channel);
     bool done = strays_read_notices();
-    return leases_schedule() && done;
+    if (!leases_schedule())
+        return false;
+
+    spills_publish();
+    return done;
 }
 
 // Each module rebuilds what it derives from the books, after those that it builds on.
@@ -182,8 +195,9 @@ static bool start(void)
 
     strays_start();
     workers_start();
+    gateway_start();
     clients_start();
-    events_watch(segment->doorbell, on_doorbell, 0);
+    events_watch(segment->doorbells[DOOR_SCHEDULER], on_doorbell, 0);
     events_watch(estate->keeper_pidfd, on_keeper_death, 0);
 
     // The flags that the last scheduler took are lost, so begin with a tick.
@@ -210,7 +224,8 @@ int scheduler_run(const struct estate *given)
         bool done = step();
         if (books->phase == POOL_ENDED) {
             clients_wake_all();
-            if (!workers_dismiss_all())
+            bool has_gateway = gateway_dismiss();
+            if (!workers_dismiss_all() && !has_gateway)
                 return EXIT_SUCCESS;
         }
 
@@ -219,6 +234,13 @@ int scheduler_run(const struct estate *given)
         now_ns = clock_now_ns();
         events_dispatch();
     }
+}
+
+static void list_process_fds(const struct worker_entry *entry, void (*visit)(int fd))
+{
+    visit(entry->socket);
+    visit(entry->pidfd);
+    visit(entry->output);
 }
 
 void scheduler_list_fds(const struct books *in, void (*visit)(int fd))
@@ -236,9 +258,8 @@ void scheduler_list_fds(const struct books *in, void (*visit)(int fd))
         visit(in->clients.at[client].poll_fd);
     }
 
-    FOR_EACH_LIVE(worker, in->workers) {
-        visit(in->workers.at[worker].socket);
-        visit(in->workers.at[worker].pidfd);
-        visit(in->workers.at[worker].output);
-    }
+    FOR_EACH_LIVE(worker, in->workers)
+        list_process_fds(&in->workers.at[worker], visit);
+    if (in->gateway.live)
+        list_process_fds(&in->gateway, visit);
 }

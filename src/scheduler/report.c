@@ -12,17 +12,18 @@
 #include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
-#include "scheduler/lending.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
+#include "shm/census.h"
+#include "shm/gate.h"
 #include "shm/lease.h"
 #include "shm/seat.h"
 
 // A report must not hold the scheduler up for long.
 enum { TASKS_COUNTED_MAX = 100000, TASKS_LISTED_MAX = 20000 };
 
-static json_t *json_text(const char *text)
+json_t *json_text(const char *text)
 {
     char escaped[4 * MESSAGE_SIZE];
     return json_string(
@@ -35,15 +36,8 @@ static json_t *json_id(weir_task id)
     return id ? json_sprintf("%" PRIu64, id) : json_null();
 }
 
-json_t *json_amount(int64_t amount)
-{
-    return amount % AMOUNT_ONE ? json_real((double)amount / AMOUNT_ONE)
-                               : json_integer(amount / AMOUNT_ONE);
-}
-
-// What the leases are doing. One that is idle counts as free.
+// What the workers are doing.
 struct usage {
-    struct amounts free;
     int running[CLASSES_MAX];
     uint64_t tasks_run;
     bool wakeups[WAKEUPS_IO_URING + 1];
@@ -55,7 +49,7 @@ static const char *worker_state(worker_id worker, weir_task task)
     if (entry->kill_ns || entry->fate != WORKER_ALIVE)
         return "ending";
     if (task)
-        return lending_lends(worker) ? "blocked" : "running";
+        return entry->lends ? "blocked" : "running";
     if (lease_load(&board->seats[worker]).state == LEASE_SEIZED)
         return "stopped";
     return entry->channel && !board->seats[worker].prepared ? "starting" : "idle";
@@ -71,12 +65,6 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     weir_task task = entry->channel ? seat_task(segment, worker, &(union task_state){0}) : 0;
     unsigned wakeups = seat->wakeups % COUNT_OF(wakeup_names);
 
-    // What runs in a bundle is counted with its group.
-    if (entry->channel && !channel->key.group && (task || entry->is_actor || !seat->prepared)) {
-        amounts_add(&usage->free, &channel->key.needs, -1);
-        usage->free.of[RESOURCE_CPU] +=
-            lending_lends(worker) ? channel->key.needs.of[RESOURCE_CPU] : 0;
-    }
     usage->running[channel->key.class] += task != 0;
     usage->tasks_run += seat->tasks_run;
     usage->wakeups[wakeups] = true;
@@ -87,15 +75,16 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
         json_id(task), "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
-static json_t *report_resources(const struct usage *usage)
+json_t *report_resources(void)
 {
+    struct amounts free = census_free(segment);
     json_t *resources = json_object();
     for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++) {
         int64_t total = books->totals.of[resource];
         if (total > 0 || resource < RESOURCE_GPU)
             json_object_set_new(resources, books->resource_names[resource],
                                 json_pack("{s:o, s:o}", "total", json_amount(total), "free",
-                                          json_amount(MAX(usage->free.of[resource], 0))));
+                                          json_amount(MAX(free.of[resource], 0))));
     }
     return resources;
 }
@@ -135,14 +124,20 @@ static json_t *report_classes(const struct usage *usage)
         queued[books->channels.at[channel].key.class] +=
             report_count_queued(channel) + report_count_dependent(channel);
 
+    uint64_t away[CLASSES_MAX] = {0};
+    FOR_EACH_LIVE(queue, books->queues)
+        away[key_of(books->queues.at[queue].channel)->class] += board->gate.away[queue];
+
     json_t *classes = json_array();
     FOR_EACH_LIVE(class, books->classes) {
         int cap = classes_cap(class);
         json_array_append_new(
-            classes, json_pack("{s:s, s:o, s:o, s:i, s:I}", "name", books->classes.at[class].name,
-                               "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap),
-                               "weight", json_amount(books->classes.at[class].weight), "running",
-                               usage->running[class], "queued", (json_int_t)queued[class]));
+            classes,
+            json_pack("{s:s, s:o, s:o, s:i, s:I, s:I}", "name", books->classes.at[class].name,
+                      "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
+                      json_amount(books->classes.at[class].weight), "running",
+                      usage->running[class], "queued", (json_int_t)queued[class], "spilled",
+                      (json_int_t)away[class]));
     }
     return classes;
 }
@@ -163,6 +158,9 @@ static json_t *report_counters(const struct usage *usage)
 #define COUNTER_ITEM(name) \
     json_object_set_new(counters, #name, json_integer((json_int_t)books->counters.name));
     COUNTER_MAP(COUNTER_ITEM)
+#define GATE_COUNTER_ITEM(name) \
+    json_object_set_new(counters, #name, json_integer((json_int_t)board->gate.name));
+    GATE_COUNTER_MAP(GATE_COUNTER_ITEM)
     return counters;
 }
 
@@ -170,12 +168,8 @@ static json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
 
-    struct usage usage = {.free = books->totals, .tasks_run = books->counters.tasks_run};
+    struct usage usage = {.tasks_run = books->counters.tasks_run};
     usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
-
-    FOR_EACH_LIVE(group, books->groups)
-        for (uint32_t i = 0; i < books->groups.at[group].reserved; i++)
-            amounts_add(&usage.free, &books->groups.at[group].needs[i], -1);
 
     json_t *workers = json_array();
     FOR_EACH_LIVE(worker, books->workers)
@@ -187,14 +181,15 @@ static json_t *report_status(void)
                           : !usage.wakeups[WAKEUPS_IO_URING] ? "futex"
                                                              : "mixed";
 
-    return json_pack("{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o}",
-                     "pool", estate->folder.pool, "version", WEIR_VERSION, "state",
-                     phases[books->phase], "keeper_pid", estate->keeper_pid, "scheduler_pid",
-                     getpid(), "wakeups", wakeups, "log", json_text(log), "resources",
-                     report_resources(&usage), "classes", report_classes(&usage), "workers",
-                     workers, "clients", report_clients(), "shared_memory", "total",
-                     (json_int_t)settings->shared_memory, "used",
-                     (json_int_t)memory_total_held_size(), "counters", report_counters(&usage));
+    return json_pack(
+        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o}",
+        "pool", estate->folder.pool, "version", WEIR_VERSION, "state", phases[books->phase],
+        "keeper_pid", estate->keeper_pid, "scheduler_pid", getpid(), "wakeups", wakeups, "log",
+        json_text(log), "resources", report_resources(), "classes", report_classes(&usage),
+        "workers", workers, "clients", report_clients(), "shared_memory", "total",
+        (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
+        "counters", report_counters(&usage), "node", books->membership.node, "cluster",
+        report_cluster());
 }
 
 static json_t *listed_tasks;
@@ -218,9 +213,10 @@ static void list_task(weir_task id, client_id client)
         listed_tasks,
         json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "priority",
                   queue ? json_integer(key_of(queue->channel)->priority) : json_null(), "state",
-                  finished  ? status_name(state.status)
-                  : running ? "running"
-                            : "queued",
+                  finished                      ? status_name(state.status)
+                  : running                     ? "running"
+                  : state.phase == TASK_SPILLED ? "spilled"
+                                                : "queued",
                   "class", json_text(label.class_name), "work", json_text(label.work), "code",
                   finished ? json_integer(task->code) : json_null(), "attempt",
                   (int)state.retries + 1, "detached", client == CLIENT_POOL, "age_seconds",
@@ -241,7 +237,10 @@ int report_write(const char *subject, char **text)
     static const struct {
         const char *subject;
         json_t *(*make)(void);
-    } reports[] = {{"status", report_status}, {"tasks", report_tasks}, {"demand", report_demand}};
+    } reports[] = {{"status", report_status},
+                   {"tasks", report_tasks},
+                   {"demand", report_demand},
+                   {"nodes", report_nodes}};
 
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
         if (strcmp(subject, reports[i].subject) != 0)

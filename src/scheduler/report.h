@@ -3,15 +3,21 @@
 
 #include <jansson.h>
 
+#include "base/json.h"
 #include "shm/books.h"
 
 // `*text` is to be freed.
 int report_write(const char *subject, char **text);
 
 // For the reports.
-json_t *json_amount(int64_t amount);
+json_t *json_text(const char *text);
+json_t *report_resources(void);
 uint64_t report_count_queued(channel_id channel);    // those in its lanes
 uint64_t report_count_dependent(channel_id channel); // those that wait for others
 
 // report_demand.c
 json_t *report_demand(void);
+
+// report_cluster.c
+json_t *report_cluster(void);
+json_t *report_nodes(void); // this one; the gateway adds the others

@@ -9,6 +9,7 @@
 #include "scheduler/report.h"
 #include "scheduler/totals.h"
 #include "scheduler/why.h"
+#include "shm/census.h"
 
 struct tally {
     json_t *shapes;
@@ -20,7 +21,7 @@ struct tally {
 
 static json_t *json_needs(const struct amounts *needs)
 {
-    struct resource_list list = totals_name(needs);
+    struct resource_list list = census_name(books, needs);
     json_t *json = json_object();
     for (int i = 0; i < list.count; i++)
         json_object_set_new(json, list.items[i].name, json_amount(list.items[i].amount));
@@ -33,20 +34,33 @@ static void add_to(json_t *shape, const char *key, uint64_t count)
     json_integer_set(field, json_integer_value(field) + (json_int_t)count);
 }
 
-static json_t *find_shape(json_t *shapes, const struct amounts *amounts)
+// The nodes that the work is tied to, as a selector; or null.
+static json_t *json_on(const struct placement *placement)
 {
-    json_t *needs = json_needs(amounts);
+    if (placement->strategy == STRATEGY_LOCAL)
+        return json_string(books->membership.node);
+    return *placement->selector && placement->strategy != STRATEGY_PREFER
+               ? json_string(placement->selector)
+               : json_null();
+}
+
+static json_t *find_shape(json_t *shapes, const struct channel_key *key)
+{
+    json_t *needs = json_needs(&key->needs);
+    json_t *on = json_on(&key->placement);
     size_t index;
     json_t *shape;
     json_array_foreach(shapes, index, shape) {
-        if (json_equal(json_object_get(shape, "needs"), needs)) {
+        if (json_equal(json_object_get(shape, "needs"), needs) &&
+            json_equal(json_object_get(shape, "on"), on)) {
+            json_decref(on);
             json_decref(needs);
             return shape;
         }
     }
 
-    shape = json_pack("{s:o, s:i, s:i, s:i}", "needs", needs, "ready", 0, "infeasible", 0,
-                      "backlog", 0);
+    shape = json_pack("{s:o, s:o, s:i, s:i, s:i}", "needs", needs, "on", on, "ready", 0,
+                      "infeasible", 0, "backlog", 0);
     json_array_append_new(shapes, shape);
     return shape;
 }
@@ -73,7 +87,7 @@ static void tally_tasks(struct tally *tally, channel_id channel, enum obstacle_k
     tally->started[key->class] += ready;
     tally->is_full |= ready > 0 && is_short(obstacle);
 
-    json_t *shape = find_shape(tally->shapes, &key->needs);
+    json_t *shape = find_shape(tally->shapes, key);
     add_to(shape, "ready", ready);
     add_to(shape, "infeasible", infeasible);
     add_to(shape, "backlog", queued - ready - infeasible + dependent);
@@ -88,21 +102,24 @@ static void tally_actor(struct tally *tally, channel_id channel, enum obstacle_k
 {
     const struct channel_key *key = key_of(channel);
     const char *name = books->actors.at[key->actor].name;
-    if (leases_count_holders(channel).count > 0 || actors_epitaph(channel) ||
-        !catalog_is_open(channel))
+    if (leases_count_holders(channel).count > 0 || books->channels.at[channel].placed ||
+        books->actors.at[key->actor].is_proxy || key->placement.is_guest ||
+        actors_epitaph(channel) || !catalog_is_open(channel))
         return;
 
     tally->is_full |= is_short(obstacle);
-    json_array_append_new(tally->actors,
-                          json_pack("{s:s?, s:s, s:s, s:o}", "name", *name ? name : NULL, "class",
-                                    books->classes.at[key->class].name, "state",
-                                    state_name(obstacle), "needs", json_needs(&key->needs)));
+    json_array_append_new(
+        tally->actors, json_pack("{s:s?, s:s, s:s, s:o, s:o}", "name", *name ? name : NULL, "class",
+                                 books->classes.at[key->class].name, "state", state_name(obstacle),
+                                 "needs", json_needs(&key->needs), "on", json_on(&key->placement)));
 }
 
 static void tally_group(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
 {
     const struct group_entry *group = &books->groups.at[key_of(channel)->group];
-    if (!group->id || group->reserved == group->count)
+    const struct placement *placement = &key_of(channel)->placement;
+    uint32_t reserved = MAX(group->reserved, books->channels.at[channel].placed);
+    if (!group->id || reserved == group->count || placement->is_guest)
         return;
 
     json_t *bundles = json_array();
@@ -110,11 +127,23 @@ static void tally_group(struct tally *tally, channel_id channel, enum obstacle_k
         json_array_append_new(bundles, json_needs(&group->needs[i]));
 
     tally->is_full |= is_short(obstacle);
-    json_array_append_new(tally->groups,
-                          json_pack("{s:o, s:s, s:i, s:i, s:o}", "id",
-                                    json_sprintf("%" PRIu64, (weir_group)group->id), "state",
-                                    state_name(obstacle), "min", (int)group->min, "reserved",
-                                    (int)group->reserved, "bundles", bundles));
+    json_array_append_new(
+        tally->groups,
+        json_pack("{s:o, s:s, s:i, s:i, s:o, s:s, s:o}", "id",
+                  json_sprintf("%" PRIu64, (weir_group)group->id), "state", state_name(obstacle),
+                  "min", (int)group->min, "reserved", (int)reserved, "bundles", bundles, "strategy",
+                  placement_strategy_name(placement->strategy), "on", json_on(placement)));
+}
+
+// What could run on another node, and has not gone there, is short of room like any other work.
+static enum obstacle_kind obstacle_in_cluster(channel_id channel)
+{
+    struct obstacle obstacle = why_channel(channel);
+    if (why_is_infeasible(channel, &obstacle))
+        return OBSTACLE_INFEASIBLE;
+    return obstacle.kind == OBSTACLE_INFEASIBLE || obstacle.kind == OBSTACLE_ELSEWHERE
+               ? OBSTACLE_SHORTAGE
+               : obstacle.kind;
 }
 
 json_t *report_demand(void)
@@ -122,19 +151,21 @@ json_t *report_demand(void)
     struct tally tally = {.shapes = json_array(), .actors = json_array(), .groups = json_array()};
     FOR_EACH_LIVE(channel, books->channels) {
         struct holders holders = leases_count_holders(channel);
-        tally.started[key_of(channel)->class] += holders.count - holders.idle;
+        tally.started[key_of(channel)->class] +=
+            holders.count - holders.idle +
+            (key_of(channel)->identity ? books->channels.at[channel].permits : 0);
     }
 
     // An actor's tasks, and work in a bundle, need nothing beyond what the actor or the group does.
     FOR_EACH_LIVE(channel, books->channels) {
         const struct channel_key *key = key_of(channel);
-        enum obstacle_kind obstacle = why_channel(channel).kind;
+        enum obstacle_kind obstacle = obstacle_in_cluster(channel);
         if (!key->identity)
             tally_group(&tally, channel, obstacle);
         else if (!key->group)
             (key->actor ? tally_actor : tally_tasks)(&tally, channel, obstacle);
     }
 
-    return json_pack("{s:o, s:o, s:o, s:b}", "shapes", tally.shapes, "actors", tally.actors,
-                     "groups", tally.groups, "cluster_full", tally.is_full);
+    return json_pack("{s:o, s:o, s:o, s:b, s:[]}", "shapes", tally.shapes, "actors", tally.actors,
+                     "groups", tally.groups, "cluster_full", tally.is_full, "unanswered");
 }

@@ -1,6 +1,7 @@
 #include "scheduler/requests.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -8,6 +9,7 @@
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/file.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "scheduler/catalog.h"
 #include "scheduler/classes.h"
@@ -20,6 +22,7 @@
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/report.h"
+#include "scheduler/spills.h"
 #include "scheduler/tasks.h"
 #include "scheduler/totals.h"
 #include "scheduler/why.h"
@@ -38,7 +41,8 @@ struct exchange {
 static int hello_worker(struct exchange *exchange)
 {
     exchange->value = exchange->peer;
-    exchange->lent = (struct fds){2, {estate->segment_fd, segment->doorbell}};
+    exchange->lent =
+        (struct fds){1 + DOORS, {estate->segment_fd, segment->doorbells[0], segment->doorbells[1]}};
     return 0;
 }
 
@@ -115,6 +119,36 @@ static int grow_for_worker(struct exchange *exchange)
         return error_set(WEIR_EINVAL, "the worker has no task");
     return memory_grow(client, (uint64_t)exchange->request.number % SIZE_CLASSES,
                        MEMORY_FOR_RESULT);
+}
+
+static int grow_for_gateway(struct exchange *exchange)
+{
+    client_id client;
+    if (tasks_state(exchange->request.subject, &client).phase != TASK_SPILLED)
+        return error_set(WEIR_EINVAL, "the gateway does not have the task");
+    return memory_grow(client, (uint64_t)exchange->request.number % SIZE_CLASSES,
+                       MEMORY_FOR_RESULT);
+}
+
+static int set_permits(struct exchange *exchange)
+{
+    return spills_set_permits(&exchange->request, &exchange->value);
+}
+
+static int set_placed(struct exchange *exchange)
+{
+    return spills_set_placed(&exchange->request);
+}
+
+static int set_actor_deaths(struct exchange *exchange)
+{
+    return spills_set_actor_deaths(&exchange->request);
+}
+
+static int review(struct exchange *exchange)
+{
+    tasks_review(exchange->request.subject);
+    return 0;
 }
 
 static int set_poll_fd(struct exchange *exchange)
@@ -236,6 +270,12 @@ static const struct route worker_routes[REQUEST_KINDS] = {
     [REQUEST_DESCRIBE] = {describe, NO_FD},
 };
 
+static const struct route gateway_routes[REQUEST_KINDS] = {
+    [REQUEST_GROW] = {grow_for_gateway, NO_FD},         [REQUEST_DESCRIBE] = {describe, NO_FD},
+    [REQUEST_PERMITS] = {set_permits, NO_FD},           [REQUEST_PLACED] = {set_placed, NO_FD},
+    [REQUEST_ACTOR_DEATHS] = {set_actor_deaths, NO_FD}, [REQUEST_REVIEW] = {review, NO_FD},
+};
+
 enum outcome { SERVED, HUNG_UP, MISBEHAVED };
 
 static int check(const struct exchange *exchange, ssize_t size, const struct route *routes)
@@ -311,5 +351,16 @@ void requests_serve_worker(worker_id worker)
     if (outcome == MISBEHAVED) {
         log_line("cut off worker %d: %s", entry->pid, error_detail());
         workers_terminate(worker);
+    }
+}
+
+void requests_serve_gateway(uint16_t unused)
+{
+    enum outcome outcome = serve(books->gateway.socket, unused, gateway_routes);
+    if (outcome != SERVED)
+        events_forget(books->gateway.socket);
+    if (outcome == MISBEHAVED) {
+        log_line("cut off the gateway: %s", error_detail());
+        process_signal(books->gateway.pidfd, SIGKILL);
     }
 }

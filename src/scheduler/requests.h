@@ -1,4 +1,4 @@
-// Answers what clients and workers ask over their sockets. See shm/wire.h.
+// Answers what clients, workers and the gateway ask over their sockets. See shm/wire.h.
 #pragma once
 
 #include "shm/books.h"
@@ -6,3 +6,4 @@
 // Each serves one request, if there is one.
 void requests_serve_client(client_id client);
 void requests_serve_worker(worker_id worker);
+void requests_serve_gateway(uint16_t unused);

@@ -9,6 +9,8 @@
 #include "scheduler/settings.h"
 #include "shm/segment.h"
 
+enum helper { HELPER_WORKER, HELPER_GATEWAY, HELPERS };
+
 // What the keeper gives each scheduler. None of it changes.
 struct estate {
     struct settings settings;
@@ -22,7 +24,7 @@ struct estate {
     pid_t keeper_pid;
     int keeper_pidfd;
     bool is_private;
-    char worker_path[PATH_MAX];
+    char helper_paths[HELPERS][PATH_MAX];
     struct rlimit file_limit; // as it was before the keeper raised it
 };
 

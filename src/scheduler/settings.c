@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "policy/policy.h"
+#include "scheduler/settings_cluster.h"
 
 enum { UNSET = -1 };
 enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER };
@@ -163,6 +164,9 @@ static int set(struct settings *settings, char *name, const char *value)
         text_suggest(&suggestion, key->name);
     }
 
+    int error = settings_set_text(&settings->membership, &suggestion, value);
+    if (error != WEIR_ENOENT)
+        return error;
     if (suggestion.best)
         return error_set(WEIR_EINVAL, "no such setting; did you mean %s?", suggestion.best);
     return error_set(WEIR_EINVAL, "no such setting; `weir start --help` lists them");
@@ -225,7 +229,9 @@ int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_
         return error_set(WEIR_EINVAL, "client_memory (%s) is more than shared_memory (%s)",
                          units_size(settings->client_memory).text,
                          units_size(settings->shared_memory).text);
-    return 0;
+
+    unless_set(&settings->node_timeout, MAX(3 * SECOND_NS, 10 * settings->heartbeat));
+    return settings_complete_membership(settings);
 }
 
 void settings_print_help(FILE *stream)
@@ -236,4 +242,6 @@ void settings_print_help(FILE *stream)
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         fprintf(stream, key->standard ? "  %-19s %s (%s)\n" : "  %-19s %s\n", key->name, key->help,
                 key->standard);
+#define TEXT_SETTING_HELP(key, kind, help) fprintf(stream, "  %-19s %s\n", #key, help);
+    TEXT_SETTING_MAP(TEXT_SETTING_HELP)
 }

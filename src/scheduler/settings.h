@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/resources.h"
+#include "shm/membership.h"
 
 // A default of NULL is worked out from the host, in settings_complete().
 #define SETTING_MAP(X)                                                                           \
@@ -39,7 +40,26 @@
       "how much of that one handle may hold (half)")                                             \
     X(retain_tasks, COUNT, "10000", 1, 1000000, "finished detached tasks that are kept")         \
     X(retain_logs, SIZE, "256M", 0, INT64_MAX, "the most that their logs may total")             \
-    X(log_size, SIZE, "4M", 4 * KIB, GIB, "a log keeps between one and two times this much")
+    X(log_size, SIZE, "4M", 4 * KIB, GIB, "a log keeps between one and two times this much")     \
+    X(heartbeat, DURATION, "100ms", MILLISECOND_NS, 60 * SECOND_NS,                              \
+      "between a node's reports to the others")                                                  \
+    X(node_timeout, DURATION, NULL, MILLISECOND_NS, 3600 * SECOND_NS,                            \
+      "a node that is silent for this long is lost (3s, or 10 heartbeats)")                      \
+    X(broker_timeout, DURATION, "15s", 0, NEVER_NS,                                              \
+      "with no broker for this long, all the others are")                                        \
+    X(idle_exit, DURATION, "0", 0, NEVER_NS, "a node with no work for this long ends; 0 never")
+
+// The fields of `struct membership` that are text.
+#define TEXT_SETTING_MAP(X)                                                      \
+    X(join, urls, "the brokers, as --join")                                      \
+    X(key, path, "the cluster's key, from `weir keygen`")                        \
+    X(node, node, "this node's name (the host's)")                               \
+    X(labels, labels, "what selectors see of it: zone=east,disk=ssd")            \
+    X(cluster, word, "tells apart the clusters that share a broker (weir)")      \
+    X(credentials, path, "a NATS credentials file")                              \
+    X(tls_ca, path, "the certificates that the broker's must be signed by")      \
+    X(tls_cert, path, "this node's certificate, for a broker that asks for one") \
+    X(tls_key, path, "its private key")
 
 struct class_settings {
     char name[CLASS_NAME_SIZE];
@@ -51,6 +71,7 @@ struct class_settings {
 struct settings {
 #define SETTING_FIELD(key, kind, standard, min, max, help) int64_t key;
     SETTING_MAP(SETTING_FIELD)
+    struct membership membership;
     struct resource_list resources;
     struct class_settings *classes;
     size_t class_count;
@@ -59,7 +80,7 @@ struct settings {
 
 void settings_init(struct settings *settings);
 
-// Sets a key of the table, "resources", "class.NAME.cap" or "class.NAME.weight". An error changes
+// Sets a key of the tables, "resources", "class.NAME.cap" or "class.NAME.weight". An error changes
 // nothing.
 int settings_set(struct settings *settings, const char *key, const char *value);
 

@@ -17,7 +17,7 @@
 #include "scheduler/pool.h"
 #include "shm/wire.h"
 
-static _Noreturn void become_worker(int socket, int output)
+static _Noreturn void become_helper(enum helper helper, int socket, int output)
 {
     // When the keeper dies its workers get SIGHUP; and any that is stopped gets SIGCONT too, since
     // its process group is then orphaned.
@@ -36,13 +36,15 @@ static _Noreturn void become_worker(int socket, int output)
     fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
 
     // If the kernel must kill for memory, let it be a task and not the keeper.
-    int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
-    file_write(score, "1000", strlen("1000"));
-
-    setrlimit(RLIMIT_NOFILE, &estate->file_limit);
+    if (helper == HELPER_WORKER) {
+        int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+        file_write(score, "1000", strlen("1000"));
+        setrlimit(RLIMIT_NOFILE, &estate->file_limit);
+    }
     process_reset_signals();
-    execl(estate->worker_path, "weir-worker", NULL);
-    dprintf(STDERR_FILENO, "cannot run %s: %m\n", estate->worker_path);
+    const char *path = estate->helper_paths[helper];
+    execl(path, basename(path), NULL);
+    dprintf(STDERR_FILENO, "cannot run %s: %m\n", path);
     _exit(EXIT_FAILURE);
 }
 
@@ -59,7 +61,7 @@ bool spawn_resume(struct worker_entry *entry)
     return true;
 }
 
-static int clone_worker(struct worker_entry *entry, int socket, int output)
+static int clone_helper(struct worker_entry *entry, enum helper helper, int socket, int output)
 {
     entry->live = true;
     FAULT_POINT(seat_entered);
@@ -68,26 +70,26 @@ static int clone_worker(struct worker_entry *entry, int socket, int output)
     long pid = syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid,
                        NULL, NULL);
     if (pid == 0)
-        become_worker(socket, output);
+        become_helper(helper, socket, output);
     if (pid < 0) {
         entry->live = false;
-        return error_system("cannot start a worker");
+        return error_system("cannot start a process");
     }
 
     FAULT_POINT(worker_cloned);
     return 0;
 }
 
-int spawn_worker(struct worker_entry *entry)
+int spawn_helper(struct worker_entry *entry, enum helper helper)
 {
     int sockets[2] = {-1, -1};
     int output[2] = {-1, -1};
     bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 &&
-                (estate->is_private ||
+                ((estate->is_private && helper == HELPER_WORKER) ||
                  (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0));
 
     *entry = (struct worker_entry){.pidfd = -1, .socket = sockets[0], .output = output[0]};
-    int error = made ? clone_worker(entry, sockets[1], output[1])
+    int error = made ? clone_helper(entry, helper, sockets[1], output[1])
                      : error_system("cannot make a worker's descriptors");
 
     // Closing these first leaves room for the pidfd.

@@ -1,10 +1,11 @@
-// Starting a worker process as a child of the keeper, so that it outlives this scheduler.
+// Starting a worker or the gateway as a child of the keeper, so that it outlives this scheduler.
 #pragma once
 
+#include "scheduler/scheduler.h"
 #include "shm/books.h"
 
 // Fills in the entry and makes it live. If it fails, the entry is not live.
-int spawn_worker(struct worker_entry *entry);
+int spawn_helper(struct worker_entry *entry, enum helper helper);
 
 // Completes an entry that an earlier scheduler made. False if no process was started.
 bool spawn_resume(struct worker_entry *entry);

@@ -63,17 +63,23 @@ static int older_first(const void *one, const void *other)
     return (a->submitted_ns > b->submitted_ns) - (a->submitted_ns < b->submitted_ns);
 }
 
-void strays_start(void)
+static void gather(void (*visit)(weir_task id, client_id client))
 {
-    reader = notices_reader(returns_stock());
+    stray_count = 0;
     strays = calloc(memory_total_held_size() / CELL_SIZE + 1, sizeof *strays);
     if (!strays)
         abort();
 
-    memory_visit_tasks(CLIENT_POOL, gather_stray);
+    memory_visit_tasks(CLIENT_POOL, visit);
     FOR_EACH_LIVE(client, books->clients)
-        memory_visit_tasks(client, gather_stray);
+        memory_visit_tasks(client, visit);
     qsort(strays, stray_count, sizeof *strays, older_first);
+}
+
+void strays_start(void)
+{
+    reader = notices_reader(returns_stock());
+    gather(gather_stray);
 
     for (size_t i = 0; i < stray_count; i++) {
         struct task *task = task_at(segment, strays[i].id);
@@ -82,5 +88,20 @@ void strays_start(void)
             task_swap(task, state, task_next(state, TASK_HELD, 0, state.status));
         tasks_review(strays[i].id);
     }
+    free(strays);
+}
+
+static void gather_spilled(weir_task id, client_id client)
+{
+    enum task_phase phase = tasks_state(id, &client).phase;
+    if (phase == TASK_SPILLED || phase == TASK_HELD || phase == TASK_FINISHED)
+        strays[stray_count++] = (struct stray){task_at(segment, id)->submitted_ns, id};
+}
+
+void strays_settle_spilled(const char *cause)
+{
+    gather(gather_spilled);
+    for (size_t i = 0; i < stray_count; i++)
+        tasks_settle_spilled(strays[i].id, cause);
     free(strays);
 }

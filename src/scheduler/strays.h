@@ -9,3 +9,6 @@ void strays_start(void);
 
 // False if there are more.
 bool strays_read_notices(void);
+
+// Looks at every task that a dead gateway may have had, oldest first.
+void strays_settle_spilled(const char *cause);

@@ -18,6 +18,7 @@
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
 #include "scheduler/workers.h"
+#include "shm/gate.h"
 #include "shm/seat.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
@@ -215,6 +216,11 @@ static int cancel(weir_task id, bool even_running)
 
         if (state.phase == TASK_FINISHED)
             return 0;
+        if (state.phase == TASK_SPILLED && gate_cancel(segment, id, state))
+            return 0;
+        if (state.phase == TASK_SPILLED)
+            continue;
+
         if (state.phase == TASK_HELD)
             wipe_output(id);
         if (is_really_running(id, state) ? !even_running || end_running(id, state, WEIR_CANCELLED)
@@ -229,10 +235,21 @@ int tasks_cancel(weir_task id)
     return cancel(id, true);
 }
 
+// Ending a departed client's task would take the actor's state from those that remain.
+static bool is_shared_actor(channel_id channel)
+{
+    FOR_EACH_QUEUE(queue, channel)
+        if (key_of(channel)->actor && is_present(books->queues.at[queue].client))
+            return true;
+    return false;
+}
+
 static void cancel_waiting(weir_task id, client_id client)
 {
-    (void)client;
-    cancel(id, false);
+    const struct queue_entry *queue = tasks_queue(id);
+    if (tasks_state(id, &client).phase != TASK_SPILLED || !queue ||
+        !is_shared_actor(queue->channel))
+        cancel(id, false);
 }
 
 void tasks_cancel_waiting(client_id client)
@@ -294,6 +311,12 @@ bool tasks_any_running(client_id client, queue_id queue)
             (!queue || task_at(segment, id)->queue == queue))
             return true;
     }
+
+    if (queue || !gate_exists(books))
+        return board->gate.away[queue] > 0;
+    FOR_EACH_LIVE(own, books->queues)
+        if (books->queues.at[own].client == client && board->gate.away[own] > 0)
+            return true;
     return false;
 }
 
@@ -307,6 +330,34 @@ void tasks_repeat_notice(weir_task id)
         dependencies_notice(task_cell(id));
     }
     tasks_review(id);
+}
+
+// Whoever had the task is dead.
+static void retry_or_finish(weir_task id, int status, int code, const char *message)
+{
+    client_id client = CLIENT_POOL;
+    union task_state state = tasks_state(id, &client);
+    const struct queue_entry *queue = tasks_queue(id);
+    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
+                     state.retries < queue->terms.retries;
+
+    if (status == STATUS_PREEMPTED || may_retry) {
+        task_refer(segment, id, state, status != STATUS_PREEMPTED);
+        tasks_review(id);
+    } else {
+        finish(id, client, state, status, code, message);
+    }
+}
+
+void tasks_settle_spilled(weir_task id, const char *cause)
+{
+    union task_state state = tasks_state(id, &(client_id){0});
+    if (state.phase == TASK_SPILLED && state.status == WEIR_CANCELLED)
+        retry_or_finish(id, WEIR_CANCELLED, 0, NULL);
+    else if (state.phase == TASK_SPILLED)
+        retry_or_finish(id, WEIR_CRASHED, 0, cause);
+    else
+        tasks_repeat_notice(id);
 }
 
 bool tasks_settle(worker_id worker, int signal, const char *death)
@@ -325,31 +376,13 @@ bool tasks_settle(worker_id worker, int signal, const char *death)
         if (seat->blocks[i] != task_at(segment, id)->input_block)
             block_give(segment, seat->blocks[i], id);
 
-    const struct queue_entry *queue = tasks_queue(id);
     int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
-    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
-                     state.retries < queue->terms.retries;
-    if (status == STATUS_PREEMPTED || may_retry) {
-        task_refer(segment, id, state, status != STATUS_PREEMPTED);
-        tasks_review(id);
-    } else if (status == WEIR_CRASHED) {
-        finish(id, client, state, status, signal, death);
-    } else {
-        finish(id, client, state, status, 0, *reasons[worker] ? reasons[worker] : NULL);
-    }
-
+    if (status == WEIR_CRASHED)
+        retry_or_finish(id, status, signal, death);
+    else
+        retry_or_finish(id, status, 0, *reasons[worker] ? reasons[worker] : NULL);
     FAULT_POINT(task_settled);
     return true;
-}
-
-// Ending a departed client's task would take the actor's state from those that remain.
-static bool is_shared_actor(worker_id worker)
-{
-    const struct worker_entry *entry = &books->workers.at[worker];
-    FOR_EACH_QUEUE(queue, entry->channel)
-        if (entry->is_actor && is_present(books->queues.at[queue].client))
-            return true;
-    return false;
 }
 
 void tasks_tick(void)
@@ -365,7 +398,7 @@ void tasks_tick(void)
         int64_t limit_ns = queue ? queue->terms.timeout_ns : 0;
         if (state.phase == TASK_ENDING)
             workers_terminate(worker);
-        else if (!is_present(client) && !is_shared_actor(worker))
+        else if (!is_present(client) && !is_shared_actor(books->workers.at[worker].channel))
             end_running(id, state, WEIR_CANCELLED);
         else if (limit_ns && now_ns >= time_after(board->seats[worker].started_ns, limit_ns))
             end_running(id, state, WEIR_TIMED_OUT);

@@ -37,11 +37,15 @@ int tasks_signal(weir_task id, int64_t signal);
 // Cancels those of a client's tasks that are not running; tasks_tick() ends the others.
 void tasks_cancel_waiting(client_id client);
 
-// Whether a worker has a task of this client, or with a queue that is not 0, of that queue.
+// Whether a worker or the gateway has a task of this client, or with a queue that is not 0, of that
+// queue.
 bool tasks_any_running(client_id client, queue_id queue);
 
 // Retries or finishes the task of a dead worker. Returns whether it had one.
 bool tasks_settle(worker_id worker, int signal, const char *death);
+
+// The same for any task, after the gateway has died. If it is not SPILLED it may just have been.
+void tasks_settle_spilled(weir_task id, const char *cause);
 
 // Says what a dead or stopped worker may have been about to say of its last task.
 void tasks_repeat_notice(weir_task id);

@@ -79,12 +79,3 @@ void totals_sweep(void)
         if (in_use.of[resource] == 0)
             books->resource_names[resource][0] = '\0';
 }
-
-struct resource_list totals_name(const struct amounts *amounts)
-{
-    struct resource_list list = {0};
-    for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++)
-        if (amounts->of[resource] > 0)
-            resources_default(&list, books->resource_names[resource], amounts->of[resource]);
-    return list;
-}

@@ -11,6 +11,3 @@ void totals_found(struct books *fresh, const struct settings *given);
 int totals_read_needs(const char *text, struct amounts *needs);
 int totals_set(const char *text);
 void totals_sweep(void);
-
-// The amounts by name, without the worker that every lease needs.
-struct resource_list totals_name(const struct amounts *amounts);

@@ -9,19 +9,54 @@
 #include "scheduler/leases.h"
 #include "scheduler/lending.h"
 #include "scheduler/pool.h"
+#include "scheduler/spills.h"
 #include "scheduler/tasks.h"
+#include "shm/gate.h"
 
 enum { AHEAD_COUNTED_MAX = 1000000 };
 
+static struct obstacle explain(channel_id channel)
+{
+    return spills_is_elsewhere(channel) ? (struct obstacle){.kind = OBSTACLE_ELSEWHERE}
+                                        : policy_explain(policy, channel);
+}
+
+static bool rules_this_node_out(const struct obstacle *obstacle)
+{
+    return obstacle->kind == OBSTACLE_INFEASIBLE || obstacle->kind == OBSTACLE_ELSEWHERE;
+}
+
 struct obstacle why_channel(channel_id channel)
 {
-    struct obstacle obstacle = policy_explain(policy, channel);
+    struct obstacle obstacle = explain(channel);
     if (obstacle.kind != OBSTACLE_BUNDLE)
         return obstacle;
 
-    struct obstacle of_group =
-        policy_explain(policy, books->groups.at[key_of(channel)->group].channel);
-    return of_group.kind == OBSTACLE_INFEASIBLE ? of_group : obstacle;
+    struct obstacle of_group = explain(books->groups.at[key_of(channel)->group].channel);
+    return rules_this_node_out(&of_group) ? of_group : obstacle;
+}
+
+bool why_is_infeasible(channel_id channel, const struct obstacle *obstacle)
+{
+    return rules_this_node_out(obstacle) && !spills_may_reach(channel);
+}
+
+static void describe_elsewhere(channel_id channel, char *text, size_t size)
+{
+    const struct channel_key *key = key_of(channel);
+    const char *selector = key->placement.selector;
+
+    if (key->actor && books->channels.at[channel].placed)
+        snprintf(text, size, "its actor is busy, on another node");
+    else if (key->group)
+        snprintf(text, size, "its group %s",
+                 gate_exists(books) ? "is for the cluster to place"
+                                    : "needs other nodes, and the pool has joined no cluster");
+    else if (*selector)
+        snprintf(text, size, "it is for a node that matches \"%s\"%s", selector,
+                 gate_exists(books) ? "" : ", and the pool has joined no cluster");
+    else
+        snprintf(text, size, "it is for the cluster to place");
 }
 
 static void describe_shortage(const char *who, const struct obstacle *obstacle, char *text,
@@ -38,7 +73,8 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
     int length = snprintf(text, size, "%s needs %s=%s, and ", who, name,
                           resources_figure(name, obstacle->need).text);
     if (obstacle->kind == OBSTACLE_INFEASIBLE && obstacle->need > obstacle->total)
-        snprintf(text + length, size - length, "the pool has %s",
+        snprintf(text + length, size - length, "%s has %s",
+                 gate_exists(books) ? "this node" : "the pool",
                  obstacle->total ? resources_figure(name, obstacle->total).text : "none");
     else
         snprintf(text + length, size - length, "%s of %s is free%s",
@@ -67,6 +103,9 @@ void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *tex
     case OBSTACLE_SHORTAGE:
         describe_shortage(key->group && obstacle->kind == OBSTACLE_INFEASIBLE ? "its group" : "it",
                           obstacle, text, size);
+        break;
+    case OBSTACLE_ELSEWHERE:
+        describe_elsewhere(channel, text, size);
         break;
     case OBSTACLE_BUNDLE:
         describe_bundle(key, text, size);
@@ -122,7 +161,7 @@ static void explain_queued(weir_task id, lane_id lane, channel_id channel, char 
 
     char clause[MESSAGE_SIZE / 2];
     why_obstacle(channel, &obstacle, clause, sizeof clause);
-    if (obstacle.kind == OBSTACLE_INFEASIBLE)
+    if (why_is_infeasible(channel, &obstacle))
         snprintf(text, size, "infeasible: %s", clause);
     else
         snprintf(text, size, "waiting: %s; %" PRIu64 "%s ahead", clause, search.ahead,
@@ -135,8 +174,8 @@ static void explain_running(worker_id worker, union task_state state, char *text
     const char *remark =
         state.phase == TASK_ENDING
             ? state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended"
-        : lending_lends(worker) ? "; it is waiting for other tasks"
-                                : "";
+        : books->workers.at[worker].lends ? "; it is waiting for other tasks"
+                                          : "";
     snprintf(text, size, "running: on worker %d for %s, attempt %d%s",
              books->workers.at[worker].pid, units_duration(now_ns - started_ns).text,
              (int)state.retries + 1, remark);
@@ -160,6 +199,8 @@ int why_task(weir_task id, char *text, size_t size)
         snprintf(text, size, "finished: %s", status_name(state.status));
     else if (state.phase == TASK_DRAFT)
         snprintf(text, size, "waiting: it is reserved, and not yet committed");
+    else if (state.phase == TASK_SPILLED)
+        snprintf(text, size, "running: on another node");
     else if (worker)
         explain_running(worker, state, text, size);
     else if (state.phase == TASK_QUEUED && queue)

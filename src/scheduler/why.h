@@ -11,3 +11,6 @@ void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *tex
 
 // policy_explain(), but work in a bundle that is not reserved has its group's obstacle.
 struct obstacle why_channel(channel_id channel);
+
+// Whether the obstacle that why_channel() gave rules this pool out, and no other node would do.
+bool why_is_infeasible(channel_id channel, const struct obstacle *obstacle);

@@ -54,7 +54,7 @@ static worker_id start_one(void)
         return 0;
 
     seat_reset(&board->seats[worker]);
-    if (spawn_worker(&books->workers.at[worker]) < 0) {
+    if (spawn_helper(&books->workers.at[worker], HELPER_WORKER) < 0) {
         log_line("%s", error_detail());
         stillborn++;
         return 0;

@@ -98,8 +98,8 @@ static bool is_possible(const struct flight *flight, const weir_result *result, 
     static unsigned char expected[PAYLOAD_SIZE_MAX];
     const weir_queue_options *options = &kinds[flight->kind].options;
     bool is_last_attempt = result->attempts == options->retries + 1;
-    bool is_preemptible = flight->kind == VICTIM || flight->kind == GROUPED;
-    if ((runs > result->attempts && !is_preemptible) || result->attempts > options->retries + 1)
+    if ((runs > result->attempts && flight->order.runs_max) ||
+        result->attempts > options->retries + 1)
         return false;
 
     switch (result->status) {
@@ -111,7 +111,8 @@ static bool is_possible(const struct flight *flight, const weir_result *result, 
         return flight->order.behaviour == FAIL_AT_FIRST && result->code == 1 &&
                !options->retry_failures;
     case WEIR_CRASHED:
-        return result->code == SIGKILL && is_last_attempt;
+        return (result->code == SIGKILL || (result->code == 0 && ledger->loses_nodes)) &&
+               is_last_attempt;
     case WEIR_TIMED_OUT:
         return flight->kind == LIMITED;
     case WEIR_CANCELLED:
@@ -163,6 +164,8 @@ static void plan_task(struct flight *flight)
     if (flight->kind == VICTIM)
         flight->order.behaviour = DAWDLE;
     memcpy(flight->order.claims, kinds[flight->kind].claims, PENS);
+    if (flight->kind != VICTIM && flight->kind != GROUPED)
+        flight->order.runs_max = kinds[flight->kind].options.retries + 1;
 }
 
 static void submit_one(int client)
@@ -178,7 +181,8 @@ static void submit_one(int client)
     flight->order.client = client;
     flight->order.slot = slot;
     plan_task(flight);
-    account->runs[slot] = flight->order.serial << RUN_BITS;
+    account->runs[slot] = account->history[flight->order.serial % HISTORY] = flight->order.serial
+                                                                             << RUN_BITS;
 
     static unsigned char payload[PAYLOAD_SIZE_MAX];
     weir_task_options options = {.size = sizeof options, .tag = slot};
@@ -257,12 +261,17 @@ static void connect_and_open(const char *library)
         .min = 1,
         .priority = (int)roll(2),
         .preemptible = true,
+        .strategy = ledger->is_cluster && roll(2) ? "spread" : NULL,
     };
     check(weir_group_open(pool, &bundles, &group), "group_open");
 
     for (int kind = 0; kind < KINDS; kind++) {
         weir_queue_options options = kinds[kind].options;
         options.group = kind == GROUPED ? group : 0;
+        if (ledger->is_cluster && kind != GROUPED) {
+            options.strategy = (const char *[]){"spill", "spill", "hybrid", "spread"}[roll(4)];
+            options.on = roll(3) ? NULL : "1|2";
+        }
         options.size = sizeof options;
         options.library = options.command ? NULL : library;
         options.function = options.command ? NULL : "obey";

@@ -11,7 +11,7 @@
 #include "base/macros.h"
 #include "tests/support/arena.h"
 
-enum { CLIENTS = 6, WINDOW_MAX = 256, CPUS = 4, RUN_BITS = 16 };
+enum { CLIENTS = 6, WINDOW_MAX = 256, NODES = 3, CPUS = 4, HISTORY = 4096, RUN_BITS = 16 };
 
 // Room for as many tasks as a cap or a total allows. A place is a pid above a count of its uses.
 enum pen_name { PEN_CPUS, PEN_PAIR, PEN_LICENCE, PEN_GPU, PENS };
@@ -25,6 +25,7 @@ struct account {
     _Atomic uint64_t results;
     _Atomic uint64_t
         runs[WINDOW_MAX]; // a task's serial above its count of runs; 0 once it is final
+    _Atomic uint64_t history[HISTORY]; // the same, by serial, and kept after that
 };
 
 struct ledger {
@@ -32,7 +33,13 @@ struct ledger {
     unsigned rarity; // one task in this many is something other than plain
     unsigned window;
     atomic_int violations;
-    struct pen pens[PENS];
+    bool is_cluster;
+
+    // A node that has been given up may go on with its guests for a moment: after their final
+    // status, and beyond a client's cap.
+    atomic_bool loses_nodes;
+
+    struct pen pens[NODES][PENS];
     struct account accounts[CLIENTS];
 };
 
@@ -46,6 +53,7 @@ struct order {
     uint16_t slot;
     enum behaviour behaviour;
     uint8_t claims[PENS];
+    uint8_t runs_max; // 0 if it is preemptible
 };
 
 PRINTF_LIKE(2) static inline void violation(struct ledger *ledger, const char *format, ...)

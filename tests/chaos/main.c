@@ -1,5 +1,8 @@
 // usage: weir-chaos random KILLS TASKS [SEED]   kills and stops processes at random, until it has
 //                                               done at least that many of each
+//        weir-chaos cluster KILLS TASKS [SEED]  the same on three nodes, with the broker; and in
+//        the
+//                                               second half, with the gateways
 //        weir-chaos points [PATTERN]            kills, and then stops, at each fault point in turn
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -11,20 +14,26 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "base/error.h"
 #include "base/fault.h"
 #include "base/limits.h"
 #include "base/process.h"
+#include "perf/broker.h"
 #include "tests/chaos/ledger.h"
 
 #define PATIENCE_NS (60 * SECOND_NS)
 
 static struct ledger *ledger;
-static weir_pool *pool;
+static weir_pool *nodes[NODES];
+static int node_count = 1;
+static weir_pool *pool; // the one that is being looked at; clients use the first
+static struct broker broker;
 static char folder[] = "/tmp/weir-chaos-XXXXXX";
 static char library[4096];
 static pid_t clients[CLIENTS];
 static unsigned seed = 1;
 static json_int_t scheduler_strikes;
+static json_int_t gateway_strikes;
 static char circumstance[128] = "at the start";
 
 static unsigned roll(size_t sides)
@@ -54,9 +63,13 @@ static json_int_t number(const json_t *object, const char *key)
 
 static _Noreturn void give_up(const char *what)
 {
-    json_dumpf(ask("status"), stderr, JSON_COMPACT);
-    fputc('\n', stderr);
-    json_dumpf(ask("tasks"), stderr, JSON_COMPACT);
+    for (int node = 0; node < node_count; node++) {
+        pool = nodes[node];
+        json_dumpf(ask("status"), stderr, JSON_COMPACT);
+        fputc('\n', stderr);
+        json_dumpf(ask("tasks"), stderr, JSON_COMPACT);
+        fputc('\n', stderr);
+    }
     fprintf(stderr, "\nFAILED %s: %s\n", circumstance, what);
     exit(EXIT_FAILURE);
 }
@@ -107,7 +120,7 @@ static bool clients_have_left(pid_t except)
 static bool all_is_returned(void)
 {
     const json_t *status = ask("status");
-    bool returned = json_array_size(json_object_get(status, "clients")) == 1;
+    bool returned = json_array_size(json_object_get(status, "clients")) == 1U + ledger->is_cluster;
 
     const char *name;
     const json_t *item;
@@ -116,7 +129,7 @@ static bool all_is_returned(void)
 
     size_t index;
     json_array_foreach(json_object_get(status, "classes"), index, item)
-        returned &= number(item, "running") + number(item, "queued") == 0;
+        returned &= number(item, "running") + number(item, "queued") + number(item, "spilled") == 0;
 
     // What is left is the detached tasks that are kept, with a block for the input and perhaps one
     // for the output.
@@ -124,17 +137,31 @@ static bool all_is_returned(void)
     return returned && count_held_blocks(pool, 0) <= 2 * (int)json_array_size(ask("tasks"));
 }
 
+static json_int_t sum_counter(const char *name)
+{
+    json_int_t sum = 0;
+    for (int node = node_count - 1; node >= 0; node--) {
+        pool = nodes[node];
+        sum += number(json_object_get(ask("status"), "counters"), name);
+    }
+    return sum;
+}
+
 static void close_ledger(void)
 {
     ledger->closing = true;
     AWAIT(clients_have_left(0), "a client never got all its results");
-    AWAIT(all_is_returned(), "memory or resources never came back");
+    for (int node = 0; node < node_count; node++) {
+        pool = nodes[node];
+        AWAIT(all_is_returned(), "memory or resources never came back");
+    }
 
-    const json_t *counters = json_object_get(ask("status"), "counters");
-    if (ledger->violations > 0 || number(counters, "clients_cut_off") > 0)
+    if (ledger->violations > 0 || sum_counter("clients_cut_off") > 0 ||
+        sum_counter("messages_rejected") > 0)
         give_up("a promise was broken");
-    if (number(counters, "scheduler_restarts") > scheduler_strikes)
-        give_up("a scheduler died of its own accord");
+    if (sum_counter("scheduler_restarts") > scheduler_strikes ||
+        sum_counter("gateway_restarts") > gateway_strikes)
+        give_up("a scheduler or a gateway died of its own accord");
 }
 
 static uint64_t count_results(void)
@@ -147,55 +174,93 @@ static uint64_t count_results(void)
 
 // ---- At random ----------------------------------------------------------------------------------
 
-enum role { CLIENT, WORKER, SCHEDULER, ROLES };
+enum role { CLIENT, WORKER, SCHEDULER, BROKER, GATEWAY, ROLES };
+
+static pid_t choose_victim(enum role role, int client)
+{
+    pool = nodes[roll(node_count)];
+    const json_t *status = ask("status");
+    const json_t *workers = json_object_get(status, "workers");
+    const pid_t pids[ROLES] = {
+        [CLIENT] = clients[client],
+        [WORKER] =
+            (pid_t)number(json_array_get(workers, roll(json_array_size(workers) ?: 1)), "pid"),
+        [SCHEDULER] = (pid_t)number(status, "scheduler_pid"),
+        [BROKER] = broker.pid,
+        [GATEWAY] = (pid_t)number(json_object_get(status, "cluster"), "gateway_pid"),
+    };
+    return pids[role];
+}
 
 static void strike(enum role role, int signal)
 {
-    const json_t *status = ask("status");
-    const json_t *workers = json_object_get(status, "workers");
     int client = (int)roll(CLIENTS);
-    pid_t pid =
-        role == CLIENT ? clients[client]
-        : role == WORKER
-            ? (pid_t)number(json_array_get(workers, roll(json_array_size(workers) ?: 1)), "pid")
-            : (pid_t)number(status, "scheduler_pid");
-
+    pid_t pid = choose_victim(role, client);
     int pidfd = process_open(pid);
     process_signal(pidfd, signal);
     scheduler_strikes += role == SCHEDULER;
+    gateway_strikes += role == GATEWAY && signal == SIGKILL;
+
     if (signal == SIGSTOP) {
         usleep(roll(8) ? roll(2000) : 70000);
         process_signal(pidfd, SIGCONT);
     } else if (role == CLIENT) {
         waitpid(pid, NULL, 0);
         start_client(client);
+    } else if (role == BROKER) {
+        broker_kill(&broker);
+        if (broker_start(&broker) < 0)
+            give_up(error_detail());
     }
     close(pidfd);
+}
+
+static enum role choose_role(void)
+{
+    if (ledger->is_cluster && roll(4) == 0)
+        return ledger->loses_nodes && roll(4) ? GATEWAY : BROKER;
+    return roll(2) ? WORKER : roll(2) ? CLIENT : SCHEDULER;
+}
+
+// Until it has done that many more of each.
+static void strike_at_random(uint64_t kill_goal, uint64_t task_goal, uint64_t kills[ROLES],
+                             uint64_t *stops)
+{
+    start_clients();
+    for (uint64_t kill_count = 0, end = count_results() + task_goal;
+         kill_count < kill_goal || count_results() < end;) {
+        uint64_t due = count_results() + roll(2 * task_goal / MAX(kill_goal, 1) + 1) * 3 / 4 + 1;
+        AWAIT(count_results() >= due, "the pool has stopped working");
+
+        enum role role = choose_role();
+        bool stops_it = roll(4) == 0;
+        strike(role, stops_it ? SIGSTOP : SIGKILL);
+        *stops += stops_it;
+        kills[role] += !stops_it;
+        kill_count += !stops_it;
+    }
+    close_ledger();
 }
 
 static int run_at_random(uint64_t kill_goal, uint64_t task_goal)
 {
     snprintf(circumstance, sizeof circumstance, "with seed %u", seed);
-    ledger->rarity = 4000;
+    ledger->rarity = ledger->is_cluster ? 400 : 4000;
     ledger->window = WINDOW_MAX;
-    start_clients();
 
     uint64_t kills[ROLES] = {0};
-    uint64_t kill_count = 0;
     uint64_t stops = 0;
-    while (kill_count < kill_goal || count_results() < task_goal) {
-        uint64_t due = count_results() + roll(2 * task_goal / MAX(kill_goal, 1) + 1) * 3 / 4 + 1;
-        AWAIT(count_results() >= due, "the pool has stopped working");
-
-        enum role role = roll(2) ? WORKER : roll(2) ? CLIENT : SCHEDULER;
-        bool stops_it = roll(4) == 0;
-        strike(role, stops_it ? SIGSTOP : SIGKILL);
-        stops += stops_it;
-        kills[role] += !stops_it;
-        kill_count += !stops_it;
+    int halves = 1 + ledger->is_cluster;
+    for (int half = 0; half < halves; half++) {
+        ledger->loses_nodes = half > 0;
+        strike_at_random(kill_goal / halves, task_goal / halves, kills, &stops);
     }
 
-    close_ledger();
+    if (ledger->is_cluster && sum_counter("tasks_spilled") < (json_int_t)count_results() / 20)
+        give_up("hardly any task was spilled");
+    if (ledger->is_cluster)
+        printf("%lld tasks spilled; killed %" PRIu64 " gateways and %" PRIu64 " brokers\n",
+               sum_counter("tasks_spilled"), kills[GATEWAY], kills[BROKER]);
     printf("%" PRIu64 " tasks; killed %" PRIu64 " clients, %" PRIu64 " workers and %" PRIu64
            " schedulers; %" PRIu64 " stops; no violation %s\n",
            count_results(), kills[CLIENT], kills[WORKER], kills[SCHEDULER], stops, circumstance);
@@ -297,15 +362,50 @@ static void *map_new_file(const char *variable, size_t size)
 
 static void clear_up(void)
 {
-    weir_disconnect(pool);
+    for (int node = 0; node < node_count; node++)
+        weir_disconnect(nodes[node]);
+    broker_remove(&broker);
     unlink(getenv("CHAOS_LEDGER") ?: "");
     unlink(getenv("WEIR_FAULT_FILE") ?: "");
     rmdir(folder);
 }
 
+static weir_pool *launch(int node)
+{
+    char name[] = "node=0";
+    name[strlen("node=")] += node;
+    const char *settings[] = {"class.paused.cap=0",
+                              "class.pair.cap=2",
+                              "retain_tasks=16",
+                              "tick=5ms",
+                              "quantum=2ms",
+                              "grace=20ms",
+                              "starvation_limit=10ms",
+                              "shared_memory=256M",
+                              "min_runtime=0",
+                              ledger->is_cluster ? broker.join : NULL,
+                              broker.key,
+                              name,
+                              "heartbeat=20ms",
+                              "node_timeout=10s",
+                              NULL};
+    weir_pool_options options = {.size = sizeof options,
+                                 .resources = "cpu=4,licence=1,gpu=1,slot=8",
+                                 .workers = CPUS,
+                                 .settings = settings};
+
+    weir_pool *launched;
+    if (weir_launch(&options, &launched) < 0) {
+        fprintf(stderr, "%s\n", weir_error_detail());
+        exit(EXIT_FAILURE);
+    }
+    return launched;
+}
+
 int main(int argc, char **argv)
 {
-    bool at_random = argc >= 4 && strcmp(argv[1], "random") == 0;
+    bool at_random =
+        argc >= 4 && (strcmp(argv[1], "random") == 0 || strcmp(argv[1], "cluster") == 0);
     if ((!at_random && (argc < 2 || strcmp(argv[1], "points") != 0)) || !mkdtemp(folder))
         return 2;
 
@@ -317,19 +417,15 @@ int main(int argc, char **argv)
     struct fault_trap *trap = map_new_file("WEIR_FAULT_FILE", sizeof *trap);
     trap->armed = FAULT_COUNT;
 
-    weir_pool_options options = {
-        .size = sizeof options,
-        .resources = "cpu=4,licence=1,gpu=1,slot=8",
-        .workers = CPUS,
-        .settings =
-            (const char *[]){"class.paused.cap=0", "class.pair.cap=2", "retain_tasks=16",
-                             "tick=5ms", "quantum=2ms", "grace=20ms", "starvation_limit=10ms",
-                             "shared_memory=256M", "min_runtime=0", NULL},
-    };
-    if (weir_launch(&options, &pool) < 0) {
-        fprintf(stderr, "%s\n", weir_error_detail());
+    ledger->is_cluster = strcmp(argv[1], "cluster") == 0;
+    node_count = ledger->is_cluster ? NODES : 1;
+    if (ledger->is_cluster && broker_start(&broker) < 0) {
+        fprintf(stderr, "%s\n", error_detail());
         return EXIT_FAILURE;
     }
+    for (int node = 0; node < node_count; node++)
+        nodes[node] = launch(node);
+    pool = nodes[0];
     setenv("WEIR_POOL", weir_pool_name(pool), true);
 
     seed = at_random && argc > 4 ? strtoul(argv[4], NULL, 10) : seed;

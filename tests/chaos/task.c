@@ -7,11 +7,13 @@
 static const int pen_sizes[PENS] = {
     [PEN_CPUS] = CPUS, [PEN_PAIR] = 2, [PEN_LICENCE] = 1, [PEN_GPU] = 2};
 static struct ledger *ledger;
+static int node;
 
 int open_ledger(void **state)
 {
     (void)state;
     ledger = map_named_file("CHAOS_LEDGER", sizeof *ledger);
+    node = ledger && ledger->is_cluster ? *(getenv("WEIR_NODE") ?: "0") - '0' : 0;
     return ledger == NULL;
 }
 
@@ -24,7 +26,8 @@ static uint64_t next_place(uint64_t place, pid_t pid)
 // The pen has overflowed if two looks in a row find it full of the same live holders.
 static _Atomic uint64_t *enter(enum pen_name name, pid_t own_pid)
 {
-    _Atomic uint64_t *places = ledger->pens[name].places;
+    _Atomic uint64_t *places =
+        ledger->pens[name == PEN_PAIR && !ledger->loses_nodes ? 0 : node][name].places;
     uint64_t seen[CPUS] = {0};
 
     for (int look = 0, unchanged = 0; unchanged < pen_sizes[name]; look++) {
@@ -49,12 +52,20 @@ static _Atomic uint64_t *enter(enum pen_name name, pid_t own_pid)
 static void count_run(const struct order *order)
 {
     struct account *account = &ledger->accounts[order->client];
-    uint64_t runs = account->runs[order->slot];
+    _Atomic uint64_t *past = &account->history[order->serial % HISTORY];
+    uint64_t runs = *past;
+    while (runs >> RUN_BITS == order->serial &&
+           !atomic_compare_exchange_weak(past, &runs, runs + 1))
+        continue;
+    if (runs >> RUN_BITS == order->serial && order->runs_max &&
+        runs % (1 << RUN_BITS) >= order->runs_max)
+        violation(ledger, "a task ran more often than its retries allow");
 
+    runs = account->runs[order->slot];
     while (runs >> RUN_BITS == order->serial)
         if (atomic_compare_exchange_weak(&account->runs[order->slot], &runs, runs + 1))
             return;
-    if (account->life == order->life)
+    if (account->life == order->life && !ledger->loses_nodes)
         violation(ledger, "a task ran after its final status");
 }
 

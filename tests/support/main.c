@@ -50,12 +50,14 @@ static int tear_down(void **state)
     (void)state;
 
     // A pool gets over a crash of its own so well that a test might not notice one.
-    bool has_crashed = shell("grep -sE 'scheduler (exited|was killed by signal [^9])|runtime "
-                             "error|ERROR: .*Sanitizer' %s/run/*/log",
-                             folder) == 0;
+    bool has_crashed =
+        shell("grep -sE '(scheduler exited|(scheduler|gateway) was killed by signal [^9])|runtime "
+              "error|ERROR: .*Sanitizer' %s/run/*/log",
+              folder) == 0;
     if (has_crashed)
         print_error("%s", shell_output);
 
+    cluster_end();
     pool_end();
     children_end();
     munmap(arena, sizeof *arena);

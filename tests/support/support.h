@@ -114,3 +114,25 @@ int64_t run_for_number(weir_queue *queue, const char *text);
 json_t *report(const char *path);
 double report_number(const char *path); // -1 if there is none
 bool log_contains(const char *part);
+
+// ---- cluster.c ----
+
+// A NATS server on loopback, with these further options, and a key. If it is started again it has
+// the same port.
+pid_t broker_start(const char *options);
+extern int broker_port;
+
+// Starts the pool `name` as the node of that name, and returns its keeper once every node has met
+// it. The first is the pool "default", and `pool` is connected to it.
+pid_t node_start(const char *name, const char *options);
+
+// With SIGKILL, so that it says no goodbye.
+void node_kill(const char *name);
+
+// Makes `pool` the handle of another node.
+void node_use(const char *name);
+
+// Submits `where`, and returns the name of the node that ran it.
+const char *run_for_node(weir_queue *queue);
+
+void cluster_end(void);

@@ -263,3 +263,27 @@ int hang_in_setup(void **state UNUSED)
 {
     return pause();
 }
+
+// Gives the name of its node, after it has done its job if it has one.
+TASK(where)
+{
+    if (size == sizeof(struct job))
+        job(call, input, size);
+    return echo(call, getenv("WEIR_NODE"), strlen(getenv("WEIR_NODE")) + 1);
+}
+
+TASK(own_id)
+{
+    return give_number(call, (int64_t)call->task);
+}
+
+TASK(own_rank)
+{
+    return give_number(call, 100 * call->group_size + call->rank);
+}
+
+// Works everywhere but on the node that TEST_BROKEN_NODE names.
+int refuse_on_one_node(void **state UNUSED)
+{
+    return strcmp(getenv("WEIR_NODE"), getenv("TEST_BROKEN_NODE")) == 0;
+}

@@ -1,0 +1,181 @@
+// The scenarios between pools, through a private broker on loopback. Beside them runs a bare NATS
+// echo: a queue group of responders, with each message sent at once and nothing sealed.
+#include <nats/nats.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "perf/broker.h"
+#include "perf/perf.h"
+
+enum { NODES = 4, NAP_US = 10000 };
+
+static struct broker broker;
+static natsConnection *connection;
+static natsSubscription *subscription;
+
+static void check_nats(natsStatus status)
+{
+    if (status != NATS_OK)
+        perf_fail("NATS: %s", natsStatus_GetText(status));
+}
+
+static void subscribe(const char *subject)
+{
+    natsOptions *options;
+    check_nats(natsOptions_Create(&options) ?: natsOptions_SetURL(options, broker.url) ?: natsOptions_SetSendAsap(options, true) ?: natsConnection_Connect(&connection, options));
+    check_nats(natsConnection_QueueSubscribeSync(&subscription, connection, subject, "all")
+                   ?: natsConnection_Flush(connection));
+    natsOptions_Destroy(options);
+}
+
+static void send_request(struct contender *self, const struct message *message)
+{
+    (void)self;
+    check_nats(natsConnection_Publish(connection, "tasks", message, sizeof *message));
+}
+
+static int receive(struct contender *self, int64_t timeout_ns, struct message *messages, int max)
+{
+    (void)self, (void)timeout_ns, (void)max;
+    natsMsg *message;
+    check_nats(natsSubscription_NextMsg(&message, subscription, INT32_MAX));
+    memcpy(messages, natsMsg_GetData(message), sizeof *messages);
+    natsMsg_Destroy(message);
+    return 1;
+}
+
+static void do_nothing(struct contender *self)
+{
+    (void)self;
+}
+
+// The responders are forked before this process has any of libnats's threads.
+static struct contender nats_echo(void)
+{
+    struct contender echo = {.name = "NATS echo",
+                             .open = do_nothing,
+                             .send = send_request,
+                             .receive = receive,
+                             .close = do_nothing};
+    _Atomic int *ready_count = perf_map_shared(sizeof *ready_count);
+
+    while (echo.process_count < plan.workers) {
+        if ((echo.processes[echo.process_count++] = perf_fork()) != 0)
+            continue;
+        subscribe("tasks");
+        ++*ready_count;
+        for (struct message message; receive(NULL, WEIR_FOREVER, &message, 1);)
+            check_nats(natsConnection_Publish(connection, "results", &message, sizeof message));
+    }
+
+    while (*ready_count < plan.workers)
+        perf_sleep(MILLISECOND_NS);
+    subscribe("results");
+    echo.processes[echo.process_count++] = broker.pid;
+    return echo;
+}
+
+static void end_echo(const struct contender *echo)
+{
+    natsSubscription_Destroy(subscription);
+    natsConnection_Destroy(connection);
+    nats_CloseAndWait(0);
+    for (int i = 0; i < plan.workers; i++)
+        perf_kill(echo->processes[i]);
+}
+
+static weir_pool *join(const char *name, int cpus)
+{
+    char node[32];
+    snprintf(node, sizeof node, "node=%s", name);
+    if (!broker.pid && broker_start(&broker) < 0)
+        perf_fail("%s", error_detail());
+    return pool_launch(cpus, (const char *[]){broker.join, broker.key, node, NULL});
+}
+
+// The origin has no CPU, so every task is spilled.
+static void race_echo(json_t *scenario, slice_function *slice)
+{
+    weir_pool *target = join("target", plan.workers);
+    struct contender contenders[] = {pool_contender("weir, spilled", join("origin", 0)),
+                                     nats_echo()};
+    contenders[0].partner = target;
+    contenders[0].broker = broker.pid;
+
+    race(scenario, contenders, COUNT_OF(contenders), slice);
+    end_echo(&contenders[1]);
+    weir_disconnect(target);
+    broker_remove(&broker);
+}
+
+void scenario_spill(json_t *scenario)
+{
+    race_echo(scenario, slice_back_to_back);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.5);
+}
+
+void scenario_spillrate(json_t *scenario)
+{
+    race_echo(scenario, slice_throughput);
+    scenario_add_ratio(scenario, "per_second", 0, 1, AT_LEAST, 3);
+}
+
+static void race_unjoined(json_t *scenario, slice_function *slice)
+{
+    weir_pool *peer = join("peer", plan.workers);
+    struct contender contenders[] = {pool_contender("joined", join("origin", plan.workers)),
+                                     pool_contender("unjoined", pool_open(NULL))};
+    race(scenario, contenders, COUNT_OF(contenders), slice);
+    weir_disconnect(peer);
+    broker_remove(&broker);
+}
+
+void scenario_joined(json_t *scenario)
+{
+    race_unjoined(scenario, slice_back_to_back);
+    race_unjoined(scenario, slice_throughput);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.05);
+    scenario_add_ratio(scenario, "per_second", 2, 3, AT_LEAST, 0.95);
+}
+
+static void run_naps(weir_pool *pool, weir_queue *queue, struct row *row)
+{
+    weir_task tasks[WINDOW];
+    size_t count =
+        MIN(NODES * plan.workers * 2 * plan.slice_ns / (NAP_US * MICROSECOND_NS), WINDOW);
+    int64_t start_ns = clock_now_ns();
+    for (size_t i = 0; i < count; i++)
+        perf_check(weir_submit(queue, &(useconds_t){NAP_US}, sizeof(useconds_t), &tasks[i]));
+
+    for (size_t i = 0; i < count; i++) {
+        weir_result result;
+        perf_check(weir_wait(pool, tasks[i], WEIR_FOREVER, &result));
+        if (result.status != WEIR_DONE)
+            perf_fail("a task did not finish: %s", result.message);
+        weir_release(pool, tasks[i]);
+    }
+    row->elapsed_ns += clock_now_ns() - start_ns;
+    row->task_count += count;
+}
+
+void scenario_nodes(json_t *scenario)
+{
+    weir_pool *pools[NODES + 1] = {pool_open(NULL)};
+    for (int i = 1; i <= NODES; i++)
+        pools[i] = join((char[]){(char)('0' + i), '\0'}, plan.workers);
+
+    struct row rows[] = {{.name = "one node"}, {.name = "four nodes"}};
+    weir_queue *queues[] = {pool_open_queue(pools[0], "nap"), pool_open_queue(pools[1], "nap")};
+    for (int round = 0; round <= plan.rounds; round++)
+        for (int i = 0; i < 2; i++)
+            run_naps(pools[i], queues[i], round > 0 ? &rows[i] : &(struct row){0});
+
+    scenario_add_row(scenario, &rows[0]);
+    scenario_add_row(scenario, &rows[1]);
+    scenario_add_ratio(scenario, "per_second", 1, 0, AT_LEAST, 3.6);
+    for (int i = 0; i <= NODES; i++)
+        weir_disconnect(pools[i]);
+    broker_remove(&broker);
+}

@@ -1,0 +1,37 @@
+#include "shm/census.h"
+
+#include "shm/seat.h"
+
+struct amounts census_free(const struct segment *segment)
+{
+    const struct books *books = segment->books;
+    struct amounts free = books->totals;
+
+    FOR_EACH_LIVE(group, books->groups)
+        for (uint32_t i = 0; i < books->groups.at[group].reserved; i++)
+            amounts_add(&free, &books->groups.at[group].needs[i], -1);
+
+    // What runs in a bundle has been counted with its group.
+    FOR_EACH_LIVE(worker, books->workers) {
+        const struct worker_entry *entry = &books->workers.at[worker];
+        channel_id channel = entry->channel;
+        const struct channel_key *key = &books->channels.at[channel].key;
+        if (!channel || key->group ||
+            (!entry->is_actor && segment->board->seats[worker].prepared &&
+             !seat_task(segment, worker, &(union task_state){0})))
+            continue;
+
+        amounts_add(&free, &key->needs, -1);
+        free.of[RESOURCE_CPU] += entry->lends ? key->needs.of[RESOURCE_CPU] : 0;
+    }
+    return free;
+}
+
+struct resource_list census_name(const struct books *books, const struct amounts *amounts)
+{
+    struct resource_list list = {0};
+    for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++)
+        if (amounts->of[resource] > 0)
+            resources_default(&list, books->resource_names[resource], amounts->of[resource]);
+    return list;
+}

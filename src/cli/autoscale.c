@@ -1,0 +1,356 @@
+// weir autoscale: turns the cluster's demand into Slurm jobs, each a pool that joins, and ends when
+// it has been idle. Slurm's queue is its only record, so it can be stopped and started at any time.
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/placement.h"
+#include "cli/cli.h"
+#include "cli/slurm.h"
+#include "cli/wants.h"
+
+#define JOINING_NS (300 * SECOND_NS) // from a job's start
+
+enum { SETTINGS_MAX = 64, SBATCH_WORDS_MAX = 16 };
+
+const char autoscale_help[] =
+    "  --resources LIST  what each new node has (the CPUs, memory and GPUs of the largest work)\n"
+    "  --labels LIST     its labels\n"
+    "  --set KEY=VALUE   any other setting of it; those for joining are this pool's\n"
+    "  --max N           at most N jobs at a time (4)\n"
+    "  --idle TIME       a node ends when it has had no work for this long (1m)\n"
+    "  --interval TIME   between looks at the demand (5s)\n"
+    "  --once            look once, act, and exit\n"
+    "  --dry-run         the same, but only print what it would do\n\n";
+
+static struct {
+    struct resource_list resources;
+    char labels[LABELS_SIZE];
+    const char *settings[SETTINGS_MAX];
+    int setting_count;
+    int64_t max;
+    int64_t idle_ns;
+    int64_t interval_ns;
+    bool once;
+    bool is_dry;
+    char **sbatch_options;
+    int sbatch_option_count;
+} plan = {.max = 4, .idle_ns = 60 * SECOND_NS, .interval_ns = 5 * SECOND_NS};
+
+static struct job {
+    struct slurm_job slurm;
+    int64_t started_ns; // when it was first seen to run
+    bool has_joined;
+    bool is_cancelled;
+} jobs[NODES_MAX];
+static int job_count;
+
+static weir_pool *pool;
+static json_t *joining; // the settings by which this pool joined
+static char job_name[POOL_NAME_SIZE + 8];
+static int failures; // in a row
+static int64_t rest_until_ns;
+
+static void read_option(int letter)
+{
+    int error = 0;
+    plan.once |= letter == 'o' || letter == 'n';
+    plan.is_dry |= letter == 'n';
+    if (letter == 'r')
+        error = resources_parse(optarg, &plan.resources)
+                    ?: resources_default(&plan.resources, "cpu", AMOUNT_ONE);
+    else if (letter == 'l')
+        error = placement_parse_labels(optarg, plan.labels);
+    else if (letter == 'm')
+        error = units_parse_integer(optarg, 0, NODES_MAX - 1, &plan.max);
+    else if (letter == 'i' || letter == 't')
+        error = units_parse_duration(optarg, letter == 'i' ? &plan.idle_ns : &plan.interval_ns);
+    else if (letter == 's' && (plan.setting_count == SETTINGS_MAX || !strchr(optarg, '=')))
+        error = error_set(WEIR_EINVAL, "--set takes KEY=VALUE, at most %d times", SETTINGS_MAX);
+    else if (letter == 's')
+        plan.settings[plan.setting_count++] = optarg;
+    cli_check(error);
+}
+
+static void read_arguments(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"resources", required_argument, NULL, 'r'},
+        {"labels", required_argument, NULL, 'l'},
+        {"set", required_argument, NULL, 's'},
+        {"max", required_argument, NULL, 'm'},
+        {"idle", required_argument, NULL, 'i'},
+        {"interval", required_argument, NULL, 't'},
+        {"once", no_argument, NULL, 'o'},
+        {"dry-run", no_argument, NULL, 'n'},
+        {0},
+    };
+    for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
+        read_option(letter);
+
+    plan.sbatch_options = argv + optind;
+    plan.sbatch_option_count = argc - optind;
+    if (optind < argc && argv[optind][0] != '-')
+        cli_usage_error("unexpected argument \"%s\"; sbatch's options go after --", argv[optind]);
+    if (plan.interval_ns < 10 * MILLISECOND_NS ||
+        plan.idle_ns < (plan.once ? 1 : 2 * plan.interval_ns))
+        cli_usage_error("--interval must be 10ms or more, and --idle at least twice that, or a "
+                        "node could come and go unseen");
+}
+
+// ---- Starting a node ----------------------------------------------------------------------------
+
+static void write_setting(FILE *script, const char *key, const char *value)
+{
+    fprintf(script, " \\\n    --set %s%s", key, *key ? "=" : "");
+    cli_quote(script, value);
+}
+
+static char *write_script(const struct resource_list *resources)
+{
+    char *text;
+    FILE *script = open_memstream(&text, &(size_t){0});
+    char program[PATH_MAX] = "weir";
+    (void)!realpath("/proc/self/exe", program);
+
+    // The runtime folder of a login does not exist on a compute node.
+    fputs("#!/bin/sh\nunset XDG_RUNTIME_DIR\nexec ", script);
+    cli_quote(script, program);
+    fputs(" start --foreground --pool " SCALED_NODE_PREFIX
+          "$SLURM_JOB_ID --node " SCALED_NODE_PREFIX "$SLURM_JOB_ID",
+          script);
+
+    const char *key;
+    const json_t *value;
+    json_object_foreach(joining, key, value)
+        write_setting(script, key, json_string_value(value));
+    for (const struct resource *item = resources->items; item < resources->items + resources->count;
+         item++)
+        fprintf(script, " \\\n    --resources %s=%s", item->name, units_amount(item->amount).text);
+    write_setting(script, "labels", plan.labels);
+    write_setting(script, "idle_exit", units_duration(plan.idle_ns).text);
+    for (int i = 0; i < plan.setting_count; i++)
+        write_setting(script, "", plan.settings[i]);
+
+    fputc('\n', script);
+    if (fclose(script) != 0)
+        abort();
+    return text;
+}
+
+// The user's options come last, and so win.
+static const char **write_command(const struct resource_list *resources)
+{
+    static const struct {
+        const char *name;
+        const char *format;
+        int64_t unit;
+    } asked[] = {{"cpu", "--cpus-per-task=%" PRId64, AMOUNT_ONE},
+                 {"memory", "--mem=%" PRId64 "M", AMOUNT_ONE * MIB},
+                 {"gpu", "--gres=gpu:%" PRId64, AMOUNT_ONE}};
+    static char texts[COUNT_OF(asked)][64];
+
+    const char *fixed[] = {"sbatch",    "--parsable", "--job-name",  job_name,
+                           "--nodes=1", "--ntasks=1", "--no-requeue"};
+    const char **words = calloc(SBATCH_WORDS_MAX + plan.sbatch_option_count, sizeof *words);
+    if (!words)
+        abort();
+
+    const char **next = mempcpy(words, fixed, sizeof fixed);
+    for (size_t i = 0; i < COUNT_OF(asked); i++) {
+        int64_t amount = resources_amount(resources, asked[i].name);
+        snprintf(texts[i], sizeof texts[i], asked[i].format, howmany(amount, asked[i].unit));
+        if (amount > 0)
+            *next++ = texts[i];
+    }
+    memcpy(next, plan.sbatch_options, plan.sbatch_option_count * sizeof *words);
+    return words;
+}
+
+static void note_failure(void)
+{
+    int64_t rest_ns = autoscale_rest_ns(++failures, plan.interval_ns);
+    rest_until_ns = clock_now_ns() + rest_ns;
+    cli_warn(plan.once ? "%s" : "%s; submitting nothing for %s", error_detail(),
+             units_duration(rest_ns).text);
+}
+
+static void submit(const struct resource_list *resources, int count)
+{
+    char text[NEEDS_TEXT_SIZE];
+    const char **words = write_command(resources);
+    char *script = write_script(resources);
+    resources_format(resources, text, sizeof text);
+
+    if (plan.is_dry) {
+        printf("would submit %d job%s for %s, with:\n", count, count == 1 ? "" : "s", text);
+        for (const char **word = words; *word; word++) {
+            cli_quote(stdout, *word);
+            putchar(' ');
+        }
+        printf("<<'END'\n%sEND\n", script);
+    }
+
+    for (uint64_t id; count > 0 && !plan.is_dry; count--) {
+        if (slurm_submit(words, script, &id) < 0) {
+            note_failure();
+            break;
+        }
+        printf("submitted job %" PRIu64 " for %s\n", id, text);
+        jobs[job_count++] = (struct job){.slurm = {id, JOB_PENDING}};
+    }
+    free(script);
+    free(words);
+}
+
+// ---- Following the jobs -------------------------------------------------------------------------
+
+static bool is_node(const json_t *nodes, uint64_t id)
+{
+    char name[64];
+    size_t index;
+    const json_t *node;
+    snprintf(name, sizeof name, SCALED_NODE_PREFIX "%" PRIu64, id);
+    json_array_foreach(nodes, index, node)
+        if (strcmp(json_string_at(node, "name") ?: "", name) == 0)
+            return true;
+    return false;
+}
+
+static void cancel(struct job *job, const char *reason)
+{
+    printf("%s job %" PRIu64 ", which %s\n", plan.is_dry ? "would cancel" : "cancelling",
+           job->slurm.id, reason);
+    job->is_cancelled =
+        plan.is_dry || slurm_cancel(job->slurm.id, job->slurm.state == JOB_PENDING) == 0;
+}
+
+static void follow(struct job *job, const json_t *nodes)
+{
+    if (job->slurm.state == JOB_RUNNING && !job->started_ns) {
+        job->started_ns = clock_now_ns();
+        job->is_cancelled = false;
+    }
+
+    if (!job->has_joined && is_node(nodes, job->slurm.id)) {
+        printf("job %" PRIu64 " has joined\n", job->slurm.id);
+        job->has_joined = true;
+        failures = 0;
+    } else if (!job->has_joined && !job->is_cancelled && job->started_ns &&
+               clock_now_ns() - job->started_ns > JOINING_NS) {
+        cancel(job, "has not joined");
+        error_describe("job %" PRIu64 " ran for %s without joining", job->slurm.id,
+                       units_duration(JOINING_NS).text);
+        note_failure();
+    }
+}
+
+// Jobs that fail together count as one failure.
+static void update_jobs(const struct slurm_job *listed, int count)
+{
+    static struct job known[NODES_MAX];
+    int known_count = job_count;
+    memcpy(known, jobs, sizeof known);
+    for (job_count = 0; job_count < count; job_count++)
+        jobs[job_count] = (struct job){.slurm = listed[job_count]};
+
+    for (struct job *old = known; old < known + known_count; old++) {
+        int place = 0;
+        while (place < count && listed[place].id != old->slurm.id)
+            place++;
+
+        if (place < count) {
+            old->slurm = listed[place];
+            jobs[place] = *old;
+        } else if (old->has_joined || old->is_cancelled) {
+            printf("job %" PRIu64 " has ended\n", old->slurm.id);
+        } else if (clock_now_ns() >= rest_until_ns) {
+            error_describe("job %1$" PRIu64 " ended without joining; see slurm-%1$" PRIu64 ".out",
+                           old->slurm.id);
+            note_failure();
+        }
+    }
+}
+
+static void act(const json_t *demand, const json_t *nodes)
+{
+    int coming = 0;
+    for (struct job *job = jobs; job < jobs + job_count; job++) {
+        follow(job, nodes);
+        coming += !job->has_joined && !job->is_cancelled && job->slurm.state != JOB_ENDING;
+    }
+
+    static bool has_misfits;
+    uint64_t misfits;
+    struct resource_list resources = plan.resources;
+    int wanted = wants_count_nodes(demand, nodes, plan.labels, &resources, (int)plan.max, &misfits);
+    if (misfits > 0 && !has_misfits)
+        cli_warn("some of the waiting work needs what a new node would not have; see `weir demand` "
+                 "and --resources");
+    has_misfits = misfits > 0;
+
+    for (struct job *job = jobs + job_count; job > jobs && coming > wanted; job--) {
+        if (job[-1].slurm.state == JOB_PENDING && !job[-1].is_cancelled) {
+            cancel(&job[-1], "is no longer needed");
+            coming--;
+        }
+    }
+
+    // After a failure, one at a time until one has joined.
+    int count = MIN(MIN(wanted, failures > 0 ? 1 : wanted) - coming, (int)plan.max - job_count);
+    if (count > 0 && clock_now_ns() >= rest_until_ns)
+        submit(&resources, count);
+    else if (plan.is_dry)
+        printf("would submit nothing: %d more nodes are wanted, %d are coming, and %d of at most "
+               "%d jobs exist\n",
+               wanted, coming, job_count, (int)plan.max);
+}
+
+// Returns whether Slurm did all that it was asked.
+static bool look(void)
+{
+    static struct slurm_job listed[NODES_MAX];
+    int count = slurm_list(job_name, listed, NODES_MAX);
+    if (count < 0)
+        cli_warn(plan.is_dry ? "%s; supposing that there are no jobs" : "%s", error_detail());
+    if (count < 0 && !plan.is_dry)
+        return false;
+
+    json_t *nodes = cli_report(pool, "nodes");
+    json_t *demand = cli_report(pool, "demand");
+    update_jobs(listed, MAX(count, 0));
+    act(demand, nodes);
+    json_decref(demand);
+    json_decref(nodes);
+    fflush(stdout);
+    return failures == 0;
+}
+
+int command_autoscale(int argc, char **argv)
+{
+    read_arguments(argc, argv);
+    pool = cli_connect();
+    json_t *status = cli_report(pool, "status");
+    joining = json_object_get(json_object_get(status, "cluster"), "settings");
+    if (!joining)
+        cli_usage_error("the pool has joined no cluster, so new nodes could not reach it; start it "
+                        "with --join");
+    snprintf(job_name, sizeof job_name, "weir-%s", json_string_at(joining, "cluster"));
+
+    // If Slurm cannot be asked at all, waiting will not help.
+    bool is_well = look();
+    while (!plan.once && (is_well || failures > 0)) {
+        struct timespec interval = clock_timespec(plan.interval_ns);
+        nanosleep(&interval, NULL);
+        look();
+        is_well = true;
+    }
+    json_decref(status);
+    return is_well ? EXIT_SUCCESS : EXIT_FAILURE;
+}

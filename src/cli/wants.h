@@ -1,0 +1,13 @@
+// Reads the cluster's reports for the autoscaler's policy.
+#pragma once
+
+#include "base/json.h"
+#include "policy/autoscale.h"
+
+#define SCALED_NODE_PREFIX "slurm-"
+
+// Returns how many new nodes with these labels the demand could use, up to `max`. Each has
+// `*resources`; if that is empty, it is filled in with just enough CPUs, memory and GPUs for the
+// largest piece of work. `*misfits` counts the pieces that such a node could not take.
+int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *labels,
+                      struct resource_list *resources, int max, uint64_t *misfits);

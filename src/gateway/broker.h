@@ -1,0 +1,35 @@
+// The connection to NATS, driven from the gateway's loop. libnats reconnects on a thread of its
+// own, for ever, and rings the gateway when it has.
+#pragma once
+
+#include <poll.h>
+
+#include "gateway/seal.h"
+
+struct subject {
+    char text[128];
+};
+
+// With NULL, the subject that every gateway of the cluster hears.
+struct subject broker_subject(const struct life *life);
+
+// Subscribes to that and to the subject of `own`. Unless `patient`, it fails if no broker answers.
+int broker_open(const struct life *own, bool patient);
+
+// Not 0 while it is connected, and different for each connection.
+unsigned broker_connection(void);
+
+struct pollfd broker_events(void);
+
+// Reads what has come. Messages for this gateway alone are delivered before those for all.
+void broker_read(void (*deliver)(bool is_direct, const unsigned char *message, size_t size));
+
+// Whether it is connected, and the socket has taken all of the last round's messages. Publishing
+// only then keeps stale messages out of libnats's buffers.
+bool broker_is_ready(void);
+
+size_t broker_size_max(void);
+void broker_publish(const char *subject, const unsigned char *message, size_t size);
+
+// Writes as much as the socket takes.
+void broker_flush(void);

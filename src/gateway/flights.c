@@ -1,0 +1,375 @@
+#include "gateway/flights.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "gateway/actors.h"
+#include "gateway/gateway.h"
+#include "gateway/streams.h"
+#include "shm/block.h"
+#include "shm/desk.h"
+#include "shm/gate.h"
+#include "shm/visa.h"
+
+enum fate { FATE_UNKNOWN, FATE_RETURN, FATE_RETRY, FATE_FINISH };
+
+struct flight {
+    struct list link; // among those away, oldest first; or among the spare
+    weir_task id;
+    queue_id queue;
+    struct outlet *outlet;
+    struct route *route; // NULL once it has been answered
+    struct streams *streams;
+    int64_t sent_ns;
+    bool is_cancelled;
+    bool is_recalled;
+    bool was_signalled; // so it is not wanted again
+    bool is_put_off;    // until its streams are written, or its actor has left
+
+    enum fate fate;
+    weir_status status;
+    unsigned retries;
+};
+
+static struct flight flights[FLIGHTS_MAX];
+static size_t used_count; // none from here on has been used
+static struct list away = {&away, &away};
+static struct list spare = {&spare, &spare};
+static unsigned flushing_count;
+
+bool flights_have_room(void)
+{
+    return used_count < FLIGHTS_MAX || !list_is_empty(&spare);
+}
+
+bool flights_exist(void)
+{
+    return !list_is_empty(&away);
+}
+
+static union task_state state_of(const struct flight *flight)
+{
+    return task_state(task_at(segment, flight->id), flight->id);
+}
+
+// ---- Writing an outcome -------------------------------------------------------------------------
+
+// The task itself notes each block that is tried, in case the gateway dies.
+static unsigned char *take_block(const struct flight *flight, size_t size)
+{
+    _Atomic block_id *intent = (_Atomic block_id *)&task_at(segment, flight->id)->output_block;
+    struct request request = {
+        .kind = REQUEST_GROW, .subject = flight->id, .number = block_size_class(size)};
+
+    for (int error = 0;; error = gateway_ask(&request, NULL, NULL)) {
+        block_id block = block_take(segment, books->queues.at[flight->queue].client, request.number,
+                                    flight->id, intent);
+        if (block)
+            return block_bytes(segment, block, flight->id, size);
+        if (error) {
+            *intent = 0;
+            return NULL;
+        }
+    }
+}
+
+// The input stays whole, since a retry follows if the gateway dies here.
+static bool write_output(const struct flight *flight, int code, const void *data, size_t size,
+                         bool is_message)
+{
+    struct task *task = task_at(segment, flight->id);
+    size_t input_size = task->input_block ? 0 : task->preamble_size + task->input_size;
+    size_t offset = roundup(MIN(input_size, TASK_INLINE_SIZE), PAYLOAD_ALIGNMENT);
+    bool is_inline = size <= TASK_INLINE_SIZE - offset;
+
+    task_clear_output(task);
+    task->code = code;
+    unsigned char *output = is_inline ? task->bytes + offset : take_block(flight, size);
+    if (!output)
+        return false;
+
+    memcpy(output, data, size);
+    task->output_size = size;
+    task->output_offset = is_inline ? offset : 0;
+    task->output_is_message = is_message;
+    return true;
+}
+
+static void explain(struct flight *flight, weir_status status, int code, const char *message)
+{
+    char copy[MESSAGE_SIZE];
+    text_copy(copy, sizeof copy, message);
+    write_output(flight, code, copy, *copy ? strlen(copy) + 1 : 0, true);
+    flight->fate = FATE_FINISH;
+    flight->status = status;
+}
+
+static void settle(struct flight *flight)
+{
+    streams_close(flight->streams);
+    if (flight->fate == FATE_FINISH)
+        gate_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
+    else
+        gate_return(segment, flight->queue, flight->id, flight->fate == FATE_RETRY);
+
+    flight->outlet->flight_count--;
+    list_remove(&flight->link);
+    list_append(spare.next, &flight->link);
+}
+
+// ---- Leaving ------------------------------------------------------------------------------------
+
+static struct flight *create(struct route *route, weir_task id, union task_state state)
+{
+    struct flight *flight = list_is_empty(&spare) ? &flights[used_count++]
+                                                  : LIST_OWNER(spare.next, struct flight, link);
+    list_remove(&flight->link);
+    *flight = (struct flight){.id = id,
+                              .queue = route->queue,
+                              .outlet = route->outlet,
+                              .sent_ns = now_ns,
+                              .retries = state.retries};
+    list_append(&away, &flight->link);
+    route->outlet->flight_count++;
+    return flight;
+}
+
+// Gives the flight a fate instead if the task is not to leave.
+static void read_contents(struct flight *flight, const struct route *route, union task_state state,
+                          struct contents *contents)
+{
+    const struct task *task = task_at(segment, flight->id);
+    *contents = (struct contents){
+        .id = flight->id, .preamble_size = task->preamble_size, .input_size = task->input_size};
+    contents->preamble =
+        task_input(segment, flight->id, contents->preamble_size, contents->input_size);
+    contents->input = contents->preamble ? contents->preamble + contents->preamble_size : NULL;
+
+    bool has_deadline = route->terms.deadline_ns && task_has_never_run(state);
+    contents->deadline_ns =
+        has_deadline ? time_after(task->submitted_ns, route->terms.deadline_ns) - now_ns : 0;
+
+    if (books->queues.at[flight->queue].serial != route->queue_serial) {
+        flight->fate = FATE_RETURN;
+    } else if (!contents->preamble) {
+        desk_report_garbage(segment, books->queues.at[flight->queue].client);
+        explain(flight, WEIR_NOT_STARTED, 0, "");
+    } else if (has_deadline && contents->deadline_ns <= 0) {
+        explain(flight, WEIR_MISSED_DEADLINE, 0, "");
+    } else if (contents->input_size > SPILL_SIZE_MAX) {
+        error_describe(
+            "it must run on another node, and its input is over the limit of %s for that",
+            units_size(SPILL_SIZE_MAX).text);
+        explain(flight, WEIR_NOT_STARTED, EFBIG, error_detail());
+    }
+}
+
+// A call that another node has made to one of our actors has its visa already.
+static void offer(const struct flight *flight, const struct contents *contents, bool waits)
+{
+    const struct route *route = flight->route;
+    const Letter *letter = LETTER(OFFER, .number = flight - flights, .route = route->number,
+                                  .retries = flight->retries, .waits = waits);
+    if (route->terms.is_guest)
+        memcpy(peer_write(route->peer, letter, contents->input_size), contents->input,
+               contents->input_size);
+    else
+        visa_write(peer_write(route->peer, letter, visa_write(NULL, segment, contents)), segment,
+                   contents);
+}
+
+void flights_start(struct route *route, lane_id lane, weir_task id, bool waits)
+{
+    if (!gate->is_busy)
+        gate->is_busy = true;
+    union task_state state = gate_claim(segment, lane, route->queue, id);
+    if (state.phase != TASK_SPILLED)
+        return;
+
+    struct contents contents;
+    struct flight *flight = create(route, id, state);
+    read_contents(flight, route, state, &contents);
+    if (!flight->fate && route->streams &&
+        streams_open(route, flight - flights, id, &flight->streams) < 0) {
+        routes_bar(route, error_detail());
+        flight->fate = FATE_RETURN;
+    }
+    if (flight->fate) {
+        settle(flight);
+        return;
+    }
+
+    flight->route = route;
+    routes_add_flight(route, flight, waits);
+    offer(flight, &contents, waits);
+    gate->tasks_spilled += route->peer != self;
+}
+
+// ---- While away ---------------------------------------------------------------------------------
+
+static struct flight *find(const struct peer *peer, uint64_t number)
+{
+    struct flight *flight = number < used_count ? &flights[number] : NULL;
+    return flight && flight->route && flight->route->peer == peer ? flight : NULL;
+}
+
+struct peer *flights_locate(weir_task id, uint64_t *number)
+{
+    FOR_EACH(const struct flight, flight, &away, link) {
+        *number = flight - flights;
+        if (flight->id == id && flight->route)
+            return flight->route->peer;
+    }
+    return NULL;
+}
+
+bool flights_signal(weir_task id, int signal)
+{
+    uint64_t number;
+    struct peer *peer = flights_locate(id, &number);
+    if (peer) {
+        flights[number].was_signalled |= signal != SIGSTOP && signal != SIGCONT;
+        SEND(peer, SIGNAL, .number = number, .code = signal);
+    }
+    return peer != NULL;
+}
+
+void flights_recall(struct flight *flight)
+{
+    if (!flight->is_recalled)
+        SEND(flight->route->peer, RECALL, .number = flight - flights);
+    flight->is_recalled = true;
+}
+
+void flights_on_stream(struct peer *peer, const Letter *letter, struct body body)
+{
+    struct flight *flight = find(peer, letter->number);
+    if (flight && flight->streams)
+        streams_on_letter(flight->streams, letter, body);
+}
+
+void flights_tend(void)
+{
+    if (!gate_take_cancellations(segment) && flushing_count == 0)
+        return;
+
+    FOR_EACH_SAFELY(struct flight, flight, &away, link) {
+        bool is_cancelled = state_of(flight).status == WEIR_CANCELLED;
+        if (is_cancelled && !flight->is_cancelled && flight->route)
+            SEND(flight->route->peer, CANCEL, .number = flight - flights);
+        flight->is_cancelled = is_cancelled;
+
+        if (flight->is_put_off && flight->streams &&
+            (is_cancelled || streams_are_written(flight->streams))) {
+            flushing_count--;
+            settle(flight);
+        }
+    }
+}
+
+// ---- Coming back --------------------------------------------------------------------------------
+
+static bool may_retry(const struct flight *flight, weir_status status)
+{
+    const struct queue_terms *terms = &flight->route->terms;
+    return (int)flight->retries < terms->retries && !flight->was_signalled &&
+           (status == WEIR_CRASHED || status == WEIR_TIMED_OUT || status == WEIR_OUT_OF_MEMORY ||
+            (status == WEIR_FAILED && terms->retry_failures));
+}
+
+// `answer` is NULL if the node has been lost. The flight has its fate.
+static void land(struct flight *flight, const Letter *answer)
+{
+    struct outlet *outlet = flight->outlet;
+    routes_remove_flight(flight->route, flight, answer, now_ns - flight->sent_ns);
+    flight->route = NULL;
+
+    if (flight->streams)
+        streams_end(flight->streams, answer ? answer->size : 0);
+    if (flight->streams && !streams_are_written(flight->streams)) {
+        flight->is_put_off = true;
+        flushing_count++;
+    } else if (outlet->key.actor && flight->fate != FATE_FINISH) {
+        flight->is_put_off = true;
+        outlet->returned_count++;
+    } else {
+        settle(flight);
+    }
+}
+
+static void take_result(struct flight *flight, const Letter *letter, struct body body)
+{
+    struct outlet *outlet = flight->outlet;
+    flight->status =
+        letter->status > 0 && letter->status < STATUS_PREEMPTED ? letter->status : WEIR_CRASHED;
+    flight->retries = MIN(letter->retries, RETRIES_MAX);
+    flight->fate = FATE_FINISH;
+
+    // A library may load here and not there.
+    if (flight->status == WEIR_NOT_STARTED && outlet_can_stay(outlet)) {
+        routes_bar(flight->route, letter->text);
+        flight->fate = FATE_RETURN;
+    } else if (!outlet->key.actor && may_retry(flight, flight->status)) {
+        flight->fate = FATE_RETRY;
+    } else if (*letter->text) {
+        explain(flight, flight->status, letter->code, letter->text);
+    } else if (!write_output(flight, letter->code, body.bytes, body.size, false)) {
+        error_describe("its output from node \"%s\" does not fit: %s",
+                       flight->route->peer->heartbeat->node, error_detail());
+        explain(flight, WEIR_FAILED, ENOSPC, error_detail());
+    }
+}
+
+void flights_on_answer(struct peer *peer, const Letter *letter, struct body body)
+{
+    struct flight *flight = find(peer, letter->number);
+    if (!flight)
+        return;
+
+    struct outlet *outlet = flight->outlet;
+    bool is_refusal = letter->kind == LETTER__KIND__REFUSAL;
+    if (!is_refusal)
+        take_result(flight, letter, body);
+    else if (flight->was_signalled)
+        explain(flight, WEIR_CANCELLED, 0, "");
+    else
+        flight->fate = FATE_RETURN;
+
+    gate->spills_refused += is_refusal;
+    land(flight, letter);
+
+    // Its node is draining, or has lost its bundle.
+    if (is_refusal && outlet->key.actor)
+        actors_leave(outlet, letter->waits ? NULL : "its node stopped taking calls");
+}
+
+void flights_lose(struct peer *peer, const char *cause)
+{
+    FOR_EACH_SAFELY(struct flight, flight, &away, link) {
+        if (!flight->route || flight->route->peer != peer)
+            continue;
+
+        if (state_of(flight).status == WEIR_CANCELLED)
+            flight->fate = FATE_RETURN;
+        else if (may_retry(flight, WEIR_CRASHED))
+            flight->fate = FATE_RETRY;
+        else
+            explain(flight, WEIR_CRASHED, 0, cause);
+        land(flight, NULL);
+    }
+}
+
+// The scheduler reads notices in no order, so each call is queued before the next is returned.
+void flights_return_in_order(struct outlet *outlet)
+{
+    FOR_EACH_SAFELY(struct flight, flight, &away, link) {
+        if (flight->outlet != outlet)
+            continue;
+        settle(flight);
+        gateway_ask(&(struct request){.kind = REQUEST_REVIEW, .subject = flight->id}, NULL, NULL);
+    }
+    outlet->returned_count = 0;
+}

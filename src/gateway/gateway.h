@@ -1,0 +1,53 @@
+// The gateway is a worker to its own pool and a client to the others'. It is one thread, but for
+// libnats's own and those that wait on users' streams.
+//
+//     as an origin                          as a target
+//     outlet   a channel whose work may go
+//     route    one queue to one node        annex    the queue here that stands for it
+//     flight   a task that is away          guest    the task here
+//     stake    a bundle that is away        lodging  the group of one bundle here
+//
+// This node is a peer of its own, so work that the gateway places here takes the same path. The
+// gateway keeps nothing that outlives it: to its pool and to its peers, its death is a crash of all
+// that it had in hand.
+#pragma once
+
+#include "base/macros.h"
+#include "shm/wire.h"
+
+extern weir_pool *pool;
+extern const struct segment *segment;
+extern const struct books *books;
+extern const struct membership *membership;
+extern struct gate *gate;
+extern int64_t now_ns; // when the present round of the loop began
+
+void gateway_log(const char *format, ...) PRINTF_LIKE(1);
+
+// Exits, with the present error's detail as the reason.
+_Noreturn void gateway_fail(void);
+
+// Zeroed. It does not return if there is no memory.
+void *gateway_allocate(size_t size);
+
+// link_ask(), for the requests that only the gateway may make.
+int gateway_ask(struct request *request, uint64_t *value, struct fds *received);
+
+// The loop is to go round again by then. It forgets this in each round.
+void gateway_wake_by(int64_t time_ns);
+
+// `ready` is called whenever the descriptor becomes readable or writable.
+struct watch {
+    void (*ready)(struct watch *watch);
+};
+void gateway_watch(int fd, struct watch *watch);
+
+// Stops watching it, and closes it with file_close().
+void gateway_close(int *fd);
+
+// The body may unlink and free `item`, but no other.
+#define FOR_EACH_SAFELY(type, item, head, member)                              \
+    for (type * (item) = LIST_OWNER((head)->next, type, member), *item##_next; \
+         &(item)->member != (head) &&                                          \
+         (item##_next = LIST_OWNER((item)->member.next, type, member));        \
+         (item) = item##_next)

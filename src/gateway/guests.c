@@ -1,0 +1,385 @@
+#include "gateway/guests.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "client/handle.h"
+#include "gateway/relay.h"
+#include "shm/seat.h"
+#include "shm/visa.h"
+
+#define LOOK_NS (10 * MILLISECOND_NS)
+#define START_LOOK_NS MILLISECOND_NS
+
+enum { RESULTS_AT_ONCE = 256 };
+
+struct pipes {
+    struct relay relays[3];
+    int input; // the command's end, to see how much it has left unread
+    bool has_asked_for_input;
+};
+
+struct guest {
+    struct list link;  // oldest first
+    struct peer *peer; // NULL once it has been lost
+    struct annex *annex;
+    uint64_t flight;
+    weir_task id;
+    channel_id channel;
+    int64_t arrived_ns;
+    struct pipes *pipes;
+    bool waits; // for as long as it takes
+    bool is_refused;
+    bool is_cancelled;
+};
+
+static struct list guests = {&guests, &guests};
+static int64_t next_look_ns;
+
+bool guests_exist(void)
+{
+    return !list_is_empty(&guests);
+}
+
+static struct guest *find(const struct peer *peer, uint64_t flight)
+{
+    return flight < peer->guest_capacity ? peer->guests[flight] : NULL;
+}
+
+weir_task guests_find(const struct peer *peer, uint64_t flight)
+{
+    return find(peer, flight) ? find(peer, flight)->id : 0;
+}
+
+static union task_state state_of(const struct guest *guest)
+{
+    return task_state(task_at(segment, guest->id), guest->id);
+}
+
+// ---- Streams ------------------------------------------------------------------------------------
+
+// Returns the command's end, or -1.
+static int make_pipe(struct relay *relay)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+
+    bool is_input = relay->stream == STDIN_FILENO;
+    relay_attach(relay, ends[is_input]);
+    return ends[!is_input];
+}
+
+static int seal_input(struct body visa)
+{
+    struct contents contents;
+    int fd = visa_read(visa.bytes, visa.size, &contents)
+                 ? file_seal("weir-input", contents.input, contents.input_size)
+                 : -1;
+    if (fd >= 0)
+        lseek(fd, 0, SEEK_SET);
+    return fd;
+}
+
+static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
+{
+    Terms__Streams kind = guest->annex->streams;
+    struct pipes *pipes = guest->pipes = gateway_allocate(sizeof *pipes);
+    for (int i = 0; i < 3; i++)
+        pipes->relays[i] = relay_make(guest->peer, guest->flight, i,
+                                      i ? LETTER__KIND__OUTPUT : LETTER__KIND__WANTED);
+
+    pipes->has_asked_for_input = kind == TERMS__STREAMS__LOGGED;
+    pipes->input =
+        kind == TERMS__STREAMS__LOGGED ? seal_input(visa) : make_pipe(&pipes->relays[STDIN_FILENO]);
+    int output = make_pipe(&pipes->relays[STDOUT_FILENO]);
+    int errors = kind == TERMS__STREAMS__SEPARATE ? make_pipe(&pipes->relays[STDERR_FILENO])
+                                                  : fcntl(output, F_DUPFD_CLOEXEC, 0);
+
+    int error = pipes->input < 0 || output < 0 || errors < 0
+                    ? error_system("cannot make the command's streams")
+                    : annex_open_queue(guest->annex, (int[]){pipes->input, output, errors}, queue);
+    file_close(&output);
+    file_close(&errors);
+    next_look_ns = 0;
+    return error;
+}
+
+// Returns how much of its stdin the command has read.
+static uint64_t close_pipes(struct guest *guest)
+{
+    struct pipes *pipes = guest->pipes;
+    if (!pipes)
+        return 0;
+
+    int unread = 0;
+    ioctl(pipes->input, FIONREAD, &unread);
+    uint64_t written = pipes->relays[STDIN_FILENO].written;
+    for (int i = 0; i < 3; i++) {
+        if (i != STDIN_FILENO)
+            relay_drain(&pipes->relays[i]);
+        relay_close(&pipes->relays[i]);
+    }
+
+    file_close(&pipes->input);
+    free(pipes);
+    guest->pipes = NULL;
+    return written - MIN((uint64_t)unread, written);
+}
+
+void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
+{
+    const struct guest *guest = find(peer, letter->number);
+    bool is_input = letter->kind == LETTER__KIND__INPUT;
+    if (guest && guest->pipes && letter->stream < 3 && is_input == (letter->stream == STDIN_FILENO))
+        relay_on_letter(&guest->pipes->relays[letter->stream], letter, body);
+}
+
+// ---- Arriving -----------------------------------------------------------------------------------
+
+static int submit_to(weir_queue *queue, struct guest *guest, const Letter *letter, struct body visa)
+{
+    void *input;
+    weir_task_options options = {
+        .size = sizeof options, .tag = (uintptr_t)guest, .nonblocking = true};
+    int error = weir_reserve(queue, visa.size, &options, &input, &guest->id);
+    if (error)
+        return error;
+
+    memcpy(input, visa.bytes, visa.size);
+    task_set_retries(task_at(segment, guest->id), MIN(letter->retries, RETRIES_MAX));
+    guest->channel = queue->channel;
+    error = weir_commit(pool, guest->id, visa.size);
+    if (error)
+        weir_release(pool, guest->id);
+    return error;
+}
+
+static int submit(struct guest *guest, const Letter *letter, struct body visa)
+{
+    // A worker that found it garbled would have the gateway cut off.
+    if (!visa_read(visa.bytes, visa.size, &(struct contents){0}))
+        return error_set(WEIR_EINVAL, "the task came garbled");
+    if (guest->annex->queue)
+        return submit_to(guest->annex->queue, guest, letter, visa);
+
+    weir_queue *queue = NULL;
+    int error = open_with_pipes(guest, visa, &queue) ?: submit_to(queue, guest, letter, visa);
+    weir_queue_close(queue);
+    return error;
+}
+
+static void enter(struct guest *guest)
+{
+    struct peer *peer = guest->peer;
+    if (guest->flight >= peer->guest_capacity) {
+        size_t capacity = 2 * guest->flight + 1;
+        struct guest **table = gateway_allocate(capacity * sizeof(struct guest *));
+        for (size_t i = 0; i < peer->guest_capacity; i++)
+            table[i] = peer->guests[i];
+        free(peer->guests);
+        peer->guests = table;
+        peer->guest_capacity = capacity;
+    }
+
+    peer->guests[guest->flight] = guest;
+    guest->annex->references++;
+    list_append(&guests, &guest->link);
+    gate->tasks_hosted += peer != self;
+}
+
+void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
+{
+    struct annex *annex = annexes_find(peer, letter->route);
+    if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
+        return;
+    if (!gate->is_busy)
+        gate->is_busy = true;
+    if (!annex || (books->phase != POOL_OPEN && peer != self)) {
+        SEND(peer, REFUSAL, .number = letter->number, .waits = !annex);
+        return;
+    }
+
+    struct guest *guest = gateway_allocate(sizeof *guest);
+    *guest = (struct guest){.peer = peer,
+                            .annex = annex,
+                            .flight = letter->number,
+                            .arrived_ns = now_ns,
+                            .waits = letter->waits};
+    int error = submit(guest, letter, body);
+    if (!error) {
+        enter(guest);
+        return;
+    }
+
+    // An actor's later calls might be taken, and so overtake one that was refused.
+    close_pipes(guest);
+    free(guest);
+    if (annex->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
+        SEND(peer, RESULT, .number = letter->number, .status = WEIR_NOT_STARTED,
+             .retries = letter->retries, .text = (char *)error_detail());
+    else
+        SEND(peer, REFUSAL, .number = letter->number);
+}
+
+// ---- While here ---------------------------------------------------------------------------------
+
+// It then comes back as cancelled, among the results.
+static bool withdraw(struct guest *guest)
+{
+    union task_state state = state_of(guest);
+    guest->is_refused |=
+        state.phase == TASK_QUEUED &&
+        task_finish(segment, pool->connection.client, guest->id, state, WEIR_CANCELLED);
+    return guest->is_refused;
+}
+
+// From the newest, or an actor could start a call after an earlier one had been withdrawn.
+void guests_withdraw_all(const struct annex *annex)
+{
+    for (struct list *node = guests.previous; node != &guests && (!annex || annex->references > 1);
+         node = node->previous)
+        if (!annex || LIST_OWNER(node, struct guest, link)->annex == annex)
+            withdraw(LIST_OWNER(node, struct guest, link));
+}
+
+void guests_on_order(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    struct guest *guest = find(peer, letter->number);
+    if (!guest)
+        return;
+
+    // The origin cancels one that is refused after a signal.
+    bool only_pauses = letter->kind == LETTER__KIND__SIGNAL &&
+                       (letter->code == SIGSTOP || letter->code == SIGCONT);
+    if (!only_pauses && withdraw(guest))
+        return;
+
+    if (letter->kind == LETTER__KIND__SIGNAL) {
+        connection_ask(
+            &pool->connection,
+            &(struct request){.kind = REQUEST_SIGNAL, .subject = guest->id, .number = letter->code},
+            NULL, NULL, NULL);
+    } else if (letter->kind == LETTER__KIND__CANCEL) {
+        guest->is_cancelled = true;
+        weir_cancel(pool, guest->id);
+    }
+}
+
+void guests_lose(struct peer *peer)
+{
+    // From the newest, so that none starts in the place of one that is ended.
+    for (struct list *node = guests.previous; node != &guests; node = node->previous) {
+        struct guest *guest = LIST_OWNER(node, struct guest, link);
+        if (guest->peer != peer)
+            continue;
+        close_pipes(guest);
+        guest->peer = NULL;
+
+        // An actor that belongs to this pool keeps its state for the callers that remain.
+        if (!withdraw(guest) && books->channels.at[guest->channel].key.placement.is_guest)
+            weir_cancel(pool, guest->id);
+    }
+
+    free(peer->guests);
+    peer->guests = NULL;
+    peer->guest_capacity = 0;
+}
+
+static void count_idle_holders(uint16_t idle[CHANNELS_MAX])
+{
+    memset(idle, 0, CHANNELS_MAX * sizeof *idle);
+    FOR_EACH_LIVE(worker, books->workers)
+        idle[books->workers.at[worker].channel] +=
+            !seat_task(segment, worker, &(union task_state){0});
+}
+
+// A guest for which a worker is being prepared has been granted, however long that takes.
+static void look_at_waiting(void)
+{
+    static uint16_t idle[CHANNELS_MAX];
+    count_idle_holders(idle);
+    next_look_ns = now_ns + LOOK_NS;
+
+    FOR_EACH(struct guest, guest, &guests, link) {
+        enum task_phase phase = state_of(guest).phase;
+        bool is_young = now_ns - guest->arrived_ns < PATIENCE_NS;
+        bool is_mute = guest->pipes && !guest->pipes->has_asked_for_input;
+        if (is_mute && phase == TASK_RUNNING) {
+            guest->pipes->has_asked_for_input = true;
+            SEND(guest->peer, WANTED, .number = guest->flight, .size = RELAY_WINDOW_SIZE);
+        } else if (is_mute && is_young) {
+            next_look_ns = now_ns + START_LOOK_NS;
+        }
+
+        if (phase == TASK_QUEUED && idle[guest->channel] > 0)
+            idle[guest->channel]--;
+        else if (phase == TASK_QUEUED && !is_young && !guest->waits &&
+                 books->obstacles[guest->channel])
+            withdraw(guest);
+    }
+}
+
+// ---- Leaving ------------------------------------------------------------------------------------
+
+static void answer(struct guest *guest, const weir_result *result)
+{
+    uint64_t read_size = close_pipes(guest);
+    weir_group group = guest->annex->request.wishes.group;
+    bool was_ended_here = result->status == WEIR_CANCELLED && !guest->is_cancelled;
+
+    // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
+    if (guest->is_refused ||
+        (was_ended_here && group && weir_group_wait(pool, group, 0) == WEIR_ENOENT)) {
+        SEND(guest->peer, REFUSAL, .number = guest->flight, .size = read_size, .waits = true);
+    } else if (!was_ended_here || books->phase != POOL_ENDED) {
+        bool has_message = result->status != WEIR_DONE &&
+                           strcmp(result->message, status_name(result->status)) != 0;
+        const Letter *letter =
+            LETTER(RESULT, .number = guest->flight, .status = result->status, .code = result->code,
+                   .retries = result->attempts - 1, .stay_ns = now_ns - guest->arrived_ns,
+                   .size = read_size, .text = has_message ? (char *)result->message : NULL);
+        memcpy(peer_write(guest->peer, letter, result->size), result->data, result->size);
+    }
+    guest->peer->guests[guest->flight] = NULL;
+}
+
+static void send_results(void)
+{
+    static weir_result results[RESULTS_AT_ONCE];
+    int count = weir_wait_any(pool, 0, results, RESULTS_AT_ONCE);
+    if (count < 0 && books->phase != POOL_ENDED)
+        gateway_fail();
+
+    for (const weir_result *result = results; result < results + MAX(count, 0); result++) {
+        struct guest *guest =
+            (struct guest *)(uintptr_t)result->tag; // NOLINT(performance-no-int-to-ptr)
+        if (guest->peer)
+            answer(guest, result);
+        weir_release(pool, result->task);
+        annex_release(guest->annex);
+        list_remove(&guest->link);
+        free(guest);
+    }
+
+    if (count == RESULTS_AT_ONCE)
+        gateway_wake_by(now_ns);
+}
+
+void guests_tend(void)
+{
+    if (guests_exist() && now_ns >= next_look_ns)
+        look_at_waiting();
+    if (guests_exist())
+        send_results();
+    if (guests_exist())
+        gateway_wake_by(next_look_ns);
+}

@@ -1,0 +1,255 @@
+#include "gateway/inquiries.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/folder.h"
+#include "base/text.h"
+#include "client/handle.h"
+#include "gateway/flights.h"
+#include "gateway/gateway.h"
+#include "gateway/guests.h"
+#include "gateway/heartbeat.h"
+#include "gateway/reports.h"
+#include "gateway/ways.h"
+
+#define ANSWER_NS SECOND_NS
+
+struct inquiry {
+    struct watch watch;
+    struct list link;
+    int socket;
+    uint64_t number;
+    struct request request;
+    int64_t end_ns; // 0 until the request has come
+    int awaited_count;
+    json_t *demands;             // by node, null for those that have not answered
+    char sentence[MESSAGE_SIZE]; // what is said of a task unless its node says more
+};
+
+static int listener;
+static struct list inquiries = {&inquiries, &inquiries};
+
+// What this pool's scheduler says, to be freed; or NULL.
+static char *ask_here(enum request_kind kind, const char *name, weir_task subject)
+{
+    char *text = NULL;
+    struct request request = {.kind = kind, .subject = subject};
+    text_copy(request.name, sizeof request.name, name);
+    return pool_ask_for_text(pool, &request, false, &text) == 0 ? text : NULL;
+}
+
+static json_t *report_here(const char *subject)
+{
+    char *text = ask_here(REQUEST_REPORT, subject, 0);
+    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    return json;
+}
+
+static void reply(struct inquiry *inquiry, int error, uint64_t value, const char *text)
+{
+    struct fds fds = {text != NULL, {text ? file_seal("weir-answer", text, strlen(text)) : -1}};
+    struct reply reply = {.version = LAYOUT_VERSION,
+                          .error = error,
+                          .serial = inquiry->request.serial,
+                          .value = value};
+    text_copy(reply.detail, sizeof reply.detail, error ? error_detail() : "");
+    wire_send(inquiry->socket, &reply, sizeof reply, &fds, MSG_DONTWAIT);
+
+    fds_close(&fds);
+    gateway_close(&inquiry->socket);
+    json_decref(inquiry->demands);
+    list_remove(&inquiry->link);
+    free(inquiry);
+}
+
+static void reply_with_json(struct inquiry *inquiry, json_t *json)
+{
+    char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
+    reply(inquiry, text ? 0 : WEIR_ECLOSED, 0, text);
+    free(text);
+    json_decref(json);
+}
+
+static void ask_for_demand(struct inquiry *inquiry)
+{
+    inquiry->demands = json_object();
+    json_object_set_new(inquiry->demands, membership->node, report_here("demand"));
+    FOR_EACH_PEER(peer) {
+        if (peer == self || !peer_is_node(peer))
+            continue;
+        json_object_set_new(inquiry->demands, peer->heartbeat->node, json_null());
+        SEND(peer, DEMAND, .number = inquiry->number);
+        inquiry->awaited_count += peer_is_near(peer);
+    }
+}
+
+// The scheduler calls a task infeasible by the outlet's reach, so that is brought up to date first.
+static void explain_here(struct inquiry *inquiry, weir_task id)
+{
+    const struct task *task = task_at(segment, id);
+    queue_id queue =
+        task && task_state(task, id).phase == TASK_QUEUED ? task->queue % QUEUES_MAX : 0;
+    channel_id channel = books->queues.at[queue].channel;
+    group_id group = books->channels.at[channel].key.group;
+    struct outlet *outlet =
+        queue ? outlets_get(group ? books->groups.at[group].channel : channel) : NULL;
+    if (outlet)
+        outlet_set_reach(outlet);
+
+    char *sentence = ask_here(REQUEST_WHY, "", id);
+    char clause[MESSAGE_SIZE] = "";
+    if (sentence && outlet && !group && !outlet->anchor &&
+        !strstr(sentence, ": its actor is busy") &&
+        (outlet_obstacle(outlet, books) ||
+         !strncmp(sentence, "infeasible:", strlen("infeasible:"))))
+        ways_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
+
+    char text[2 * MESSAGE_SIZE];
+    snprintf(text, sizeof text, "%s%s", sentence ?: "", clause);
+    reply(inquiry, sentence ? 0 : WEIR_ESTALE, 0, sentence ? text : NULL);
+    free(sentence);
+}
+
+static void ask_why(struct inquiry *inquiry)
+{
+    uint64_t flight;
+    struct peer *peer = flights_locate(inquiry->request.subject, &flight);
+    if (!peer) {
+        explain_here(inquiry, inquiry->request.subject);
+        return;
+    }
+
+    snprintf(inquiry->sentence, sizeof inquiry->sentence,
+             "running: on node \"%s\", which does not answer", peer->heartbeat->node);
+    SEND(peer, WHY, .number = inquiry->number, .route = flight);
+    inquiry->awaited_count = 1;
+}
+
+static void take_request(struct inquiry *inquiry)
+{
+    const struct request *request = &inquiry->request;
+    inquiry->end_ns = now_ns + ANSWER_NS;
+
+    if (request->kind == REQUEST_WHY)
+        ask_why(inquiry);
+    else if (request->kind == REQUEST_FIND_ACTOR)
+        reply(inquiry, 0, heartbeat_find_actor(request->name) != NULL, NULL);
+    else if (request->kind == REQUEST_SIGNAL)
+        reply(inquiry,
+              flights_signal(request->subject, (int)request->number)
+                  ? 0
+                  : error_set(WEIR_EAGAIN, "the task is not running"),
+              0, NULL);
+    else if (strcmp(request->name, "demand") == 0)
+        ask_for_demand(inquiry);
+    else
+        reply_with_json(inquiry, reports_add_nodes(report_here("nodes")));
+}
+
+static void on_request(struct watch *watch)
+{
+    struct inquiry *inquiry = LIST_OWNER(watch, struct inquiry, watch);
+    if (inquiry->end_ns)
+        return;
+
+    struct fds fds;
+    ssize_t size = wire_receive(inquiry->socket, &inquiry->request, sizeof inquiry->request, &fds,
+                                MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return;
+
+    fds_close(&fds);
+    int error = wire_check_request(&inquiry->request, size);
+    if (error)
+        reply(inquiry, error, 0, NULL);
+    else
+        take_request(inquiry);
+}
+
+// Only the pool's user can enter the folder that the socket is in.
+static void on_caller(struct watch *watch)
+{
+    static uint64_t last_number;
+    (void)watch;
+    for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        struct inquiry *inquiry = gateway_allocate(sizeof *inquiry);
+        *inquiry =
+            (struct inquiry){.watch = {on_request}, .socket = socket, .number = ++last_number};
+        list_append(&inquiries, &inquiry->link);
+        gateway_watch(socket, &inquiry->watch);
+    }
+}
+
+int inquiries_open(void)
+{
+    static struct watch watch = {on_caller};
+    int folder = open(books->folder, O_PATH | O_CLOEXEC);
+    struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
+    unlinkat(folder, FOLDER_GATEWAY_SOCKET, 0);
+
+    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    int error = listener < 0 || bind(listener, (void *)&address, sizeof address) < 0 ||
+                        listen(listener, CLIENTS_MAX) < 0
+                    ? error_system("cannot listen in %s", books->folder)
+                    : 0;
+    file_close(&folder);
+    if (!error)
+        gateway_watch(listener, &watch);
+    return error;
+}
+
+void inquiries_tend(void)
+{
+    FOR_EACH_SAFELY(struct inquiry, inquiry, &inquiries, link) {
+        if (!inquiry->end_ns)
+            continue;
+        if (inquiry->awaited_count > 0 && now_ns < inquiry->end_ns)
+            gateway_wake_by(inquiry->end_ns);
+        else if (inquiry->demands)
+            reply_with_json(inquiry, reports_merge_demand(inquiry->demands));
+        else
+            reply(inquiry, 0, 0, inquiry->sentence);
+    }
+}
+
+void inquiries_on_question(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    char *text = letter->kind == LETTER__KIND__DEMAND
+                     ? ask_here(REQUEST_REPORT, "demand", 0)
+                     : ask_here(REQUEST_WHY, "", guests_find(peer, letter->route));
+    SEND(peer, ANSWER, .number = letter->number, .text = text);
+    free(text);
+}
+
+void inquiries_on_answer(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    const char *node = peer->heartbeat->node;
+    FOR_EACH(struct inquiry, inquiry, &inquiries, link) {
+        if (inquiry->number != letter->number)
+            continue;
+
+        // Whatever its node calls it, here it has not finished.
+        bool is_waiting = strncmp(letter->text, "waiting: ", strlen("waiting: ")) == 0;
+        bool is_running = strncmp(letter->text, "running: ", strlen("running: ")) == 0;
+        inquiry->awaited_count--;
+        if (inquiry->demands)
+            json_object_set_new(inquiry->demands, node,
+                                json_loads(letter->text, 0, NULL) ?: json_null());
+        else
+            snprintf(inquiry->sentence, sizeof inquiry->sentence, "%s: on node \"%s\", %.800s",
+                     is_waiting ? "waiting" : "running", node,
+                     is_waiting || is_running ? strchr(letter->text, ' ') + 1
+                                              : "and on its way back");
+    }
+}

@@ -1,0 +1,139 @@
+#include "gateway/line.h"
+
+#include <string.h>
+
+#include "base/limits.h"
+#include "base/macros.h"
+#include "base/units.h"
+
+#define WINDOW_SIZE MIB
+#define ACKNOWLEDGE_NS (10 * MILLISECOND_NS)
+#define RESEND_FIRST_NS (100 * MILLISECOND_NS)
+#define LETTER_SIZE_MAX (64 * MIB)
+
+enum { RESEND_DOUBLINGS_MAX = 3 };
+
+struct __attribute__((packed)) frame {
+    uint32_t letter_size;
+    uint64_t body_size;
+};
+
+void line_free(struct line *line)
+{
+    buffer_free(&line->out);
+    buffer_free(&line->in);
+    *line = (struct line){0};
+}
+
+unsigned char *line_write(struct line *line, const Letter *letter, size_t body_size)
+{
+    struct frame frame = {letter__get_packed_size(letter), body_size};
+    unsigned char *bytes = buffer_extend(&line->out, sizeof frame + frame.letter_size + body_size);
+    bytes = mempcpy(bytes, &frame, sizeof frame);
+    return bytes + letter__pack(letter, bytes);
+}
+
+bool line_read(struct line *line, void (*deliver)(void *, const Letter *, struct body),
+               void *context)
+{
+    for (struct frame frame; buffer_size(&line->in) >= sizeof frame;) {
+        const unsigned char *bytes = buffer_front(&line->in);
+        memcpy(&frame, bytes, sizeof frame);
+        if (frame.letter_size > LETTER_SIZE_MAX || frame.body_size > SHARED_MEMORY_MAX)
+            return false;
+
+        size_t size = sizeof frame + frame.letter_size + frame.body_size;
+        if (buffer_size(&line->in) < size)
+            break;
+
+        Letter *letter = letter__unpack(NULL, frame.letter_size, bytes + sizeof frame);
+        if (!letter)
+            return false;
+        deliver(context, letter, (struct body){bytes + size - frame.body_size, frame.body_size});
+        letter__free_unpacked(letter, NULL);
+        buffer_consume(&line->in, size);
+    }
+    return true;
+}
+
+bool line_fill(struct line *line, Packet *packet, size_t size_max, int64_t now_ns)
+{
+    size_t under_way = line->sent - line->delivered;
+    size_t size = MIN(MIN(buffer_size(&line->out), WINDOW_SIZE) - under_way, size_max);
+    packet->received = line->received;
+    packet->offset = line->sent;
+    packet->data = (ProtobufCBinaryData){size, size ? buffer_front(&line->out) + under_way : NULL};
+    if (size == 0 && (!line->acknowledge_ns || now_ns < line->acknowledge_ns))
+        return false;
+
+    if (size > 0 && under_way == 0)
+        line->resend_ns = now_ns + (RESEND_FIRST_NS << MIN(line->resends, RESEND_DOUBLINGS_MAX));
+    if (size > 0 && !line->stalled_since_ns)
+        line->stalled_since_ns = now_ns;
+    line->sent += size;
+    line->acknowledged = line->received;
+    line->acknowledge_ns = 0;
+    return true;
+}
+
+static void take_acknowledgement(struct line *line, uint64_t received, int64_t now_ns)
+{
+    buffer_consume(&line->out, received - line->delivered);
+    line->delivered = received;
+    line->sent = MAX(line->sent, received);
+    line->resends = 0;
+    line->resend_ns = now_ns + RESEND_FIRST_NS;
+    line->stalled_since_ns = line->sent > line->delivered ? now_ns : 0;
+}
+
+bool line_accept(struct line *line, const Packet *packet, int64_t now_ns)
+{
+    if (packet->received > line->delivered + buffer_size(&line->out))
+        return false;
+    if (packet->received > line->delivered)
+        take_acknowledgement(line, packet->received, now_ns);
+    if (packet->data.len == 0)
+        return true;
+
+    // What lies beyond a gap is dropped, and will come again.
+    uint64_t known = line->received - packet->offset;
+    if (packet->offset <= line->received && known < packet->data.len) {
+        size_t size = packet->data.len - known;
+        memcpy(buffer_extend(&line->in, size), packet->data.data + known, size);
+        line->received += size;
+    }
+
+    bool is_urgent = line->received - line->acknowledged >= WINDOW_SIZE / 4;
+    line->acknowledge_ns = is_urgent ? now_ns : line->acknowledge_ns ?: now_ns + ACKNOWLEDGE_NS;
+    return true;
+}
+
+bool line_resend_if_due(struct line *line, int64_t now_ns)
+{
+    if (line->sent == line->delivered || now_ns < line->resend_ns)
+        return false;
+
+    line->sent = line->delivered;
+    line->resends++;
+    return true;
+}
+
+void line_restart(struct line *line)
+{
+    line->sent = line->delivered;
+    line->resends = 0;
+    line->stalled_since_ns = 0;
+}
+
+int64_t line_due_ns(const struct line *line)
+{
+    return MIN(line->sent > line->delivered ? line->resend_ns : NEVER_NS,
+               line->acknowledge_ns ?: NEVER_NS);
+}
+
+void line_loop_back(struct line *line)
+{
+    struct buffer empty = line->in;
+    line->in = line->out;
+    line->out = empty;
+}

@@ -1,0 +1,70 @@
+// An outlet is a channel whose work has been held up here at some time, and may leave.
+#pragma once
+
+#include "gateway/peers.h"
+#include "policy/policy.h"
+#include "shm/board.h"
+
+struct outlet {
+    channel_id channel;
+    uint64_t serial;
+    struct channel_key key;
+    char class_name[CLASS_NAME_SIZE];
+    int64_t review_ns;
+    uint32_t permits;
+
+    // spill.c
+    struct pace pace;
+    bool watches;
+    unsigned turn;
+    int64_t pause_ns;
+    int64_t served_ns;
+    int64_t permits_after_ns;
+
+    // routes.c
+    struct list routes;
+    struct route *last_route;
+
+    // flights.c
+    uint32_t flight_count;
+    uint32_t returned_count; // an actor's calls that wait to go back in order
+
+    // actors.c
+    struct route *anchor; // it keeps the actor alive there
+    bool is_placed;
+    bool is_leaving;
+    int deaths_before;
+    char cause[CLASS_NAME_SIZE]; // if it is leaving by death
+
+    // stakes.c
+    struct stakes *stakes;
+};
+
+// Lets each send what it can, the highest priority first.
+void outlets_tend(void);
+
+// Finds or makes it. NULL if the channel has gone, or its work stays here.
+struct outlet *outlets_get(channel_id channel);
+
+// Tells the scheduler whether any node would do.
+void outlet_set_reach(struct outlet *outlet);
+
+static inline enum obstacle_kind outlet_obstacle(const struct outlet *outlet,
+                                                 const struct books *in)
+{
+    return in->channels.at[outlet->channel].serial == outlet->serial
+               ? in->obstacles[outlet->channel]
+               : OBSTACLE_NONE;
+}
+
+// Whether the work may go to the peer, whatever room that has. This node counts only if the
+// scheduler leaves the placing to the gateway.
+bool outlet_allows(const struct outlet *outlet, const struct peer *peer);
+
+// Whether the pool's own workers will run it in the end if it stays.
+bool outlet_can_stay(const struct outlet *outlet);
+
+// Asks for this many permits in all. It gets at least `least`.
+void outlet_set_permits(struct outlet *outlet, uint32_t wanted, uint32_t least);
+
+void outlet_set_placed(const struct outlet *outlet, uint32_t count);

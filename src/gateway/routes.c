@@ -1,0 +1,225 @@
+#include "gateway/routes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "gateway/actors.h"
+#include "gateway/gateway.h"
+#include "gateway/stakes.h"
+#include "gateway/terms.h"
+
+#define UNUSED_NS (10 * SECOND_NS)
+
+enum { TRIP_SMOOTHING = 8 };
+
+// ---- Counting -----------------------------------------------------------------------------------
+
+// What is in a bundle or an actor needs nothing more of the node.
+static bool takes_room(const struct route *route)
+{
+    const struct channel_key *key = &route->outlet->key;
+    return !key->group &&
+           (!key->actor || (!route->queue && !books->actors.at[key->actor].is_proxy));
+}
+
+static void count(struct route *route, int change)
+{
+    static uint64_t last_turn;
+    route->flight_count += change;
+    unsigned slots = howmany(route->flight_count, route->depth);
+    if (takes_room(route))
+        view_count(&route->peer->view, &route->outlet->key.needs, change,
+                   (int)(slots - route->slots));
+    route->slots = slots;
+    route->peer->turn = change > 0 ? ++last_turn : route->peer->turn;
+    route->used_ns = now_ns;
+}
+
+struct usage routes_count(const struct peer *peer, const char *class_name)
+{
+    struct usage usage = {0};
+    FOR_EACH(const struct route, route, &peer->routes, in_peer) {
+        if (route->flight_count == 0 || !takes_room(route) ||
+            strcmp(route->outlet->class_name, class_name) != 0)
+            continue;
+        usage.flights += route->flight_count;
+        usage.slots += route->slots;
+    }
+    return usage;
+}
+
+// ---- Opening and closing ------------------------------------------------------------------------
+
+bool route_is_for(const struct route *route, queue_id queue)
+{
+    return route->queue == queue && route->state != ROUTE_CLOSING &&
+           (!queue || route->queue_serial == books->queues.at[queue].serial);
+}
+
+struct route *routes_find(const struct outlet *outlet, queue_id queue, const struct peer *peer)
+{
+    FOR_EACH(struct route, route, &outlet->routes, in_outlet)
+        if (route->peer == peer && route_is_for(route, queue))
+            return route;
+    return NULL;
+}
+
+static void destroy(struct route *route)
+{
+    if (route->outlet->last_route == route)
+        route->outlet->last_route = NULL;
+    list_remove(&route->in_outlet);
+    list_remove(&route->in_peer);
+    free(route->reason);
+    free(route);
+}
+
+// An anchor counts as a flight of its own while the node may have its actor.
+static void hang_up(struct route *route)
+{
+    if (route->state != ROUTE_OPENING && route->state != ROUTE_OPEN)
+        return;
+    SEND(route->peer, CLOSE, .number = route->number);
+    if (!route->queue)
+        count(route, -1);
+}
+
+void routes_close(struct route *route)
+{
+    hang_up(route);
+    route->state = ROUTE_CLOSING;
+    if (route->flight_count == 0)
+        destroy(route);
+}
+
+void routes_close_all(struct outlet *outlet, bool even_barred)
+{
+    FOR_EACH_SAFELY(struct route, route, &outlet->routes, in_outlet)
+        if (even_barred || route->state != ROUTE_BARRED)
+            routes_close(route);
+}
+
+// Tasks that were sent together are refused together, and count once.
+static void rest(struct route *route)
+{
+    route->refusals += now_ns >= route->rest_until_ns;
+    route->rest_until_ns = now_ns + spill_rest_ns(route->refusals, membership->heartbeat_ns);
+}
+
+void routes_bar(struct route *route, const char *reason)
+{
+    if (route->state == ROUTE_CLOSING)
+        return;
+    if (reason && (!route->reason || strcmp(reason, route->reason) != 0))
+        gateway_log("work of class \"%s\" cannot go to node \"%s\": %s", route->outlet->class_name,
+                    route->peer->heartbeat->node, reason);
+
+    hang_up(route);
+    rest(route);
+    route->state = ROUTE_BARRED;
+    free(route->reason);
+    route->reason = reason ? strdup(reason) : NULL;
+}
+
+struct route *routes_open(struct outlet *outlet, queue_id queue, queue_id model, struct home home)
+{
+    static uint64_t last_number;
+    struct route *route = routes_find(outlet, queue, home.peer);
+    if (!route) {
+        route = gateway_allocate(sizeof *route);
+        *route = (struct route){.outlet = outlet, .peer = home.peer, .queue = queue, .depth = 1};
+        list_append(&outlet->routes, &route->in_outlet);
+        list_append(&home.peer->routes, &route->in_peer);
+    }
+
+    route->number = ++last_number;
+    route->lodging = home.lodging;
+    route->used_ns = now_ns;
+    route->state = ROUTE_BARRED;
+    if (terms_send(route, model) < 0) {
+        routes_bar(route, books->queues.at[model].live ? error_detail() : NULL);
+        return route;
+    }
+
+    route->state = ROUTE_OPENING;
+    route->is_fresh = true;
+    if (!queue)
+        count(route, 1);
+    return route;
+}
+
+void routes_review(struct outlet *outlet)
+{
+    uint64_t lodging = stakes_home(outlet).lodging;
+    FOR_EACH_SAFELY(struct route, route, &outlet->routes, in_outlet) {
+        const struct queue_entry *queue = &books->queues.at[route->queue];
+        bool is_spent = route->queue && (!queue->live || queue->serial != route->queue_serial ||
+                                         queue->phase == QUEUE_SPENT);
+        bool is_unused = route->flight_count == 0 && now_ns - route->used_ns > UNUSED_NS;
+        if (is_spent || is_unused || (!outlet->key.actor && route->lodging != lodging))
+            routes_close(route);
+    }
+}
+
+void routes_on_news(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    FOR_EACH(struct route, route, &peer->routes, in_peer) {
+        if (route->number != letter->number || route->state > ROUTE_OPEN)
+            continue;
+
+        if (letter->kind == LETTER__KIND__OPENED)
+            route->state = ROUTE_OPEN;
+        if (letter->kind == LETTER__KIND__BARRED)
+            routes_bar(route, letter->waits ? NULL : letter->text);
+        if (route->outlet->key.actor)
+            actors_on_news(route, letter);
+        return;
+    }
+}
+
+void routes_lose(struct peer *peer, const char *cause)
+{
+    while (!list_is_empty(&peer->routes)) {
+        struct route *route = LIST_OWNER(peer->routes.next, struct route, in_peer);
+        if (route->outlet->anchor == route)
+            actors_leave(route->outlet, cause);
+        else
+            routes_close(route);
+    }
+}
+
+// ---- Flights ------------------------------------------------------------------------------------
+
+void routes_add_flight(struct route *route, struct flight *flight, bool waits)
+{
+    count(route, 1);
+    route->is_fresh = false;
+    route->waiter = waits ? flight : route->waiter;
+    route->outlet->last_route = route;
+}
+
+void routes_remove_flight(struct route *route, const struct flight *flight, const Letter *answer,
+                          int64_t turnaround_ns)
+{
+    struct peer *peer = route->peer;
+    if (answer && answer->kind == LETTER__KIND__RESULT) {
+        int64_t trip_ns = MAX(turnaround_ns - MAX(answer->stay_ns, 0), 0);
+        peer->trip_ns +=
+            trip_ns < peer->trip_ns
+                ? (trip_ns - peer->trip_ns) / 2
+                : MIN(trip_ns - peer->trip_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
+        route->depth =
+            spill_depth(route->depth, route->flight_count, answer->stay_ns, peer->trip_ns);
+        route->refusals = answer->status == WEIR_NOT_STARTED ? route->refusals : 0;
+    } else if (answer) {
+        route->depth = 1;
+        rest(route);
+    }
+
+    route->waiter = route->waiter == flight ? NULL : route->waiter;
+    count(route, -1);
+    if (route->state == ROUTE_CLOSING && route->flight_count == 0)
+        destroy(route);
+}

@@ -1,0 +1,76 @@
+// A route is one queue's way to one node. Nothing is sent along it until the node has said that it
+// can run the queue's tasks, so a node that cannot costs one question and no attempt.
+#pragma once
+
+#include "gateway/letters.h"
+#include "gateway/outlets.h"
+
+enum route_state { ROUTE_OPENING, ROUTE_OPEN, ROUTE_BARRED, ROUTE_CLOSING };
+
+struct route {
+    struct list in_outlet;
+    struct list in_peer;
+    struct outlet *outlet;
+    struct peer *peer;
+    uint64_t number;
+    enum route_state state;
+    int64_t used_ns;
+
+    queue_id queue; // 0 for an actor's anchor
+    uint64_t queue_serial;
+    struct queue_terms terms;
+    Terms__Streams streams;
+    uint64_t lodging;
+
+    unsigned flight_count;
+    unsigned slots;
+    unsigned depth;
+    bool is_fresh;         // it was opened for a task that it has yet to be given
+    struct flight *waiter; // the one that was sent to wait in line
+
+    unsigned refusals; // in a row
+    int64_t rest_until_ns;
+    char *reason; // why it is barred, unless only for want of room
+};
+
+// Where an actor or a bundle is. The peer is NULL if it is nowhere.
+struct home {
+    struct peer *peer;
+    uint64_t lodging;
+};
+
+// Whether it serves the queue that now has this number, and is not closing.
+bool route_is_for(const struct route *route, queue_id queue);
+struct route *routes_find(const struct outlet *outlet, queue_id queue, const struct peer *peer);
+
+// Asks the node, anew if it has barred the route. `queue` is 0 for an anchor; `model` is the queue
+// that describes it. It is barred at once if that cannot leave.
+struct route *routes_open(struct outlet *outlet, queue_id queue, queue_id model, struct home home);
+void routes_close(struct route *route);
+
+void routes_add_flight(struct route *route, struct flight *flight, bool waits);
+
+// The route may be freed. `answer` is NULL if the node has been lost.
+void routes_remove_flight(struct route *route, const struct flight *flight, const Letter *answer,
+                          int64_t turnaround_ns);
+
+// Sends no more along it for a while. `reason` may be NULL.
+void routes_bar(struct route *route, const char *reason);
+
+// Those that are barred stay, unless `even_barred`.
+void routes_close_all(struct outlet *outlet, bool even_barred);
+
+// Closes those that are of no more use.
+void routes_review(struct outlet *outlet);
+
+letter_handler routes_on_news;
+
+// None may have a flight.
+void routes_lose(struct peer *peer, const char *cause);
+
+// What this node has on the peer in one class.
+struct usage {
+    unsigned flights;
+    unsigned slots;
+};
+struct usage routes_count(const struct peer *peer, const char *class_name);

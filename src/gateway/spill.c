@@ -1,0 +1,255 @@
+#include "gateway/spill.h"
+
+#include "gateway/actors.h"
+#include "gateway/flights.h"
+#include "gateway/gateway.h"
+#include "gateway/stakes.h"
+#include "gateway/ways.h"
+#include "shm/channel.h"
+#include "shm/gate.h"
+#include "shm/seat.h"
+
+#define SAMPLE_NS (2 * MILLISECOND_NS)
+#define PAUSE_MIN_NS MILLISECOND_NS
+#define PAUSE_MAX_NS (16 * MILLISECOND_NS)
+
+enum { TASKS_PER_TURN = 64, SKIPS_MAX = 256 };
+
+void spill_measure_paces(struct outlet *const *outlets, bool is_needed)
+{
+    static struct {
+        uint64_t tasks_run;
+        double tasks_per_ns;
+    } samples[SEATS_MAX];
+    static int64_t sampled_ns;
+    if (!is_needed)
+        return;
+
+    for (uint32_t channel = 0; channel < books->channels.end; channel++)
+        if (outlets[channel])
+            outlets[channel]->pace = (struct pace){0};
+
+    bool samples_now = now_ns - sampled_ns >= SAMPLE_NS;
+    FOR_EACH_LIVE(worker, books->workers) {
+        const struct seat *seat = &segment->board->seats[worker];
+        if (samples_now) {
+            uint64_t count = seat->tasks_run;
+            samples[worker].tasks_per_ns = (double)(count - MIN(samples[worker].tasks_run, count)) /
+                                           (double)(now_ns - sampled_ns);
+            samples[worker].tasks_run = count;
+        }
+
+        struct outlet *outlet = outlets[books->workers.at[worker].channel];
+        if (!outlet)
+            continue;
+        bool is_busy =
+            seat_task(segment, worker, &(union task_state){0}) || books->workers.at[worker].kill_ns;
+        pace_add(&outlet->pace, is_busy ? now_ns - seat->started_ns : NEVER_NS,
+                 samples[worker].tasks_per_ns);
+    }
+    sampled_ns = samples_now ? now_ns : sampled_ns;
+}
+
+// ---- Sending ------------------------------------------------------------------------------------
+
+struct pass {
+    struct outlet *outlet;
+    struct home home; // if it is an actor's, or in a bundle
+    uint64_t budget;
+    unsigned lane_count;
+    lane_id lanes[1 + QUEUES_MAX]; // the scheduler's comes first
+    lane_id lane;
+};
+
+static bool is_capped(const struct outlet *outlet)
+{
+    return books->classes.at[outlet->key.class].client_cap != WEIR_NO_CAP;
+}
+
+// An actor keeps its one permit. Those for tasks go back as the tasks do, and the scheduler then
+// has the first use of them.
+static void return_permits(struct outlet *outlet)
+{
+    uint32_t needed = is_capped(outlet) ? outlet->flight_count : 0;
+    if (!outlet->key.actor && outlet->permits != needed) {
+        outlet_set_permits(outlet, needed, needed);
+        outlet->permits_after_ns = 0;
+    }
+}
+
+// The cap is read after the task has been seen, so it is no older than the task's queue.
+static bool has_permit(struct pass *pass)
+{
+    struct outlet *outlet = pass->outlet;
+    if (outlet->key.actor || !is_capped(outlet) || outlet->flight_count < outlet->permits)
+        return true;
+
+    if (now_ns >= outlet->permits_after_ns)
+        outlet_set_permits(outlet, outlet->flight_count + MIN(pass->budget, TASKS_PER_TURN),
+                           outlet->flight_count);
+    if (outlet->flight_count < outlet->permits)
+        return true;
+
+    outlet->permits_after_ns =
+        now_ns < outlet->permits_after_ns ? outlet->permits_after_ns : now_ns + PAUSE_MAX_NS;
+    gateway_wake_by(outlet->permits_after_ns);
+    return false;
+}
+
+enum attempt { SENT, NO_ROOM, NOT_THIS_ONE };
+
+static enum attempt try_task(struct pass *pass, weir_task id)
+{
+    struct outlet *outlet = pass->outlet;
+    const struct task *task = task_at(segment, id);
+    queue_id queue = pass->lane < QUEUES_MAX ? pass->lane : task->queue % QUEUES_MAX;
+    if (task->input_size > SPILL_SIZE_MAX && outlet_can_stay(outlet))
+        return NOT_THIS_ONE;
+
+    struct way way =
+        pass->home.peer ? ways_to_home(outlet, queue, pass->home) : ways_choose(outlet, queue);
+    if (!way.route)
+        return way.is_barred ? NOT_THIS_ONE : NO_ROOM;
+    if (!flights_have_room() || !has_permit(pass))
+        return NO_ROOM;
+
+    flights_start(way.route, pass->lane, id, way.waits);
+    outlet->served_ns = now_ns;
+    pass->budget--;
+    return SENT;
+}
+
+static bool try_further_back(weir_task id, void *context)
+{
+    struct pass *pass = context;
+    return try_task(pass, id) != NO_ROOM && pass->budget > 0;
+}
+
+// Returns whether the lane may have more to send at once.
+static bool take_turn(struct pass *pass, lane_id lane)
+{
+    pass->lane = lane;
+    for (int sent = 0; sent < TASKS_PER_TURN && pass->budget > 0; sent++) {
+        struct lane_front front;
+        enum lane_sight sight = lane_peek(segment, lane, &front);
+        if (sight != LANE_READY)
+            return sight == LANE_UNSURE;
+
+        // In the scheduler's lane the queues are mixed, and one must not hold up the others.
+        enum attempt attempt = try_task(pass, front.id);
+        if (attempt == NOT_THIS_ONE && lane >= QUEUES_MAX && !pass->outlet->key.actor)
+            lane_walk(segment, lane, SKIPS_MAX, try_further_back, pass);
+        if (attempt != SENT)
+            return false;
+    }
+    return true;
+}
+
+static void send_tasks(struct pass *pass)
+{
+    // An actor's calls that have come back go before their callers' later ones.
+    struct outlet *outlet = pass->outlet;
+    while (outlet->key.actor && pass->budget > 0 && take_turn(pass, pass->lanes[0]))
+        continue;
+    if (outlet->key.actor &&
+        lane_peek(segment, pass->lanes[0], &(struct lane_front){0}) != LANE_EMPTY)
+        return;
+
+    unsigned first = outlet->turn;
+    for (bool more = true; more && pass->budget > 0;) {
+        more = false;
+        for (unsigned i = 0; i < pass->lane_count; i++) {
+            uint64_t budget = pass->budget;
+            more |= take_turn(pass, pass->lanes[(first + i) % pass->lane_count]);
+            if (pass->budget < budget)
+                outlet->turn = (first + i + 1) % pass->lane_count;
+        }
+    }
+}
+
+// ---- Deciding -----------------------------------------------------------------------------------
+
+static uint64_t measure(struct pass *pass)
+{
+    channel_id channel = pass->outlet->channel;
+    pass->lanes[0] = lane_of_channel(channel);
+    pass->lane_count = 1;
+    for (uint32_t queue = 1, end = books->queues.end; queue < end; queue++)
+        if (books->lane_channels[queue] == channel)
+            pass->lanes[pass->lane_count++] = queue;
+
+    uint64_t backlog = 0;
+    for (unsigned i = 0; i < pass->lane_count; i++) {
+        uint64_t depth;
+        lane_measure(segment, pass->lanes[i], &(struct lane_front){0}, &depth);
+        backlog += depth;
+    }
+    return backlog;
+}
+
+// Returns whether there is anywhere to send to, and how long the shortest trip is.
+static bool find_destinations(struct pass *pass, int64_t *trip_ns)
+{
+    const struct outlet *outlet = pass->outlet;
+    pass->home = outlet->key.actor ? actors_home(outlet) : stakes_home(outlet);
+    *trip_ns = 0;
+    if (!outlet_obstacle(outlet, books) || outlet->key.actor || outlet->key.group)
+        return pass->home.peer != NULL;
+
+    *trip_ns = NEVER_NS;
+    FOR_EACH_PEER(peer)
+        if (peer_is_open(peer) && (peer != self || outlet_allows(outlet, self)))
+            *trip_ns = MIN(*trip_ns, peer->trip_ns);
+    return *trip_ns != NEVER_NS;
+}
+
+static void set_watch(struct pass *pass, bool watches)
+{
+    struct outlet *outlet = pass->outlet;
+    bool changes = outlet->watches != watches;
+    outlet->watches = watches;
+    gate_watch(segment, outlet->channel, watches);
+    if (!changes || measure(pass) == 0)
+        return;
+
+    if (watches)
+        gateway_wake_by(now_ns);
+    else
+        channel_alert(segment, outlet->channel);
+}
+
+void spill_tend(struct outlet *outlet, bool reviews)
+{
+    static struct pass pass;
+    pass.outlet = outlet;
+    return_permits(outlet);
+
+    int64_t trip_ns;
+    if (!find_destinations(&pass, &trip_ns)) {
+        set_watch(&pass, false);
+        if (reviews && !outlet_obstacle(outlet, books))
+            ways_recall(outlet);
+        return;
+    }
+
+    uint64_t backlog = measure(&pass);
+    uint64_t kept = pace_keeps(&outlet->pace, trip_ns);
+    uint64_t surplus = pass.budget = backlog - MIN(kept, backlog);
+    send_tasks(&pass);
+    return_permits(outlet);
+
+    // A stream of short tasks that is served here would ring without end, so it is looked at now
+    // and then instead. What finds no room waits for a result or a heartbeat.
+    uint64_t left = surplus > 0 ? measure(&pass) : backlog;
+    bool is_brisk = kept > (uint64_t)outlet->pace.idle;
+    set_watch(&pass, !is_brisk && (left == 0 || (kept == 0 && pass.budget == 0)));
+
+    bool pauses = pass.budget == 0 && kept > 0 && (is_brisk || left > 0);
+    outlet->pause_ns = pauses && surplus == 0
+                           ? MIN(MAX(2 * outlet->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS)
+                           : PAUSE_MIN_NS;
+    if (pauses || (left > 0 && pass.budget == 0))
+        gateway_wake_by(pauses ? now_ns + outlet->pause_ns : now_ns);
+    if (reviews && left == 0)
+        ways_recall(outlet);
+}

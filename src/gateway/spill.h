@@ -1,0 +1,10 @@
+// Taking an outlet's waiting tasks from its lanes: as many as would wait here for longer than a
+// trip, and as there is room for.
+#pragma once
+
+#include "gateway/outlets.h"
+
+// Fills in each outlet's pace. The table is by channel.
+void spill_measure_paces(struct outlet *const *outlets, bool is_needed);
+
+void spill_tend(struct outlet *outlet, bool reviews);

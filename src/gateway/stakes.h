@@ -1,0 +1,20 @@
+// Groups that the gateway places. It takes the group's permit, and asks each chosen node to prepare
+// a bundle. A node says at once whether it has, and never keeps one waiting; if all have, the
+// origin commits, and else it releases them and tries again after a random pause. So two origins
+// cannot deadlock, and what a dead origin prepared expires.
+#pragma once
+
+#include "gateway/routes.h"
+
+void stakes_tend(struct outlet *group);
+
+// Whether the nodes could hold the group's minimum if they were empty.
+bool stakes_could_fit(const struct outlet *group);
+
+// Where the bundle of an outlet's work is, if the gateway has placed it.
+struct home stakes_home(const struct outlet *outlet);
+
+letter_handler stakes_on_news;
+
+// Only the bundles that were on it are placed again.
+void stakes_lose(struct peer *peer);

@@ -1,0 +1,22 @@
+// The streams of a command that is on another node, at its origin: its submitter's own descriptors,
+// or the log of a detached one.
+#pragma once
+
+#include "gateway/routes.h"
+
+struct streams;
+
+int streams_open(const struct route *route, uint64_t flight, weir_task id,
+                 struct streams **streams);
+
+// OUTPUT or WANTED.
+void streams_on_letter(struct streams *streams, const Letter *letter, struct body body);
+
+// The command is over, and has read this much of its stdin. If that is a file, the rest is put
+// back.
+void streams_end(struct streams *streams, uint64_t read_size);
+
+bool streams_are_written(const struct streams *streams);
+
+// NULL is allowed.
+void streams_close(struct streams *streams);

@@ -1,0 +1,303 @@
+#include "gateway/terms.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "gateway/gateway.h"
+#include "shm/identity.h"
+
+enum { DIGESTS_KEPT = 64 };
+
+struct digest {
+    struct fingerprint fingerprint;
+    unsigned char bytes[crypto_generichash_BYTES];
+};
+
+static bool hash_file(int fd, struct digest *digest)
+{
+    static unsigned char data[256 * KIB];
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, sizeof digest->bytes);
+
+    ssize_t size;
+    while ((size = read(fd, data, sizeof data)) > 0)
+        crypto_generichash_update(&state, data, size);
+    crypto_generichash_final(&state, digest->bytes, sizeof digest->bytes);
+    return size == 0;
+}
+
+static int digest_open_file(int fd, const char *path, struct digest *digest)
+{
+    static struct digest kept[DIGESTS_KEPT];
+    static unsigned next;
+
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_system("cannot read the library %s", path);
+    if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > SPILL_SIZE_MAX)
+        return error_set(WEIR_ELIMIT, "the library %s is not a file of at most %s", path,
+                         units_size(SPILL_SIZE_MAX).text);
+
+    digest->fingerprint = identity_fingerprint(&status);
+    for (size_t i = 0; i < DIGESTS_KEPT; i++) {
+        if (strcmp(kept[i].fingerprint.text, digest->fingerprint.text) == 0) {
+            *digest = kept[i];
+            return 0;
+        }
+    }
+
+    if (!hash_file(fd, digest))
+        return error_system("cannot read the library %s", path);
+    kept[next++ % DIGESTS_KEPT] = *digest;
+    return 0;
+}
+
+static int digest_library(const char *path, struct digest *digest)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    int error = digest_open_file(fd, path, digest);
+    file_close(&fd);
+    return error;
+}
+
+// Takes over `bytes`, as identity_decode() does.
+static int digest_identity(char *bytes, size_t size, struct identity *identity,
+                           struct digest *digest)
+{
+    int error = bytes ? identity_decode(bytes, size, identity)
+                      : error_system("cannot read the queue's identity");
+    return error || !identity->library ? error : digest_library(identity->library, digest);
+}
+
+static char *copy_bytes(ProtobufCBinaryData bytes)
+{
+    char *copy = gateway_allocate(bytes.len + 1);
+    return bytes.len > 0 ? memcpy(copy, bytes.data, bytes.len) : copy;
+}
+
+// ---- At the origin ------------------------------------------------------------------------------
+
+// Exact, where resources_format() is for people.
+static void write_needs(const struct amounts *amounts, char needs[NEEDS_TEXT_SIZE])
+{
+    size_t length = 0;
+    for (int i = RESOURCE_CPU; i < RESOURCES_MAX && length < NEEDS_TEXT_SIZE; i++)
+        if (i == RESOURCE_CPU || amounts->of[i] > 0)
+            length += snprintf(needs + length, NEEDS_TEXT_SIZE - length, "%s=%s,",
+                               books->resource_names[i], units_amount(amounts->of[i]).text);
+}
+
+Terms terms_of(const struct outlet *outlet, const struct amounts *amounts,
+               char needs[NEEDS_TEXT_SIZE])
+{
+    const struct channel_key *key = &outlet->key;
+    write_needs(amounts, needs);
+
+    Terms terms = TERMS__INIT;
+    terms.class_name = (char *)outlet->class_name;
+    terms.needs = needs;
+    terms.priority = key->priority;
+    terms.preemptible = key->preemptible;
+    terms.selector =
+        key->placement.strategy == STRATEGY_PREFER ? "" : (char *)key->placement.selector;
+    terms.depth = key->depth;
+    return terms;
+}
+
+static Terms__Streams streams_of(const struct queue_terms *terms, const struct fds *streams)
+{
+    if (streams->count < 3)
+        return terms->is_command && terms->detached ? TERMS__STREAMS__LOGGED : TERMS__STREAMS__NONE;
+    return file_is_same(streams->at[1], streams->at[2]) ? TERMS__STREAMS__MERGED
+                                                        : TERMS__STREAMS__SEPARATE;
+}
+
+static void add_queue(Terms *terms, const struct route *route)
+{
+    const struct queue_terms *own = &route->terms;
+    terms->function = (char *)own->function;
+    terms->is_command = own->is_command;
+    terms->timeout_ns = own->timeout_ns;
+    terms->tasks_per_worker = own->tasks_per_worker;
+    terms->streams = route->streams;
+    terms->lodging = route->lodging;
+    terms->rank = own->rank;
+    terms->group_size = own->group_size;
+    terms->group_min = own->group_min;
+}
+
+// On its host the actor has a name that no other can have.
+static void add_actor(Terms *terms, const struct route *route, char name[CLASS_NAME_SIZE])
+{
+    const struct actor_entry *actor = &books->actors.at[route->outlet->key.actor];
+    if (actor->is_proxy)
+        text_copy(name, CLASS_NAME_SIZE, actor->name);
+    else
+        snprintf(name, CLASS_NAME_SIZE, "guest %" PRIx64 "-%" PRIx64, self->session,
+                 route->queue ? route->outlet->anchor->number : route->number);
+
+    terms->actor_name = name;
+    terms->joins = route->queue || actor->is_proxy;
+    terms->restarts = MAX(actor->restarts - actor->deaths, 0);
+    terms->retries = route->terms.retries;
+    terms->retry_failures = route->terms.retry_failures;
+}
+
+static int send_open(const struct route *route, ProtobufCBinaryData bytes)
+{
+    char needs[NEEDS_TEXT_SIZE];
+    char actor_name[CLASS_NAME_SIZE];
+    Terms terms = terms_of(route->outlet, &route->outlet->key.needs, needs);
+    add_queue(&terms, route);
+    if (route->outlet->key.actor)
+        add_actor(&terms, route, actor_name);
+
+    struct identity identity = {0};
+    struct digest digest = {0};
+    int error = terms.joins ? 0 : digest_identity(copy_bytes(bytes), bytes.len, &identity, &digest);
+    if (!error && identity.library &&
+        strcmp(identity.fingerprint ?: "", digest.fingerprint.text) != 0)
+        error = error_set(WEIR_ESTALE, "the library %s has changed since the queue was opened",
+                          identity.library);
+    identity_free(&identity);
+
+    terms.identity = bytes;
+    terms.library_digest = (ProtobufCBinaryData){sizeof digest.bytes, digest.bytes};
+    if (!error)
+        SEND(route->peer, OPEN, .number = route->number, .terms = &terms);
+    return error;
+}
+
+int terms_send(struct route *route, queue_id model)
+{
+    const struct queue_entry *entry = &books->queues.at[model];
+    route->queue_serial = entry->serial;
+    route->terms = entry->terms;
+
+    // The identity comes last.
+    struct fds fds;
+    int error =
+        gateway_ask(&(struct request){.kind = REQUEST_DESCRIBE, .subject = model}, NULL, &fds);
+    if (error)
+        return error;
+
+    size_t size = 0;
+    char *bytes = file_load(fds.at[fds.count - 1], IDENTITY_SIZE_MAX, &size);
+    route->streams = streams_of(&route->terms, &fds);
+    fds_close(&fds);
+
+    bool is_same = entry->live && entry->serial == route->queue_serial &&
+                   entry->channel == route->outlet->channel;
+    error = bytes && is_same ? send_open(route, (ProtobufCBinaryData){size, (uint8_t *)bytes})
+                             : error_set(WEIR_ENOENT, "the queue has been closed");
+    free(bytes);
+    return error;
+}
+
+// ---- At the target ------------------------------------------------------------------------------
+
+int terms_read(const Terms *terms, struct request *request)
+{
+    if (!terms)
+        return error_set(WEIR_EINVAL, "it came with no terms");
+
+    request->terms = (struct queue_terms){
+        .timeout_ns = terms->timeout_ns,
+        .retries = terms->retries,
+        .tasks_per_worker = terms->tasks_per_worker,
+        .retry_failures = terms->retry_failures,
+        .is_command = terms->is_command,
+        .is_guest = true,
+        .rank = terms->rank,
+        .group_size = terms->group_size,
+        .group_min = terms->group_min,
+    };
+    request->wishes = (struct wishes){
+        .priority = terms->priority,
+        .restarts = terms->restarts,
+        .depth = terms->depth,
+        .preemptible = terms->preemptible,
+        .actor = *terms->actor_name != '\0',
+        .only_joins = terms->joins,
+        .placement.is_guest = true,
+    };
+    text_copy(request->terms.function, FUNCTION_NAME_SIZE, terms->function);
+    text_copy(request->wishes.actor_name, CLASS_NAME_SIZE, terms->actor_name);
+    text_copy(request->wishes.placement.selector, LABELS_SIZE, terms->selector);
+    text_copy(request->name, sizeof request->name, terms->class_name);
+    text_copy(request->needs, sizeof request->needs, terms->needs);
+
+    // The scheduler would cut the gateway off for a bad one.
+    request->version = LAYOUT_VERSION;
+    return wire_check_request(request, sizeof *request);
+}
+
+static bool is_program(int directory, const char *path)
+{
+    struct stat status;
+    return fstatat(directory, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+           faccessat(directory, path, X_OK, 0) == 0;
+}
+
+// As execvp() would, in the identity's directory and with its PATH.
+static bool has_program(int directory, const struct identity *identity)
+{
+    const char *program = identity->program[0];
+    if (strchr(program, '/'))
+        return is_program(directory, program);
+
+    const char *folders = "/bin:/usr/bin";
+    for (const char *const *variable = identity->environment; *variable; variable++)
+        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
+            folders = *variable + strlen("PATH=");
+
+    for (const char *folder = folders, *end = folder; *end; folder = end + 1) {
+        char path[PATH_MAX];
+        end = strchrnul(folder, ':');
+        snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder,
+                 end > folder ? "/" : "", program);
+        if (is_program(directory, path))
+            return true;
+    }
+    return false;
+}
+
+static int check_place(const struct identity *identity)
+{
+    int directory = open(identity->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
+                    ? error_system("cannot enter the directory %s", identity->directory)
+                    : 0;
+    if (!error && identity->program[0] && !has_program(directory, identity))
+        error = error_set(WEIR_ENOENT, "it has no command \"%s\"", identity->program[0]);
+    file_close(&directory);
+    return error;
+}
+
+int terms_admit(const Terms *terms)
+{
+    if (terms->joins)
+        return identity_seal(&(struct identity){0});
+
+    struct identity identity = {0};
+    struct digest digest = {0};
+    int error =
+        digest_identity(copy_bytes(terms->identity), terms->identity.len, &identity, &digest);
+    if (!error && identity.library &&
+        (terms->library_digest.len != sizeof digest.bytes ||
+         memcmp(terms->library_digest.data, digest.bytes, sizeof digest.bytes) != 0))
+        error = error_set(WEIR_ENOENT, "its library %s has another content", identity.library);
+
+    identity.fingerprint = identity.library ? digest.fingerprint.text : NULL;
+    int fd = error ?: check_place(&identity) ?: identity_seal(&identity);
+    identity_free(&identity);
+    return fd;
+}

@@ -1,0 +1,24 @@
+// Puts what is known of the peers to the policy, and finds the route for its choice.
+#pragma once
+
+#include "gateway/routes.h"
+
+// With no route, the task cannot go now.
+struct way {
+    struct route *route;
+    bool waits;
+    bool is_barred; // another queue's might
+};
+
+// Each opens a route if the node has none, and then has none to give yet.
+struct way ways_choose(struct outlet *outlet, queue_id queue);
+struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home);
+
+// The best node that has room for the actor, or NULL.
+struct peer *ways_choose_for_actor(struct outlet *outlet);
+
+// Asks for the tasks back that wait in line on other nodes, if one could start elsewhere.
+void ways_recall(struct outlet *outlet);
+
+// Says, as a clause, what keeps the queue's tasks from each of the other nodes.
+void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size);

@@ -1,0 +1,62 @@
+#include "policy/autoscale.h"
+
+#include <stdlib.h>
+
+#include "base/macros.h"
+
+#define REST_MAX_NS (600 * SECOND_NS)
+
+enum { DOUBLINGS_MAX = 16 };
+
+// Those that must lie apart stay together in the list, so a vacancy need remember only the last.
+static int larger_first(const void *one, const void *other)
+{
+    const struct want *a = one;
+    const struct want *b = other;
+    int order = b->apart_from - a->apart_from;
+    for (int i = RESOURCES_MAX - 1; i >= 0 && order == 0; i--)
+        order = (a->needs.of[i] < b->needs.of[i]) - (a->needs.of[i] > b->needs.of[i]);
+    return order;
+}
+
+// Returns how many it took.
+static uint64_t fill(struct vacancy *vacancy, const struct want *want, uint64_t count)
+{
+    if (want->apart_from)
+        count = MIN(count, (uint64_t)(vacancy->apart_from != want->apart_from));
+    if (!vacancy->is_scaled && !want->fits_in_anywhere)
+        return 0;
+
+    for (int i = 0; i < RESOURCES_MAX; i++)
+        if (want->needs.of[i] > 0)
+            count = MIN(count, (uint64_t)(MAX(vacancy->room.of[i], 0) / want->needs.of[i]));
+    for (int i = 0; i < RESOURCES_MAX; i++)
+        vacancy->room.of[i] -= (int64_t)count * want->needs.of[i];
+    vacancy->apart_from = count > 0 ? want->apart_from : vacancy->apart_from;
+    return count;
+}
+
+int autoscale_count(const struct amounts *node, struct want *wants, int want_count,
+                    struct vacancy *vacancies, int vacancy_count, int max)
+{
+    int added = 0;
+    qsort(wants, want_count, sizeof *wants, larger_first);
+
+    for (const struct want *want = wants; want < wants + want_count; want++) {
+        uint64_t left = want->count;
+        for (int i = 0; i < vacancy_count + added; i++)
+            left -= fill(&vacancies[i], want, left);
+
+        while (left > 0 && added < max && amounts_cover(node, &want->needs)) {
+            struct vacancy *fresh = &vacancies[vacancy_count + added++];
+            *fresh = (struct vacancy){.room = *node, .is_scaled = true};
+            left -= fill(fresh, want, left);
+        }
+    }
+    return added;
+}
+
+int64_t autoscale_rest_ns(int failures, int64_t interval_ns)
+{
+    return MIN(MIN(interval_ns, REST_MAX_NS) << MIN(failures, DOUBLINGS_MAX), REST_MAX_NS);
+}

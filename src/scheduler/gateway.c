@@ -1,0 +1,149 @@
+#include "scheduler/gateway.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/process.h"
+#include "scheduler/events.h"
+#include "scheduler/log.h"
+#include "scheduler/pool.h"
+#include "scheduler/requests.h"
+#include "scheduler/spawn.h"
+#include "scheduler/spills.h"
+#include "shm/doorbell.h"
+#include "shm/gate.h"
+
+#define STUCK_NS (10 * SECOND_NS) // beyond the time in which its peers give it up
+#define FAREWELL_NS SECOND_NS
+#define HEALTHY_NS SECOND_NS
+#define REST_FIRST_NS (10 * MILLISECOND_NS)
+
+enum { REST_DOUBLINGS_MAX = 9, FIRST_FAILURES_MAX = 3 };
+
+static int64_t rest_until_ns;
+static int failures; // in a row
+
+// It writes whole lines, each shorter than a pipe's atomic size.
+static bool log_output(void)
+{
+    static char text[64 * KIB];
+    ssize_t size = read(books->gateway.output, text, sizeof text);
+    if (size == 0)
+        events_forget(books->gateway.output);
+
+    for (const char *line = text, *end = text + MAX(size, 0); line < end;) {
+        const char *newline = memchr(line, '\n', end - line) ?: end;
+        log_buffer("gateway: ", line, newline - line);
+        line = newline + 1;
+    }
+    log_flush();
+    return size > 0;
+}
+
+static void on_output(uint16_t unused)
+{
+    (void)unused;
+    log_output();
+}
+
+static void watch(void)
+{
+    events_watch(books->gateway.socket, requests_serve_gateway, 0);
+    events_watch(books->gateway.output, on_output, 0);
+}
+
+static void vacate(void)
+{
+    struct worker_entry *entry = &books->gateway;
+    entry->live = false;
+    events_close(&entry->socket);
+    events_close(&entry->output);
+    events_close(&entry->pidfd);
+}
+
+void gateway_start(void)
+{
+    if (books->gateway.live && spawn_resume(&books->gateway))
+        watch();
+    else if (books->gateway.live)
+        vacate();
+}
+
+static void rest(void)
+{
+    rest_until_ns = now_ns + (REST_FIRST_NS << failures);
+    failures = MIN(failures + 1, REST_DOUBLINGS_MAX);
+
+    // Whoever started the pool is waiting to hear why.
+    struct gate *gate = &board->gate;
+    if (!gate->has_joined && !*gate->remark && failures >= FIRST_FAILURES_MAX)
+        snprintf(gate->remark, sizeof gate->remark, "%.900s does not run",
+                 estate->helper_paths[HELPER_GATEWAY]);
+    if (!gate->has_joined && *gate->remark)
+        pool_stop(false);
+}
+
+static void launch(void)
+{
+    board->gate.pulse_ns = now_ns;
+    if (spawn_helper(&books->gateway, HELPER_GATEWAY) == 0) {
+        books->gateway.granted_ns = now_ns;
+        watch();
+        return;
+    }
+    log_line("%s", error_detail());
+    rest();
+}
+
+// Each step is safe to repeat, up to the one that vacates its entry.
+static void bury(void)
+{
+    const struct worker_entry *entry = &books->gateway;
+    while (log_output())
+        continue;
+    spills_settle();
+
+    int status = entry->wait_status;
+    if (books->phase != POOL_ENDED) {
+        log_line("the gateway %s %d",
+                 WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
+                 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+        books->counters.gateway_restarts++;
+    }
+
+    if (status == SIGKILL || now_ns - entry->granted_ns > HEALTHY_NS)
+        failures = 0;
+    vacate();
+    rest();
+}
+
+bool gateway_check(void)
+{
+    const struct worker_entry *entry = &books->gateway;
+    if (!gate_exists(books))
+        return false;
+
+    if (entry->live && entry->fate == WORKER_GONE)
+        bury();
+    if (!entry->live && books->phase != POOL_ENDED && now_ns >= rest_until_ns)
+        launch();
+
+    int64_t due_ns = time_after(board->gate.pulse_ns, settings->node_timeout + STUCK_NS);
+    if (entry->live && now_ns >= (entry->kill_ns ?: due_ns))
+        process_signal(entry->pidfd, SIGKILL);
+    return !entry->live || entry->kill_ns || board->gate.is_busy;
+}
+
+// It sees that the pool has ended, says goodbye to its peers, and exits.
+bool gateway_dismiss(void)
+{
+    struct worker_entry *entry = &books->gateway;
+    if (entry->live && !entry->kill_ns) {
+        entry->kill_ns = now_ns + FAREWELL_NS;
+        doorbell_ring(segment, DOOR_GATEWAY);
+    }
+    return entry->live;
+}

@@ -1,0 +1,205 @@
+#include "scheduler/spills.h"
+
+#include "base/error.h"
+#include "scheduler/actors.h"
+#include "scheduler/catalog.h"
+#include "scheduler/classes.h"
+#include "scheduler/demand.h"
+#include "scheduler/leases.h"
+#include "scheduler/pool.h"
+#include "scheduler/strays.h"
+#include "scheduler/why.h"
+#include "shm/doorbell.h"
+#include "shm/gate.h"
+
+static bool is_selected(const struct placement *placement)
+{
+    const struct membership *own = &books->membership;
+    return !*placement->selector || placement_selects(placement->selector, own->node, own->labels);
+}
+
+// A group that could not grow to its full size here is placed by the gateway from the start.
+static bool is_for_many_nodes(const struct group_entry *group, enum strategy strategy)
+{
+    struct amounts sum = {0};
+    for (uint32_t i = 0; i < group->count; i++)
+        amounts_add(&sum, &group->needs[i], 1);
+
+    if (!gate_exists(books))
+        return strategy == STRATEGY_STRICT_SPREAD && group->count > 1;
+    return strategy == STRATEGY_SPREAD || strategy == STRATEGY_STRICT_SPREAD ||
+           (strategy == STRATEGY_PACK && !amounts_cover(&books->totals, &sum));
+}
+
+static bool is_group_elsewhere(const struct group_entry *group)
+{
+    const struct placement *placement = &key_of(group->channel)->placement;
+    return group->reserved == 0 && placement_may_leave(placement) &&
+           (books->channels.at[group->channel].permits > 0 || !is_selected(placement) ||
+            is_for_many_nodes(group, placement->strategy));
+}
+
+bool spills_is_elsewhere(channel_id channel)
+{
+    const struct channel_key *key = key_of(channel);
+    const struct group_entry *group = &books->groups.at[key->group];
+    if (key->actor &&
+        (books->channels.at[channel].permits > 0 || books->actors.at[key->actor].is_proxy))
+        return true;
+    if (key->group)
+        return key->identity ? books->channels.at[group->channel].permits > 0
+                             : is_group_elsewhere(group);
+    if (!placement_may_leave(&key->placement))
+        return false;
+
+    const struct membership *own = &books->membership;
+    return gate_exists(books)
+               ? placement_is_by_cluster(&key->placement, own->node, own->labels)
+               : !is_selected(&key->placement) && key->placement.strategy != STRATEGY_PREFER;
+}
+
+bool spills_may_reach(channel_id channel)
+{
+    // Work in a bundle goes where its group does.
+    channel = key_of(channel)->group ? books->groups.at[key_of(channel)->group].channel : channel;
+    return gate_exists(books) && placement_may_leave(&key_of(channel)->placement) &&
+           (gate_reach(segment, channel) != REACH_NOWHERE ||
+            ((key_of(channel)->actor || key_of(channel)->group) &&
+             books->channels.at[channel].permits > 0));
+}
+
+// While nothing waits in a channel its obstacle stays published, so that the next task can leave
+// with no step by the scheduler. The leases in its way have been asked for, and will come back when
+// idle; one that is granted later has not, so any grant withdraws it.
+static enum obstacle_kind obstacle_to_publish(channel_id channel, bool any_granted)
+{
+    enum obstacle_kind published = books->obstacles[channel];
+    if (!published && !demand_waits(channel))
+        return OBSTACLE_NONE;
+
+    enum obstacle_kind kind = why_channel(channel).kind;
+    bool holds = demand_waits(channel) || kind == OBSTACLE_INFEASIBLE ||
+                 kind == OBSTACLE_ELSEWHERE || (kind == published && !any_granted);
+    return holds ? kind : OBSTACLE_NONE;
+}
+
+void spills_publish(void)
+{
+    static uint64_t leases_granted;
+    if (!gate_exists(books))
+        return;
+
+    bool is_news = false;
+    FOR_EACH_LIVE(channel, books->channels) {
+        enum obstacle_kind kind =
+            obstacle_to_publish(channel, leases_granted != books->counters.leases_granted);
+        if (kind != books->obstacles[channel]) {
+            books->obstacles[channel] = kind;
+            is_news = true;
+        }
+
+        // What comes back through the scheduler's own lane alerts nobody.
+        is_news |= demand_backlog(channel) > 0 && board->channels[channel].gateway_watches;
+    }
+
+    leases_granted = books->counters.leases_granted;
+    if (is_news)
+        doorbell_ring(segment, DOOR_GATEWAY);
+}
+
+static int find_channel(uint64_t serial, channel_id *channel)
+{
+    *channel = serial % CHANNELS_MAX;
+    const struct channel_entry *entry = &books->channels.at[*channel];
+    return entry->live && entry->serial == serial ? 0 : error_set(WEIR_ENOENT, "it has closed");
+}
+
+static void set_permits(channel_id channel, uint32_t permits)
+{
+    const struct channel_key *key = key_of(channel);
+    books->channels.at[channel].permits = permits;
+    classes_announce(key->class);
+    demand_touch(channel);
+
+    if (!key->identity)
+        FOR_EACH_LIVE(inside, books->channels)
+            if (key_of(inside)->group == key->group)
+                demand_touch(inside);
+    if (permits == 0)
+        catalog_loosen();
+    pool_stir();
+}
+
+// How many more there can be. An idle lease gives up its place under the cap for one.
+static int64_t room_for_permits(channel_id channel)
+{
+    const struct channel_key *key = key_of(channel);
+    if (!key->identity)
+        return books->groups.at[key->group].reserved == 0 && books->groups.at[key->group].id;
+    if (key->actor && leases_count_holders(channel).count > 0)
+        return 0;
+    if (books->actors.at[key->actor].is_proxy)
+        return 1;
+
+    FOR_EACH_LIVE(worker, books->workers) {
+        const struct worker_entry *entry = &books->workers.at[worker];
+        if (entry->channel && !entry->is_actor && key_of(entry->channel)->class == key->class &&
+            policy_client_room(policy, key->class) == 0)
+            leases_reclaim(worker);
+    }
+    return policy_client_room(policy, key->class);
+}
+
+int spills_set_permits(const struct request *request, uint64_t *permits)
+{
+    channel_id channel;
+    int error = find_channel(request->subject, &channel);
+    if (error)
+        return error;
+
+    int64_t held = books->channels.at[channel].permits;
+    int64_t wanted = MIN(request->number, FLIGHTS_MAX);
+    if (wanted > held)
+        wanted = MIN(wanted, held + room_for_permits(channel));
+
+    *permits = MAX(MAX(wanted, MIN(request->least, FLIGHTS_MAX)), 0);
+    set_permits(channel, *permits);
+    return 0;
+}
+
+int spills_set_placed(const struct request *request)
+{
+    channel_id channel;
+    int error = find_channel(request->subject, &channel);
+    if (!error)
+        books->channels.at[channel].placed = request->number;
+    demand_touch(channel);
+    return error;
+}
+
+int spills_set_actor_deaths(const struct request *request)
+{
+    channel_id channel;
+    int error = find_channel(request->subject, &channel);
+    if (!error && key_of(channel)->actor)
+        actors_set_deaths(key_of(channel)->actor, (int)request->number, request->name);
+    return error;
+}
+
+void spills_settle(void)
+{
+    static const char cause[] = "it was on another node, and this pool's gateway died";
+
+    FOR_EACH_LIVE(channel, books->channels) {
+        actor_id actor = key_of(channel)->actor;
+        if (atomic_exchange(&books->channels.at[channel].placed, 0) && actor &&
+            !books->actors.at[actor].is_proxy)
+            actors_set_deaths(actor, books->actors.at[actor].deaths + 1, cause);
+    }
+
+    strays_settle_spilled(cause);
+    gate_reset(segment);
+    FOR_EACH_LIVE(channel, books->channels)
+        if (books->channels.at[channel].permits > 0)
+            set_permits(channel, 0);
+}

@@ -1,0 +1,344 @@
+// Joining and leaving a cluster, the loss of its parts, and what the broker's other users can do.
+#include <inttypes.h>
+#include <nats/nats.h>
+#include <signal.h>
+
+#include "base/limits.h"
+#include "tests/support/support.h"
+
+#define BRISK "--set heartbeat=50ms --set node_timeout=1s"
+#define JOIN "weir start --join nats://127.0.0.1:%d "
+
+static pid_t gateway_pid(void)
+{
+    return (pid_t)report_number("status.cluster.gateway_pid");
+}
+
+TEST(cluster_is_refused_with_the_reason)
+{
+    broker_start("");
+    node_start("a", "");
+    assert_shell(1, "File exists", "weir keygen key");
+    assert_shell(0, "600", "stat -c %%a key");
+    assert_shell(2, "needs the cluster's key", JOIN "--pool x", broker_port);
+    assert_shell(1, "cannot read the key", JOIN "--pool x --key none", broker_port);
+    assert_shell(1, "is not a key", "echo secret > bad; " JOIN "--pool x --key bad", broker_port);
+    assert_shell(1, "the node name \"a\" is in use", JOIN "--pool x --key key --node a",
+                 broker_port);
+    assert_shell(1, "is in use", JOIN "--pool x --key key --node a --foreground", broker_port);
+    assert_shell(2, "is not a node's name", JOIN "--pool x --key key --node a=b", broker_port);
+    assert_shell(2, "is not a broker's scheme",
+                 "weir start --pool x --key key --join http://127.0.0.1");
+    assert_shell(1, "no pool \"x\"", "weir status --pool x");
+    assert_int_equal(report_number("nodes.#"), 1);
+
+    assert_shell(0, "", "printf '\\357\\273\\277 %%s\\r\\n' $(tr a-f A-F < key) > saved");
+    assert_shell(0, "", JOIN "--pool x --key saved --node 'b.> *\"é'", broker_port);
+    assert_shell(0, "b.> *\"é", "weir run --on 'b.> *\"é' -- printenv WEIR_NODE");
+}
+
+TEST(cluster_with_no_broker_is_refused_and_leaves_no_pool)
+{
+    child_kill(broker_start(""));
+    assert_shell(1, "no connection to the broker at 127.0.0.1",
+                 "weir start --key key --join nats://me:secret@127.0.0.1:%d", broker_port);
+    assert_null(strstr(shell_output, "secret"));
+    assert_shell(0, "", "rmdir run");
+}
+
+TEST(cluster_pool_that_joins_nothing_has_no_gateway_and_no_port)
+{
+    pool_start("");
+    assert_true(json_is_null(report("status.cluster")));
+    assert_shell(0, "",
+                 "for s in $(readlink /proc/%d/fd/* | sed -n 's/socket:.\\(.*\\)./\\1/p'); do grep "
+                 "-q \" $s\" /proc/net/unix || exit 1; done",
+                 (pid_t)report_number("status.keeper_pid"));
+}
+
+TEST(cluster_uses_tls_passwords_and_a_second_url)
+{
+    assert_shell(0, "",
+                 "for n in server other; do openssl req -x509 -newkey ec -pkeyopt "
+                 "ec_paramgen_curve:P-256 -nodes -keyout $n.key -out $n.pem -subj /CN=localhost "
+                 "-addext subjectAltName=DNS:localhost,IP:127.0.0.1 || exit; done");
+    child_kill(broker_start(""));
+    int dead_port = broker_port;
+    broker_port = 0;
+    broker_start("--tlsverify --tlscert server.pem --tlskey server.key --tlscacert server.pem "
+                 "--user me --pass secret");
+
+    const char *start = "weir start --key key --set tls_cert=server.pem --set tls_key=server.key";
+    assert_shell(1, "SSL", "%s --set tls_ca=other.pem --join tls://me:secret@localhost:%d", start,
+                 broker_port);
+    assert_shell(1, "Authorization",
+                 "%s --set tls_ca=server.pem --join tls://me:wrong@localhost:%d", start,
+                 broker_port);
+    for (int i = 0; i < 2; i++)
+        assert_shell(0, "",
+                     "%s --set tls_ca=server.pem --join 'tls://127.0.0.1:%d, "
+                     "tls://me:secret@localhost:%d' --pool p%d --node p%d",
+                     start, dead_port, broker_port, i, i);
+
+    assert_shell(0, "", "seq 3000000 > big; weir run --pool p0 --on p1 -- cat < big | cmp - big");
+    assert_shell(1, "", "weir status --pool p0 --json | grep secret");
+}
+
+TEST(cluster_node_with_another_key_gets_nothing_and_is_counted)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=1");
+    assert_shell(
+        0, "is it the same key?",
+        "weir keygen other; " JOIN
+        "--pool x --node x --key other --resources cpu=0 --set heartbeat=10ms && cat run/*-x/log",
+        broker_port);
+    assert_shell(125, "there is no other node\n",
+                 "weir why --pool x $(weir submit --pool x -- touch ran); weir run --pool x "
+                 "--fail-if-infeasible -- touch ran");
+
+    EVENTUALLY(report_number("status.counters.messages_rejected") > 0);
+    assert_true(log_contains("sealed with another key"));
+    assert_int_equal(report_number("nodes.#"), 1);
+    assert_int_not_equal(access("ran", F_OK), 0);
+}
+
+TEST(cluster_replays_and_garbage_run_nothing)
+{
+    broker_start("");
+    char url[64];
+    natsConnection *spy;
+    natsSubscription *all;
+    snprintf(url, sizeof url, "nats://127.0.0.1:%d", broker_port);
+    assert_int_equal(natsConnection_ConnectTo(&spy, url) ?: natsConnection_SubscribeSync(&all, spy, ">") ?: natsConnection_Flush(spy), NATS_OK);
+
+    node_start("a", "--resources cpu=0");
+    node_start("b", "--resources cpu=1");
+    assert_shell(0, "", "weir run -- sh -c 'echo a-secret-word >> runs'");
+
+    static natsMsg *recorded[10000];
+    size_t count = 0;
+    natsConnection_Flush(spy);
+    while (count < COUNT_OF(recorded) &&
+           natsSubscription_NextMsg(&recorded[count], all, 0) == NATS_OK)
+        count++;
+    natsSubscription_Destroy(all);
+
+    // The second time round, to a gateway that has never seen them.
+    node_use("b");
+    for (int round = 0; round < 2; round++) {
+        for (size_t i = 0; i < count; i++) {
+            const char *data = natsMsg_GetData(recorded[i]);
+            int size = natsMsg_GetDataLength(recorded[i]);
+            assert_null(memmem(data, size, "a-secret-word", strlen("a-secret-word")));
+            natsConnection_Publish(spy, natsMsg_GetSubject(recorded[i]), data, size);
+            natsConnection_Publish(spy, natsMsg_GetSubject(recorded[i]), data, (int)i % size);
+            natsConnection_Publish(spy, "weir.weir.all", data, size);
+        }
+        natsConnection_Flush(spy);
+        EVENTUALLY(report_number("status.counters.messages_replayed") > 0 &&
+                   report_number("status.counters.messages_rejected") > 0);
+        assert_shell(0, "1 runs", "weir run true; wc -l runs");
+        assert_int_equal(report_number("nodes.#"), 2);
+
+        pid_t gateway = gateway_pid();
+        kill(gateway, SIGKILL);
+        EVENTUALLY(gateway_pid() != gateway && shell("weir run true") == 0);
+    }
+
+    assert_true(log_contains("it is a replay"));
+    while (count > 0)
+        natsMsg_Destroy(recorded[--count]);
+    natsConnection_Destroy(spy);
+    nats_CloseAndWait(0);
+}
+
+TEST(cluster_broker_restart_in_mid_stream_loses_nothing)
+{
+    pid_t broker = broker_start("");
+    node_start("a", "--resources cpu=1");
+    node_start("b", "--resources cpu=2");
+
+    static weir_task tasks[3000];
+    weir_queue *queue = queue_open(.function = "job", .on = "b");
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        tasks[i] = submit_job(queue, (struct job){.duration_us = 200});
+
+    weir_queue *local = queue_open(.function = "where");
+    for (size_t round = 1; round <= 2; round++) {
+        expect(tasks[round * COUNT_OF(tasks) / 4], WEIR_DONE);
+        child_kill(broker);
+        EVENTUALLY(json_is_false(report("status.cluster.connected")));
+        assert_string_equal(run_for_node(local), "a");
+        assert_string_equal(run_for_node(queue_open(.function = "where", .strategy = "hybrid")),
+                            "a");
+        broker = broker_start("");
+    }
+
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        assert_int_equal(expect(tasks[i], WEIR_DONE).attempts, 1);
+    assert_int_equal(arena->gauges[0].started, COUNT_OF(tasks));
+    assert_int_equal(report_number("status.counters.broker_losses"), 2);
+}
+
+// One task with no retry and one with, both running on "b".
+static void start_two_on_b(weir_task tasks[2])
+{
+    node_start("a", "--resources cpu=0 --set broker_timeout=200ms " BRISK);
+    node_start("b", "--resources cpu=2 --set broker_timeout=200ms " BRISK);
+    for (int retries = 0; retries < 2; retries++)
+        tasks[retries] = submit_job(queue_open(.function = "where", .retries = retries),
+                                    (struct job){.gauge = retries, .held = true});
+    EVENTUALLY(arena->gauges[0].running == 1 && arena->gauges[1].running == 1);
+}
+
+static void assert_crash_and_one_rerun(const weir_task tasks[2], const char *cause,
+                                       const char *node)
+{
+    assert_contains(expect(tasks[0], WEIR_CRASHED).message, cause);
+    EVENTUALLY(arena->gauges[1].started == 2);
+    arena->gauges[1].open = true;
+
+    weir_result result = expect(tasks[1], WEIR_DONE);
+    assert_string_equal(result.data, node);
+    assert_int_equal(result.attempts, 2);
+    assert_int_equal(arena->gauges[0].started, 1);
+}
+
+TEST(cluster_lost_node_is_a_crash)
+{
+    weir_task tasks[2];
+    broker_start("");
+    start_two_on_b(tasks);
+    node_kill("b");
+    node_start("c", "--resources cpu=1");
+    assert_crash_and_one_rerun(tasks, "it was on node \"b\", which was lost", "c");
+    assert_int_equal(report_number("nodes.#"), 2);
+}
+
+TEST(cluster_death_of_the_targets_gateway_is_a_crash)
+{
+    weir_task tasks[2];
+    broker_start("");
+    start_two_on_b(tasks);
+    node_use("b");
+    kill(gateway_pid(), SIGKILL);
+    node_use("a");
+    assert_crash_and_one_rerun(tasks, "which was lost", "b");
+    EVENTUALLY(!process_exists(arena->gauges[0].pid));
+}
+
+TEST(cluster_death_of_the_origins_gateway_is_a_crash)
+{
+    weir_task tasks[2];
+    broker_start("");
+    start_two_on_b(tasks);
+    kill((pid_t)report_number("status.scheduler_pid"), SIGKILL);
+    kill(gateway_pid(), SIGKILL);
+    assert_crash_and_one_rerun(tasks, "this pool's gateway died", "b");
+    EVENTUALLY(!process_exists(arena->gauges[0].pid));
+}
+
+TEST(cluster_broker_that_stays_away_is_a_crash)
+{
+    weir_task tasks[2];
+    pid_t broker = broker_start("");
+    start_two_on_b(tasks);
+    child_kill(broker);
+    expect(tasks[0], WEIR_CRASHED);
+    EVENTUALLY(!process_exists(arena->gauges[0].pid));
+    broker_start("");
+    assert_crash_and_one_rerun(tasks, "was lost with the broker", "b");
+}
+
+TEST(cluster_result_of_a_superseded_attempt_is_dropped)
+{
+    weir_task tasks[2];
+    broker_start("");
+    start_two_on_b(tasks);
+    node_use("b");
+    pid_t gateway = gateway_pid();
+    node_use("a");
+
+    kill(gateway, SIGSTOP);
+    arena->gauges[0].open = true;
+    EVENTUALLY(report_number("nodes.#") == 1);
+    kill(gateway, SIGCONT);
+    assert_crash_and_one_rerun(tasks, "it fell silent", "b");
+}
+
+TEST(cluster_schedulers_may_die_while_tasks_are_away)
+{
+    weir_task tasks[2];
+    broker_start("");
+    start_two_on_b(tasks);
+    for (int i = 0; i < 2; i++) {
+        node_use(i ? "a" : "b");
+        kill((pid_t)report_number("status.scheduler_pid"), SIGKILL);
+        EVENTUALLY(report_number("status.counters.scheduler_restarts") == 1);
+    }
+
+    assert_ok(weir_cancel(pool, tasks[0]));
+    expect(tasks[0], WEIR_CANCELLED);
+    arena->gauges[1].open = true;
+    assert_int_equal(expect(tasks[1], WEIR_DONE).attempts, 1);
+}
+
+static void submit_and_stay(void)
+{
+    assert_ok(weir_connect(NULL, &pool));
+    submit_job(queue_open(.function = "job"), (struct job){.held = true});
+    pause();
+}
+
+TEST(cluster_death_of_a_submitter_ends_its_tasks_on_other_nodes)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=0");
+    node_start("b", "--resources cpu=1");
+    pid_t client = child_start(submit_and_stay);
+    EVENTUALLY(arena->gauges[0].running == 1);
+
+    child_kill(client);
+    EVENTUALLY(!process_exists(arena->gauges[0].pid));
+    EVENTUALLY(report_number("status.clients.#") == 2); // this test and the gateway
+}
+
+static void drain_b(void)
+{
+    assert_shell(0, "", "weir stop --drain --pool b");
+}
+
+TEST(cluster_draining_node_finishes_its_guests_and_takes_no_more)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=0");
+    pid_t keeper = node_start("b", "--resources cpu=4");
+    weir_queue *queue = queue_open(.function = "where");
+    weir_task running = submit_job(queue, (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+
+    pid_t drainer = child_start(drain_b);
+    EVENTUALLY(shell("weir nodes | grep -q 'b  *draining'") == 0);
+    weir_task later = submit_text(queue, "");
+    arena->gauges[0].open = true;
+    assert_string_equal(expect(running, WEIR_DONE).data, "b");
+    child_join(drainer);
+    child_join(keeper);
+
+    node_start("c", "--resources cpu=1 --set idle_exit=1s");
+    assert_string_equal(expect(later, WEIR_DONE).data, "c");
+    EVENTUALLY(report_number("nodes.#") == 1);
+    assert_int_equal(report_number("status.counters.nodes_lost"), 0);
+}
+
+TEST(cluster_draining_origin_waits_for_its_tasks_on_other_nodes)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=1");
+    node_start("b", "--resources cpu=0");
+    assert_shell(0, "6",
+                 "for i in 1 2 3; do weir submit --pool b -- sh -c 'sleep 0.1; echo >> done'; weir "
+                 "submit --pool b --strategy spread --needs cpu=0 -- sh -c 'sleep 0.1; echo >> "
+                 "done'; done > /dev/null; weir stop --pool b --drain; wc -l < done");
+}

@@ -1,0 +1,91 @@
+// Fuzzes what a gateway reads from the broker: the seal, and then, as if the input had the key, the
+// packet, the line, the letters and the visas on it.
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/placement.h"
+#include "gateway/line.h"
+#include "gateway/seal.h"
+#include "policy/spill.h"
+#include "shm/preamble.h"
+#include "shm/visa.h"
+
+static void check_seal(const uint8_t *data, size_t size)
+{
+    struct sealer sealer = {.key = {1}};
+    struct stamp stamp;
+    unsigned char *message = calloc(size + SEAL_OVERHEAD, 1);
+    unsigned char *packet = calloc(size + SEAL_OVERHEAD, 1);
+    assert(seal_unwrap(&sealer, "a", data, size, packet, &stamp) < 0);
+
+    memcpy(message + SEAL_HEADER_SIZE, data, size);
+    size_t sealed_size = seal_wrap(&sealer, "a", message, size);
+    assert(seal_unwrap(&sealer, "b", message, sealed_size, packet, &stamp) < 0);
+    assert(seal_unwrap(&sealer, "a", message, sealed_size, packet, &stamp) == (ptrdiff_t)size);
+    assert(memcmp(packet, data, size) == 0 && stamp.counter == 1);
+
+    message[size ? data[0] % sealed_size : 0] ^= 1;
+    assert(seal_unwrap(&sealer, "a", message, sealed_size, packet, &stamp) < 0);
+    free(packet);
+    free(message);
+}
+
+static void check_visa(struct body body)
+{
+    struct contents contents;
+    if (!visa_read(body.bytes, body.size, &contents))
+        return;
+
+    const unsigned char *end = body.bytes + body.size;
+    assert(contents.input >= contents.preamble + contents.preamble_size &&
+           contents.input + contents.input_size <= end);
+    for (size_t i = preamble_dependency_count(contents.preamble, contents.preamble_size); i > 0;
+         i--) {
+        weir_result result;
+        visa_dependency(body.bytes, i - 1, &result);
+        assert((const unsigned char *)result.data + result.size <= end);
+    }
+}
+
+static void check_letter(void *unused, const Letter *letter, struct body body)
+{
+    (void)unused;
+    assert(letter->text && (!letter->terms || letter->terms->needs));
+    check_visa(body);
+}
+
+static void check_heartbeat(const Heartbeat *heartbeat)
+{
+    struct view view = {0};
+    for (size_t i = 0; i < heartbeat->n_resources; i++) {
+        const Resource *resource = heartbeat->resources[i];
+        view_hear(&view, &(struct amounts){{resource->total}}, &(struct amounts){{resource->free}},
+                  &(struct amounts){{resource->load}});
+        assert(view_room(&view).of[0] <= view.total.of[0]);
+    }
+
+    struct placement placement;
+    placement_parse(NULL, heartbeat->node, FOR_QUEUES, &placement);
+    placement_selects(heartbeat->node, "a", heartbeat->labels);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_seal(data, size);
+    check_visa((struct body){data, size});
+
+    struct line line = {0};
+    Packet *packet = packet__unpack(NULL, size, data);
+    if (packet && packet->heartbeat)
+        check_heartbeat(packet->heartbeat);
+    if (packet && line_accept(&line, packet, 1))
+        line_read(&line, check_letter, NULL);
+    packet__free_unpacked(packet, NULL);
+    line_free(&line);
+
+    memcpy(buffer_extend(&line.in, size), data, size);
+    line_read(&line, check_letter, NULL);
+    line_free(&line);
+    return 0;
+}
