@@ -1,8 +1,10 @@
 #include "shm/gate.h"
 
+#include "shm/block.h"
 #include "shm/channel.h"
 #include "shm/desk.h"
 #include "shm/doorbell.h"
+#include "shm/notices.h"
 
 enum { REACH_BITS = 2 };
 
@@ -46,8 +48,8 @@ void gate_return(const struct segment *segment, queue_id queue, weir_task id, bo
     count_away(segment, queue, -1);
 }
 
-void gate_finish(const struct segment *segment, queue_id queue, weir_task id, weir_status status,
-                 unsigned retries)
+client_id gate_finish(const struct segment *segment, queue_id queue, weir_task id,
+                      weir_status status, unsigned retries)
 {
     struct task *task = task_at(segment, id);
     block_id input_block = task->input_block;
@@ -57,12 +59,15 @@ void gate_finish(const struct segment *segment, queue_id queue, weir_task id, we
     while ((state = task_state(task, id)).phase == TASK_SPILLED) {
         union task_state finished = task_next(state, TASK_FINISHED, 0, status);
         finished.retries = retries;
-        if (task_swap(task, state, finished)) {
-            task_announce(segment, client, id, input_block);
+        if (task_swap(task, state, finished))
             break;
-        }
     }
+
+    if (client != CLIENT_POOL)
+        block_give(segment, input_block, id);
+    notices_post(segment, client, task_cell(id));
     count_away(segment, queue, -1);
+    return client;
 }
 
 void gate_watch(const struct segment *segment, channel_id channel, bool watches)

@@ -27,9 +27,10 @@ union task_state gate_claim(const struct segment *segment, lane_id lane, queue_i
 // Gives a task to the scheduler to be queued again; or, if it has been cancelled, finished.
 void gate_return(const struct segment *segment, queue_id queue, weir_task id, bool spend_retry);
 
-// The output must be in place.
-void gate_finish(const struct segment *segment, queue_id queue, weir_task id, weir_status status,
-                 unsigned retries);
+// The output must be in place. It wakes nobody: task_announce() must follow, for the client that
+// this returns, and does best after a whole batch has been finished.
+client_id gate_finish(const struct segment *segment, queue_id queue, weir_task id,
+                      weir_status status, unsigned retries);
 
 void gate_watch(const struct segment *segment, channel_id channel, bool watches);
 

@@ -61,6 +61,15 @@ for line in licensed 'made way' nested 'deadlock: task' 'the sum is 385' '2 of 3
     grep -q "$line" printed || { cat printed; echo "no \"$line\""; exit 1; }
 done
 
+# Any port that is free will do.
+/usr/sbin/nats-server -a 127.0.0.1 -p -1 -l probe.log & probe=$!
+until grep -qs 'Server is ready' probe.log; do sleep 0.1; done
+kill $probe && wait $probe || true
+export PORT="$(sed -n 's/.*client connections on 127.0.0.1://p' probe.log)"
+run_examples docs/cluster.md
+grep -q 'ran on large' printed
+grep -q 'rank . on small' printed
+
 cp "$source/README.md" .
 mkdir docs && ln -s .. docs/examples
 run_examples README.md

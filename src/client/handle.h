@@ -18,7 +18,7 @@ struct inbox {
 struct weir_pool {
     struct connection connection;
     bool is_private;  // launch.c
-    bool is_gateways; // it may submit to a pool that is draining, and knows when not to
+    bool is_gateways; // it alerts channels itself, and may submit to a pool that is draining
 
     pthread_mutex_t lock; // over all that follows, and the queues
     struct roster roster;

@@ -186,7 +186,7 @@ static int publish(weir_pool *pool, weir_task id, struct note *note)
     lane_push(&queue->writer, segment, id);
 
     // With no lookout, one may have just left its post with this very task.
-    if (!channel_has_lookout(&segment->board->channels[queue->channel]) &&
+    if (!pool->is_gateways && !channel_has_lookout(&segment->board->channels[queue->channel]) &&
         task_state(task, id).phase == TASK_QUEUED)
         channel_alert(segment, queue->channel);
     doorbell_rouse(segment);

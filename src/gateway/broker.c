@@ -14,10 +14,12 @@ enum {
     RECONNECT_MS = 100,
     PING_MS = 2000,
     READ_SIZE = 256 * 1024,
+    ROUND_SIZE = 8 * 1024,
 };
 
 static natsConnection *connection;
 static natsSubscription *subscriptions[2]; // for this gateway, and for all
+static int unread_counts[2];
 static bool is_congested;
 
 // libnats's threads write these too.
@@ -167,21 +169,47 @@ struct pollfd broker_events(void)
     return (struct pollfd){.fd = reads ? socket_fd : -1, .events = POLLIN | (writes ? POLLOUT : 0)};
 }
 
-void broker_read(void (*deliver)(bool is_direct, const unsigned char *message, size_t size))
+// libnats frees messages on a thread that it has to wake, so they go to it a batch at a time.
+static void discard(natsMsg *message)
 {
-    natsConnection_ProcessReadEvent(connection);
+    static natsMsg *spent[64];
+    static size_t count;
 
-    for (size_t i = 0; i < COUNT_OF(subscriptions); i++) {
-        int count = 0;
-        natsSubscription_GetPending(subscriptions[i], &count, NULL);
-        for (natsMsg *message; count > 0; count--) {
-            if (natsSubscription_NextMsg(&message, subscriptions[i], 0) != NATS_OK)
-                continue;
-            deliver(i == 0, (const unsigned char *)natsMsg_GetData(message),
-                    natsMsg_GetDataLength(message));
-            natsMsg_Destroy(message);
-        }
+    spent[count++] = message;
+    if (count == COUNT_OF(spent))
+        while (count > 0)
+            natsMsg_Destroy(spent[--count]);
+}
+
+static bool has_unread(void)
+{
+    return unread_counts[0] > 0 || unread_counts[1] > 0;
+}
+
+void broker_read(bool is_readable,
+                 void (*deliver)(bool is_direct, const unsigned char *message, size_t size))
+{
+    if (is_readable && !has_unread()) {
+        natsConnection_ProcessReadEvent(connection);
+        for (size_t i = 0; i < COUNT_OF(subscriptions); i++)
+            natsSubscription_GetPending(subscriptions[i], &unread_counts[i], NULL);
     }
+
+    for (size_t size = 0; has_unread() && size < ROUND_SIZE;) {
+        natsMsg *message;
+        bool is_direct = unread_counts[0] > 0;
+        unread_counts[!is_direct]--;
+        if (natsSubscription_NextMsg(&message, subscriptions[!is_direct], 0) != NATS_OK)
+            continue;
+
+        size += natsMsg_GetDataLength(message);
+        deliver(is_direct, (const unsigned char *)natsMsg_GetData(message),
+                natsMsg_GetDataLength(message));
+        discard(message);
+    }
+
+    if (has_unread())
+        gateway_wake_by(now_ns);
 }
 
 bool broker_is_ready(void)

@@ -21,8 +21,10 @@ unsigned broker_connection(void);
 
 struct pollfd broker_events(void);
 
-// Reads what has come. Messages for this gateway alone are delivered before those for all.
-void broker_read(void (*deliver)(bool is_direct, const unsigned char *message, size_t size));
+// Delivers some of what has come: only a little at a time, so that answers leave while the rest is
+// worked on. Of the messages that came together, those for this gateway alone are first.
+void broker_read(bool is_readable,
+                 void (*deliver)(bool is_direct, const unsigned char *message, size_t size));
 
 // Whether it is connected, and the socket has taken all of the last round's messages. Publishing
 // only then keeps stale messages out of libnats's buffers.

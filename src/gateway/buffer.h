@@ -24,5 +24,10 @@ static inline unsigned char *buffer_front(const struct buffer *buffer)
 // there is no memory.
 unsigned char *buffer_extend(struct buffer *buffer, size_t size);
 
+static inline void buffer_retract(struct buffer *buffer, size_t size)
+{
+    buffer->end -= size;
+}
+
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_free(struct buffer *buffer);

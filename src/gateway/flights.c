@@ -40,6 +40,12 @@ static struct list away = {&away, &away};
 static struct list spare = {&spare, &spare};
 static unsigned flushing_count;
 
+static struct {
+    weir_task id;
+    client_id client;
+} finished[512];
+static size_t finished_count;
+
 bool flights_have_room(void)
 {
     return used_count < FLIGHTS_MAX || !list_is_empty(&spare);
@@ -107,11 +113,27 @@ static void explain(struct flight *flight, weir_status status, int code, const c
     flight->status = status;
 }
 
+void flights_announce(void)
+{
+    for (size_t i = 0; i < finished_count; i++)
+        task_announce(segment, finished[i].client, finished[i].id, 0);
+    finished_count = 0;
+}
+
+static void finish(const struct flight *flight)
+{
+    if (finished_count == COUNT_OF(finished))
+        flights_announce();
+    finished[finished_count].id = flight->id;
+    finished[finished_count++].client =
+        gate_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
+}
+
 static void settle(struct flight *flight)
 {
     streams_close(flight->streams);
     if (flight->fate == FATE_FINISH)
-        gate_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
+        finish(flight);
     else
         gate_return(segment, flight->queue, flight->id, flight->fate == FATE_RETRY);
 

@@ -15,6 +15,10 @@ void flights_start(struct route *route, lane_id lane, weir_task id, bool waits);
 // Passes cancellations on, and finishes the tasks whose output has been written.
 void flights_tend(void);
 
+// Wakes those who wait for the tasks that have finished. A client that was woken for each would
+// take the CPU from the gateway each time.
+void flights_announce(void);
+
 // Asks for it back, once, if it has not started.
 void flights_recall(struct flight *flight);
 

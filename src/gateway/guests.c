@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "client/handle.h"
 #include "gateway/relay.h"
+#include "shm/channel.h"
 #include "shm/seat.h"
 #include "shm/visa.h"
 
@@ -42,6 +43,7 @@ struct guest {
 
 static struct list guests = {&guests, &guests};
 static int64_t next_look_ns;
+static channel_id unannounced;
 
 bool guests_exist(void)
 {
@@ -144,6 +146,13 @@ void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
 
 // ---- Arriving -----------------------------------------------------------------------------------
 
+void guests_announce(void)
+{
+    if (unannounced)
+        channel_alert(segment, unannounced);
+    unannounced = 0;
+}
+
 static int submit_to(weir_queue *queue, struct guest *guest, const Letter *letter, struct body visa)
 {
     void *input;
@@ -155,7 +164,9 @@ static int submit_to(weir_queue *queue, struct guest *guest, const Letter *lette
 
     memcpy(input, visa.bytes, visa.size);
     task_set_retries(task_at(segment, guest->id), MIN(letter->retries, RETRIES_MAX));
-    guest->channel = queue->channel;
+    if (unannounced != queue->channel)
+        guests_announce();
+    unannounced = guest->channel = queue->channel;
     error = weir_commit(pool, guest->id, visa.size);
     if (error)
         weir_release(pool, guest->id);

@@ -7,6 +7,9 @@
 
 bool guests_exist(void);
 
+// Alerts the workers to those that have arrived; once for a batch, and not for each.
+void guests_announce(void);
+
 // Sends results, and refuses those that have waited too long.
 void guests_tend(void);
 

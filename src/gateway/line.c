@@ -11,6 +11,9 @@
 #define RESEND_FIRST_NS (100 * MILLISECOND_NS)
 #define LETTER_SIZE_MAX (64 * MIB)
 
+// A number takes a tag and up to ten bytes.
+#define NUMBERS_SIZE_MAX (letter__descriptor.n_fields * 12)
+
 enum { RESEND_DOUBLINGS_MAX = 3 };
 
 struct __attribute__((packed)) frame {
@@ -25,12 +28,16 @@ void line_free(struct line *line)
     *line = (struct line){0};
 }
 
+// Measuring a letter costs as much as packing it, and those that come with each task are small.
 unsigned char *line_write(struct line *line, const Letter *letter, size_t body_size)
 {
-    struct frame frame = {letter__get_packed_size(letter), body_size};
-    unsigned char *bytes = buffer_extend(&line->out, sizeof frame + frame.letter_size + body_size);
-    bytes = mempcpy(bytes, &frame, sizeof frame);
-    return bytes + letter__pack(letter, bytes);
+    size_t room =
+        letter->text || letter->terms ? letter__get_packed_size(letter) : NUMBERS_SIZE_MAX;
+    unsigned char *bytes = buffer_extend(&line->out, sizeof(struct frame) + room + body_size);
+    struct frame frame = {letter__pack(letter, bytes + sizeof frame), body_size};
+
+    buffer_retract(&line->out, room - frame.letter_size);
+    return (unsigned char *)mempcpy(bytes, &frame, sizeof frame) + frame.letter_size;
 }
 
 bool line_read(struct line *line, void (*deliver)(void *, const Letter *, struct body),

@@ -121,17 +121,19 @@ static void listen_to_all(void)
     doorbell_listen(segment, DOOR_GATEWAY);
 
     peers_expire();
-    if (events[BROKER].revents & ~POLLOUT)
-        broker_read(peers_receive);
+    broker_read(events[BROKER].revents & ~POLLOUT, peers_receive);
     if (events[WATCHES].revents)
         dispatch_watches();
     peers_read_own_letters();
+    guests_announce();
+    flights_announce();
 }
 
 static void speak_to_all(void)
 {
     peers_transmit();
     broker_flush();
+    flights_announce();
 
     bool is_busy = flights_exist() || guests_exist() || peers_have_undelivered();
     if (gate->is_busy != is_busy)

@@ -210,10 +210,12 @@ void routes_remove_flight(struct route *route, const struct flight *flight, cons
             trip_ns < peer->trip_ns
                 ? (trip_ns - peer->trip_ns) / 2
                 : MIN(trip_ns - peer->trip_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
+        route->stay_ns = answer->stay_ns;
         route->depth =
             spill_depth(route->depth, route->flight_count, answer->stay_ns, peer->trip_ns);
         route->refusals = answer->status == WEIR_NOT_STARTED ? route->refusals : 0;
     } else if (answer) {
+        route->stay_ns = 0;
         route->depth = 1;
         rest(route);
     }

@@ -25,6 +25,7 @@ struct route {
     unsigned flight_count;
     unsigned slots;
     unsigned depth;
+    int64_t stay_ns;       // of the last task; 0 if that was refused
     bool is_fresh;         // it was opened for a task that it has yet to be given
     struct flight *waiter; // the one that was sent to wait in line
 

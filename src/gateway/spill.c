@@ -13,7 +13,9 @@
 #define PAUSE_MIN_NS MILLISECOND_NS
 #define PAUSE_MAX_NS (16 * MILLISECOND_NS)
 
-enum { TASKS_PER_TURN = 64, SKIPS_MAX = 256 };
+// Batches of this size leave while the next is gathered, so that both ends and the broker work at
+// once.
+enum { TASKS_PER_ROUND = 128, TASKS_PER_TURN = 32, SKIPS_MAX = 256 };
 
 void spill_measure_paces(struct outlet *const *outlets, bool is_needed)
 {
@@ -56,6 +58,7 @@ struct pass {
     struct outlet *outlet;
     struct home home; // if it is an actor's, or in a bundle
     uint64_t budget;
+    bool may_follow; // the last tasks are better left for whichever node is free first
     unsigned lane_count;
     lane_id lanes[1 + QUEUES_MAX]; // the scheduler's comes first
     lane_id lane;
@@ -106,8 +109,8 @@ static enum attempt try_task(struct pass *pass, weir_task id)
     if (task->input_size > SPILL_SIZE_MAX && outlet_can_stay(outlet))
         return NOT_THIS_ONE;
 
-    struct way way =
-        pass->home.peer ? ways_to_home(outlet, queue, pass->home) : ways_choose(outlet, queue);
+    struct way way = pass->home.peer ? ways_to_home(outlet, queue, pass->home)
+                                     : ways_choose(outlet, queue, pass->may_follow);
     if (!way.route)
         return way.is_barred ? NOT_THIS_ONE : NO_ROOM;
     if (!flights_have_room() || !has_permit(pass))
@@ -234,7 +237,9 @@ void spill_tend(struct outlet *outlet, bool reviews)
 
     uint64_t backlog = measure(&pass);
     uint64_t kept = pace_keeps(&outlet->pace, trip_ns);
-    uint64_t surplus = pass.budget = backlog - MIN(kept, backlog);
+    uint64_t surplus = backlog - MIN(kept, backlog);
+    pass.budget = MIN(surplus, TASKS_PER_ROUND);
+    pass.may_follow = !is_capped(outlet) && surplus > outlet->flight_count;
     send_tasks(&pass);
     return_permits(outlet);
 
@@ -244,7 +249,8 @@ void spill_tend(struct outlet *outlet, bool reviews)
     bool is_brisk = kept > (uint64_t)outlet->pace.idle;
     set_watch(&pass, !is_brisk && (left == 0 || (kept == 0 && pass.budget == 0)));
 
-    bool pauses = pass.budget == 0 && kept > 0 && (is_brisk || left > 0);
+    bool pauses =
+        pass.budget == 0 && surplus <= TASKS_PER_ROUND && kept > 0 && (is_brisk || left > 0);
     outlet->pause_ns = pauses && surplus == 0
                            ? MIN(MAX(2 * outlet->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS)
                            : PAUSE_MIN_NS;

@@ -41,7 +41,10 @@ static bool mark_routes(const struct outlet *outlet, queue_id queue)
     return is_opening;
 }
 
-static struct prospect prospect_of(const struct outlet *outlet, struct peer *peer, bool may_wait)
+// What a task will accept, besides a free slot.
+enum { MAY_WAIT = 1, MAY_FOLLOW = 2 };
+
+static struct prospect prospect_of(const struct outlet *outlet, struct peer *peer, int leeway)
 {
     const struct placement *placement = &outlet->key.placement;
     const struct route *route = peer->candidate;
@@ -55,13 +58,16 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
         .is_at_cap = is_at_cap(outlet, peer),
         .has_open_slot = route && route->state == ROUTE_OPEN && has_open_slot(route),
         .is_expected = route && route->state == ROUTE_OPEN && route->is_fresh,
-        .may_wait = may_wait && !(route && route->waiter),
+        .may_wait = leeway & MAY_WAIT && !(route && route->waiter),
+        .leader_count = leeway & MAY_FOLLOW && route && spill_is_worth_following(route->stay_ns)
+                            ? route->slots
+                            : 0,
         .turn = peer->turn,
     };
 }
 
 // The routes must have been marked.
-static struct choice choose(const struct outlet *outlet, bool may_wait, bool *is_barred)
+static struct choice choose(const struct outlet *outlet, int leeway, bool *is_barred)
 {
     static struct prospect prospects[NODES_MAX];
     static unsigned seed;
@@ -74,7 +80,7 @@ static struct choice choose(const struct outlet *outlet, bool may_wait, bool *is
         *is_barred |= route && route->state == ROUTE_BARRED && route->reason;
         if (peer_is_open(peer) && outlet_allows(outlet, peer) &&
             (!route || may_reopen || is_usable(route)))
-            prospects[count++] = prospect_of(outlet, peer, may_wait);
+            prospects[count++] = prospect_of(outlet, peer, leeway);
     }
 
     const struct channel_key *key = &outlet->key;
@@ -84,7 +90,7 @@ static struct choice choose(const struct outlet *outlet, bool may_wait, bool *is
                         &seed);
 }
 
-struct way ways_choose(struct outlet *outlet, queue_id queue)
+struct way ways_choose(struct outlet *outlet, queue_id queue, bool may_follow)
 {
     // Filling a slot needs no new choice.
     struct way way = {.route = outlet->last_route};
@@ -100,8 +106,9 @@ struct way ways_choose(struct outlet *outlet, queue_id queue)
     }
 
     // In line on another node, a task would miss its deadline unseen.
-    struct choice choice =
-        choose(outlet, books->queues.at[queue].terms.deadline_ns == 0, &way.is_barred);
+    int leeway =
+        books->queues.at[queue].terms.deadline_ns ? 0 : MAY_WAIT | (may_follow ? MAY_FOLLOW : 0);
+    struct choice choice = choose(outlet, leeway, &way.is_barred);
     struct peer *peer = choice.node;
     if (peer && peer->candidate && peer->candidate->state == ROUTE_OPEN)
         return (struct way){peer->candidate, choice.waits, false};
@@ -113,7 +120,7 @@ struct way ways_choose(struct outlet *outlet, queue_id queue)
 struct peer *ways_choose_for_actor(struct outlet *outlet)
 {
     mark_routes(outlet, 0);
-    return choose(outlet, false, &(bool){0}).node;
+    return choose(outlet, 0, &(bool){0}).node;
 }
 
 // One more than can run, so that the next is there when one ends.
@@ -152,7 +159,7 @@ void ways_recall(struct outlet *outlet)
         if (!route->waiter)
             continue;
         mark_routes(outlet, route->queue);
-        struct peer *better = choose(outlet, false, &(bool){0}).node;
+        struct peer *better = choose(outlet, 0, &(bool){0}).node;
         if (better && better != route->peer)
             flights_recall(route->waiter);
     }

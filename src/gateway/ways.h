@@ -11,7 +11,7 @@ struct way {
 };
 
 // Each opens a route if the node has none, and then has none to give yet.
-struct way ways_choose(struct outlet *outlet, queue_id queue);
+struct way ways_choose(struct outlet *outlet, queue_id queue, bool may_follow);
 struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home);
 
 // The best node that has room for the actor, or NULL.

@@ -7,6 +7,7 @@
 #define AMOUNT_MAX (INT64_MAX / 4)
 #define TRIP_MIN_NS MILLISECOND_NS // however near the node, a trip takes both gateways' time
 #define STAY_MIN_NS (2 * MILLISECOND_NS)
+#define FOLLOWED_STAY_MAX_NS (30 * MILLISECOND_NS) // well within a node's patience
 #define REST_MAX_NS (5 * SECOND_NS)
 
 enum { DEPTH_MAX = 256, BEST_FRACTION = 5, NEWS_FRACTION = 4, REST_DOUBLINGS_MAX = 16 };
@@ -81,6 +82,11 @@ unsigned spill_depth(unsigned depth, unsigned in_flight, int64_t stay_ns, int64_
     return stay_ns > 2 * short_ns ? MAX(depth - 1, 1U) : depth;
 }
 
+bool spill_is_worth_following(int64_t stay_ns)
+{
+    return stay_ns > 0 && stay_ns < FOLLOWED_STAY_MAX_NS;
+}
+
 int64_t spill_rest_ns(unsigned refusals, int64_t heartbeat_ns)
 {
     return MIN(heartbeat_ns << MIN(MAX(refusals, 1U) - 1, REST_DOUBLINGS_MAX),
@@ -88,7 +94,15 @@ int64_t spill_rest_ns(unsigned refusals, int64_t heartbeat_ns)
 }
 
 // From the best to the worst. A full node never wins over a free one.
-enum tier { TIER_PREFERRED, TIER_FREE, TIER_FREE_GPUS, TIER_FULL, TIER_FULL_GPUS, TIER_NONE };
+enum tier {
+    TIER_PREFERRED,
+    TIER_FREE,
+    TIER_FREE_GPUS,
+    TIER_FOLLOWING,
+    TIER_FULL,
+    TIER_FULL_GPUS,
+    TIER_NONE
+};
 
 static enum tier tier_of(const struct prospect *prospect, const struct amounts *needs,
                          bool is_feasible_here)
@@ -101,6 +115,11 @@ static enum tier tier_of(const struct prospect *prospect, const struct amounts *
     bool wastes_gpus = needs->of[RESOURCE_GPU] == 0 && view->total.of[RESOURCE_GPU] > 0;
     if (prospect->has_open_slot || (!prospect->is_at_cap && amounts_cover(&room, needs)))
         return prospect->is_preferred ? TIER_PREFERRED : TIER_FREE + wastes_gpus;
+
+    // A follower counts as a slot too, so up to half of them may be followers.
+    amounts_add(&room, needs, (int)(prospect->leader_count + 1) / 2);
+    if (!prospect->is_at_cap && amounts_cover(&room, needs))
+        return TIER_FOLLOWING;
     if (prospect->may_wait && (prospect->is_local || !is_feasible_here))
         return TIER_FULL + wastes_gpus;
     return TIER_NONE;

@@ -52,6 +52,9 @@ uint64_t pace_keeps(const struct pace *pace, int64_t trip_ns);
 // How many tasks to send to a slot, now that one has come back from a stay of `stay_ns`.
 unsigned spill_depth(unsigned depth, unsigned in_flight, int64_t stay_ns, int64_t trip_ns);
 
+// Whether such tasks are short enough for a second to be sent, to start when the first ends.
+bool spill_is_worth_following(int64_t stay_ns);
+
 // How long to leave a node alone after its `refusals`-th refusal in a row.
 int64_t spill_rest_ns(unsigned refusals, int64_t heartbeat_ns);
 
@@ -64,10 +67,11 @@ struct prospect {
     bool is_local;
     bool is_preferred;
     bool is_at_cap;
-    bool has_open_slot; // one of ours there has room for another task of this queue
-    bool is_expected;   // it was chosen for this task before, and has since agreed
-    bool may_wait;      // if the node is full, the task could wait in line there
-    uint64_t turn;      // higher if it was chosen later
+    bool has_open_slot;    // one of ours there has room for another task of this queue
+    bool is_expected;      // it was chosen for this task before, and has since agreed
+    bool may_wait;         // if the node is full, the task could wait in line there
+    unsigned leader_count; // slots of ours there that the task could follow another into
+    uint64_t turn;         // higher if it was chosen later
 
     // For spill_choose().
     double rank;
