@@ -2,7 +2,7 @@
 # make deps       installs the Debian packages that are missing
 # make demo       compresses real files in a pool, and measures the pool
 # make test       runs the tests (tests/tests.mk has the slower checks)
-# make install    honours PREFIX and DESTDIR
+# make install    honours PREFIX and DESTDIR; `make deb` makes a Debian package of the same
 
 VERSION := $(shell sed -n 's/^\#define WEIR_VERSION "\(.*\)"/\1/p' include/weir.h)
 SONAME := libweir.so.0
@@ -13,12 +13,16 @@ CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 
 PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
-            libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev \
+            libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev libncurses-dev \
+            libmicrohttpd-dev python3-dev python3-cloudpickle python3-pytest python3-pip \
+            python3-numpy prometheus tmux curl cmake git \
             libcmocka-dev zlib1g-dev gzip spin nats-server openssl
 
 # Without their libraries these parts are left out, and say so when they are asked for.
 installed = $(or $(filter deps,$(MAKECMDGOALS)),$(shell pkg-config --exists $(1) && echo yes))
 CLUSTER ?= $(call installed,libnats libprotobuf-c libsodium)
+SCREEN ?= $(call installed,ncursesw)
+HTTP ?= $(call installed,libmicrohttpd)
 
 # SANITIZE=address,undefined, FAULTS=1 and WERROR=1 make variants; give each its own BUILD.
 SANITIZER := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all)
@@ -40,13 +44,14 @@ LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,worker
 SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/keeper/*.c,src/keeper/main.c)
 
 LIB := $(BUILD)/lib
-HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so $(if $(CLUSTER),weir-gateway))
+HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so \
+           $(if $(CLUSTER),weir-gateway) $(if $(SCREEN),weir-top) $(if $(HTTP),weir-exporter))
 INTERNAL := $(BUILD)/obj/internal.a
 
 # `make -j deps test` must not start on the tests before the packages are in.
 AFTER_DEPS := $(filter deps,$(MAKECMDGOALS))
 
-.PHONY: all deps demo install uninstall clean
+.PHONY: all deps demo clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -91,6 +96,14 @@ endef
 $(BUILD)/bin/weir: $(call objects,src/cli/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-ljansson $(JEMALLOC))
 
+# These two are programs of their own, so that every `weir run` need not load their libraries.
+$(LIB)/weir/weir-top: $(call objects,src/cli/top/*.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-ljansson -lncursesw -ltinfo -lm $(JEMALLOC))
+
+$(LIB)/weir/weir-exporter: $(call objects,src/cli/exporter/*.c src/cli/prometheus.c) $(INTERNAL) \
+                           $(LIB)/libweir.so
+	$(call program,..,-ljansson -lmicrohttpd $(JEMALLOC))
+
 $(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-ljansson -linih -luring $(JEMALLOC))
 
@@ -115,7 +128,7 @@ $(LIB)/weir/weir-gateway: $(GATEWAY) $(call objects,src/client/*.c) $(INTERNAL) 
 
 $(LIB)/weir/weir-perf: $(call objects,perf/*.c,perf/tasks.c $(if $(CLUSTER),,perf/cluster.c)) \
                        $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-ljansson -luring $(if $(CLUSTER),-lnats) $(JEMALLOC))
+	$(call program,..,-ljansson -luring -lm $(if $(CLUSTER),-lnats) $(JEMALLOC))
 
 $(LIB)/weir/perf-tasks.so: $(call objects,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-shared)
@@ -132,27 +145,6 @@ $(LIB)/pkgconfig/weir.pc: Makefile include/weir.h
 	@mkdir -p $(@D)
 	@$(call pkgconfig,$(CURDIR),$(abspath $(LIB))) > $@
 
-ROOT = $(DESTDIR)$(PREFIX)
-
-# The installed archive differs from the one in build/ by where it looks for the helpers.
-install: all
-	install -d "$(ROOT)/bin" "$(ROOT)/include" "$(ROOT)/lib/weir" "$(ROOT)/lib/pkgconfig"
-	install $(BUILD)/bin/weir "$(ROOT)/bin"
-	install $(HELPERS) "$(ROOT)/lib/weir"
-	install -m 644 include/weir.h "$(ROOT)/include"
-	install $(LIB)/$(SONAME) "$(ROOT)/lib/libweir.so.$(VERSION)"
-	ln -sf libweir.so.$(VERSION) "$(ROOT)/lib/$(SONAME)"
-	ln -sf $(SONAME) "$(ROOT)/lib/libweir.so"
-	$(COMPILE) -DWEIR_LIBDIR='"$(PREFIX)/lib"' -c src/base/install.c -o "$(ROOT)/lib/weir/install.o"
-	$(call archive,$(filter-out %/install.o,$(LIBRARY)) "$(ROOT)/lib/weir/install.o","$(ROOT)/lib/libweir.a")
-	rm "$(ROOT)/lib/weir/install.o"
-	@$(call pkgconfig,$(PREFIX),$(PREFIX)/lib) > "$(ROOT)/lib/pkgconfig/weir.pc"
-	chmod 644 "$(ROOT)/lib/libweir.a" "$(ROOT)/lib/pkgconfig/weir.pc"
-
-uninstall:
-	rm -rf "$(ROOT)/bin/weir" "$(ROOT)/include/weir.h" "$(ROOT)/lib/weir" "$(ROOT)"/lib/libweir.* \
-	    "$(ROOT)/lib/pkgconfig/weir.pc"
-
 deps:
 	@missing=$$(for package in $(PACKAGES) $(MORE_PACKAGES); do \
 	    dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || \
@@ -163,6 +155,8 @@ deps:
 clean:
 	rm -rf build
 
+include src/python/python.mk
+include src/package/package.mk
 include docs/examples/examples.mk
 include tests/tests.mk
 

@@ -133,6 +133,8 @@ typedef struct weir_queue_options {
     // Tasks belong to the pool: they outlive this handle, any handle can wait for them by id, and
     // a command's output goes to weir_logs(). They never come back from weir_wait_any().
     bool detached;
+    // A command's stderr comes back in the result, and does not go to the pool's log.
+    bool capture_stderr;
     // Replaces a worker after it has run this many tasks.
     int tasks_per_worker;
 
@@ -252,7 +254,9 @@ typedef struct weir_result {
     const char *message; // the status in words, with the cause where Weir knows one
     int attempts;        // 1 + the retries it used
     int reserved_int;
-    uint64_t reserved[5];
+    const void *errors; // see `capture_stderr`
+    size_t errors_size;
+    uint64_t reserved[3];
 } weir_result;
 
 // While a task sleeps in any call that waits, it lends its CPU to other tasks.
@@ -277,6 +281,9 @@ int weir_release(weir_pool *pool, weir_task task);
 // Cancels any task of the pool. A running one gets SIGTERM, then SIGKILL after the pool's grace
 // period. The outcome is in the result: a task that has finished keeps its status.
 int weir_cancel(weir_pool *pool, weir_task task);
+
+// Cancels a task only if it is waiting in this pool. WEIR_EAGAIN if it has started or left.
+int weir_withdraw(weir_pool *pool, weir_task task);
 
 // Sends a signal to the process group of a running command, which is then not retried. WEIR_EAGAIN
 // if it is not running.
@@ -370,9 +377,27 @@ int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
 // no running task.
 int weir_set_resources(weir_pool *pool, const char *resources);
 
-// Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks", "nodes" or
-// "demand". The caller frees it with free().
+// Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks", "nodes",
+// "demand" or "metrics". The caller frees it with free().
 int weir_report(weir_pool *pool, const char *subject, char **json);
+
+// One attempt at a task, by one of this pool's workers.
+typedef struct weir_span {
+    weir_task task;
+    int64_t submitted_ns;
+    int64_t started_ns;
+    int64_t ended_ns;
+    uint64_t lost_before; // how many spans were overwritten unread since the one before this
+    int worker;           // its process id
+    weir_status status;   // of the attempt; WEIR_CANCELLED if it was preempted
+    char class_name[256];
+    uint64_t reserved[4];
+} weir_span;
+
+// Waits until some attempts have ended, and fills in up to `max` spans. Returns the count, which is
+// 0 if the wait runs out. Workers record spans from the handle's first call until it is
+// disconnected.
+int weir_trace(weir_pool *pool, int64_t timeout_ns, weir_span *spans, size_t max);
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new
 // tasks and finishes those it has. The handle must still be disconnected.

@@ -21,6 +21,8 @@ struct plan plan = {
     .rate = 50000,
 };
 
+static FILE *plot;
+
 static struct scenario {
     const char *name;
     void (*run)(json_t *scenario);
@@ -84,6 +86,7 @@ static _Noreturn void print_help(void)
     puts("usage: weir perf [OPTIONS] [SCENARIO...]\n\n"
          "Measures Weir beside the machine's floor and a mutex queue, in one interleaved run.\n\n"
          "  --json          print JSON, not tables\n"
+         "  --svg FILE      also plot latency by percentile\n"
          "  --quick         fewer and shorter rounds\n"
          "  --pool NAME     measure a running pool, not a private one\n"
          "  --workers N     for the private pool and the mutex queue (2)\n"
@@ -114,10 +117,15 @@ static void choose(const char *name)
 static bool read_arguments(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},       {"quick", no_argument, NULL, 'q'},
-        {"pool", required_argument, NULL, 'p'}, {"workers", required_argument, NULL, 'w'},
-        {"gap", required_argument, NULL, 'g'},  {"rate", required_argument, NULL, 'r'},
-        {"help", no_argument, NULL, 'h'},       {0},
+        {"json", no_argument, NULL, 'j'},
+        {"quick", no_argument, NULL, 'q'},
+        {"pool", required_argument, NULL, 'p'},
+        {"workers", required_argument, NULL, 'w'},
+        {"gap", required_argument, NULL, 'g'},
+        {"rate", required_argument, NULL, 'r'},
+        {"svg", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
 
     bool as_json = false;
@@ -130,6 +138,8 @@ static bool read_arguments(int argc, char **argv)
             perf_fail("see `weir perf --help`");
         if (letter == 'p')
             plan.pool_name = optarg;
+        if (letter == 's' && !(plot = fopen(optarg, "we")))
+            perf_fail("cannot write %s: %m", optarg);
         if (letter == 'q') {
             plan.rounds = 4;
             plan.slice_ns /= 2;
@@ -186,6 +196,10 @@ int main(int argc, char **argv)
         json_dumpf(run, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
         putchar('\n');
     }
+    if (plot)
+        svg_write(plot, results);
+    if (plot && fclose(plot) != 0)
+        perf_fail("cannot write the plot: %m");
     json_decref(run);
     json_decref(status);
     return EXIT_SUCCESS;

@@ -98,9 +98,10 @@ void scenario_add_figure(json_t *scenario, const char *name, double value, enum 
 void scenario_add_ratio(json_t *scenario, const char *field, int row, int base_row,
                         enum bound bound, double target);
 
-// ---- print.c ----
+// ---- print.c and svg.c ----
 
 void scenario_print(const json_t *scenario);
+void svg_write(FILE *file, json_t *scenarios);
 
 // ---- The scenarios ----
 

@@ -1,4 +1,5 @@
 // Turns raw samples into figures. Percentiles are exact, by the nearest rank.
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -39,6 +40,20 @@ static json_t *histogram(const struct row *row)
     return buckets;
 }
 
+// Ten points for each nine, as far as the samples go.
+static json_t *curve(const struct row *row)
+{
+    json_t *points = json_array();
+    for (int step = 0; step <= 40; step++) {
+        double above = pow(10, -step / 10.0);
+        size_t place = (size_t)((1 - above) * (double)row->sample_count);
+        if (above * (double)row->sample_count >= 1)
+            json_array_append_new(points, json_pack("{s:f, s:I}", "percentile", 100 * (1 - above),
+                                                    "ns", (json_int_t)row->samples_ns[place]));
+    }
+    return points;
+}
+
 static void add_latencies(json_t *json, struct row *row)
 {
     static const struct {
@@ -53,6 +68,7 @@ static void add_latencies(json_t *json, struct row *row)
     }
 
     json_object_set_new(json, "samples", json_integer((json_int_t)row->sample_count));
+    json_object_set_new(json, "curve", curve(row));
     json_object_set_new(json, "histogram", histogram(row));
 }
 

@@ -47,6 +47,12 @@ struct flags {
     _Atomic uint64_t words[FLAGS_MAX / 64];
 };
 
+enum output_kind {
+    OUTPUT_DATA,
+    OUTPUT_MESSAGE,     // a string that says what went wrong
+    OUTPUT_WITH_ERRORS, // stdout, stderr, and the size of stderr in eight bytes
+};
+
 // task.c. The input is `preamble_size` bytes for the runner and then `input_size` for the task.
 struct task {
     _Atomic uint64_t state;
@@ -61,7 +67,7 @@ struct task {
     uint32_t preamble_size;
     queue_id queue;
     uint8_t output_offset; // within `bytes`
-    uint8_t output_is_message;
+    uint8_t output_kind;
     unsigned char bytes[TASK_INLINE_SIZE];
 };
 
@@ -104,6 +110,7 @@ struct seat {
     atomic_bool prepared;
     atomic_bool leaving; // it will take no more tasks
     _Atomic uint8_t wakeups;
+    struct times times;
     char complaint[MESSAGE_SIZE]; // why it could not prepare
 };
 
@@ -119,6 +126,18 @@ struct desk {
     APART _Atomic uint64_t notice_groups[PAGES_MAX / 64 / 64];
     APART _Atomic uint64_t notice_pages[PAGES_MAX / 64];
     _Atomic block_id cursors[SIZE_CLASSES];
+};
+
+// spans.c
+enum { SPANS_KEPT = 4096 };
+struct span {
+    weir_task task;
+    int64_t submitted_ns;
+    int64_t started_ns;
+    int64_t ended_ns;
+    pid_t pid;
+    class_id class;
+    uint16_t status;
 };
 
 // clang-format off
@@ -165,6 +184,11 @@ struct board {
     APART _Atomic uint64_t client_notices[CELLS_MAX / 64];
     _Atomic uint64_t pool_notices[CELLS_MAX / 64];
     _Atomic uint64_t watched[CELLS_MAX / 64]; // the pool wants a notice when the task finishes
+
+    struct {
+        APART _Atomic uint64_t value;
+    } span_counts[SEATS_MAX];
+    _Atomic uint64_t spans[SEATS_MAX][SPANS_KEPT][sizeof(struct span) / sizeof(uint64_t)];
 };
 
 static_assert(sizeof(struct task) == CELL_SIZE && sizeof(struct chunk) == CELL_SIZE, "one cell");

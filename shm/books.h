@@ -84,12 +84,24 @@ struct counters {
 
 enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
 
+enum { HISTOGRAM_BUCKETS = 18 };
+
+// spans.c
+struct times {
+    struct histogram {
+        _Atomic uint64_t sum_ns;
+        _Atomic uint64_t counts[HISTOGRAM_BUCKETS];
+    } waits, runs;
+};
+
 struct class_entry {
     atomic_bool live;
     int cap;                // the operator's, or WEIR_NO_CAP
     _Atomic int client_cap; // the lowest of the open queues', or WEIR_NO_CAP
     int64_t weight;         // an amount
     char name[CLASS_NAME_SIZE];
+    int64_t unused_since_ns; // 0 unless it is kept only for its times
+    struct times times;      // under the leases that have ended
 };
 
 struct identity_entry {
@@ -141,7 +153,7 @@ struct queue_terms {
     uint16_t rank;    // these three are 0 outside a group
     uint16_t group_size;
     uint16_t group_min;
-    uint16_t unused;
+    uint16_t captures_stderr;
     char function[FUNCTION_NAME_SIZE];
 };
 
@@ -203,6 +215,7 @@ struct client_entry {
     int socket;
     int pidfd;
     int poll_fd; // an eventfd, or -1
+    bool traces;
     int64_t accepted_ns;
     uint64_t stamp_request;                 // the latest request that made a task...
     weir_task stamp_task;                   // ...and that task
@@ -224,6 +237,7 @@ struct worker_entry {
     _Atomic identity_id identity;
     _Atomic channel_id channel; // of its lease; the store to this commits a grant
     int64_t granted_ns;
+    struct times counted; // how much of its seat's times has gone to the classes
     atomic_bool promised; // the lease is not offered until its GPUs have been vacated
     uint64_t devices;     // the GPUs of its latest lease...
     int64_t gpu_share;    // ...and how much of each
@@ -250,6 +264,7 @@ struct slab {
 struct books {
     // Read for every task.
     _Atomic enum pool_phase phase;
+    atomic_bool is_traced;
     atomic_bool dormant; // the scheduler has stopped ticking
 
     // Fixed when the pool starts.

@@ -1,5 +1,7 @@
 #include "shm/task.h"
 
+#include <string.h>
+
 #include "base/error.h"
 #include "base/fault.h"
 #include "shm/bell.h"
@@ -89,7 +91,7 @@ void task_clear_output(struct task *task)
     task->output_size = 0;
     task->output_block = 0;
     task->output_offset = 0;
-    task->output_is_message = false;
+    task->output_kind = OUTPUT_DATA;
 }
 
 void task_result(const struct segment *segment, weir_task id, union task_state state,
@@ -103,6 +105,7 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
         .status = state.status,
         .code = task->code,
         .data = nothing,
+        .errors = nothing,
         .tag = task->tag,
         .message = status_name(state.status),
         .attempts = state.retries + 1,
@@ -110,11 +113,21 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
 
     uint64_t size = task->output_size;
     const char *output = size ? task_output(segment, id, size) : NULL;
-    if (output && !task->output_is_message) {
+    enum output_kind kind = task->output_kind;
+    if (output && kind == OUTPUT_MESSAGE) {
+        result->message = output[size - 1] == '\0' ? output : result->message;
+    } else if (output) {
         result->data = output;
         result->size = size;
-    } else if (output && output[size - 1] == '\0') {
-        result->message = output;
+    }
+
+    uint64_t errors_size;
+    if (output && kind == OUTPUT_WITH_ERRORS && size >= sizeof errors_size) {
+        size -= sizeof errors_size;
+        memcpy(&errors_size, output + size, sizeof errors_size);
+        result->errors_size = MIN(errors_size, size);
+        result->size = size - result->errors_size;
+        result->errors = output + result->size;
     }
 }
 

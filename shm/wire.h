@@ -36,6 +36,8 @@ enum request_kind {
     REQUEST_POLL,          // an eventfd
     REQUEST_DETACH,        // subject (a draft): the task
     REQUEST_CANCEL,        // subject
+    REQUEST_WITHDRAW,      // subject
+    REQUEST_TRACE,         // until the client leaves
     REQUEST_SIGNAL,        // subject, number
     REQUEST_SET_PRIORITY,  // subject, number
     REQUEST_WHY,           // subject: a sealed file

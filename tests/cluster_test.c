@@ -1,8 +1,11 @@
 // Joining and leaving a cluster, the loss of its parts, and what the broker's other users can do.
+#include <arpa/inet.h>
 #include <inttypes.h>
 #include <nats/nats.h>
+#include <poll.h>
 #include <signal.h>
 
+#include "base/file.h"
 #include "base/limits.h"
 #include "tests/support/support.h"
 
@@ -108,7 +111,7 @@ TEST(cluster_replays_and_garbage_run_nothing)
     broker_start("");
     char url[64];
     natsConnection *spy;
-    natsSubscription *all;
+    natsSubscription *all = NULL;
     snprintf(url, sizeof url, "nats://127.0.0.1:%d", broker_port);
     assert_int_equal(natsConnection_ConnectTo(&spy, url) ?: natsConnection_SubscribeSync(&all, spy, ">") ?: natsConnection_Flush(spy), NATS_OK);
 
@@ -179,6 +182,66 @@ TEST(cluster_broker_restart_in_mid_stream_loses_nothing)
         assert_int_equal(expect(tasks[i], WEIR_DONE).attempts, 1);
     assert_int_equal(arena->gauges[0].started, COUNT_OF(tasks));
     assert_int_equal(report_number("status.counters.broker_losses"), 2);
+}
+
+static int proxy_listener;
+static struct sockaddr_in broker_address;
+
+// Passes one connection after another on to the broker. When asked, it ends one with a piece of a
+// message.
+static void run_proxy(void)
+{
+    static const char *const pieces[] = {"MSG weir.we", "MSG weir.weir.all 2 10\r",
+                                         "MSG weir.weir.all 2 60000\r\nabc"};
+    for (int cuts = 0;;) {
+        struct pollfd ends[] = {{accept(proxy_listener, NULL, NULL), POLLIN, 0},
+                                {socket(AF_INET, SOCK_STREAM, 0), POLLIN, 0}};
+        assert_int_equal(connect(ends[1].fd, (void *)&broker_address, sizeof broker_address), 0);
+
+        static char data[1 << 16];
+        for (ssize_t size = 1; size > 0 && arena->slots[0] == cuts && poll(ends, 2, -1) > 0;) {
+            int from = ends[1].revents != 0;
+            size = read(ends[from].fd, data, sizeof data);
+            file_write(ends[!from].fd, data, MAX(size, 0));
+        }
+
+        if (arena->slots[0] > cuts) {
+            file_write(ends[0].fd, pieces[cuts], strlen(pieces[cuts]));
+            cuts++;
+        }
+        shutdown(ends[0].fd, SHUT_WR);
+        close(ends[1].fd);
+    }
+}
+
+TEST(cluster_connection_that_is_cut_in_mid_message_costs_one_reconnection)
+{
+    broker_start("");
+    broker_address =
+        (struct sockaddr_in){.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct sockaddr_in proxy = broker_address;
+    proxy_listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_int_equal(bind(proxy_listener, (void *)&proxy, sizeof proxy) ?: listen(proxy_listener, 8) ?: getsockname(proxy_listener, (void *)&proxy, &(socklen_t){sizeof proxy}), 0);
+    broker_address.sin_port = htons(broker_port);
+    child_start(run_proxy);
+    close(proxy_listener);
+
+    broker_port = ntohs(proxy.sin_port);
+    node_start("a", "--resources cpu=0");
+    broker_port = ntohs(broker_address.sin_port);
+    node_start("b", "--resources cpu=2");
+    weir_queue *queue = queue_open(.function = "where");
+    weir_task running = submit_job(queue, (struct job){.held = true});
+
+    while (arena->slots[0] < 3) {
+        arena->slots[0]++;
+        EVENTUALLY(report_number("status.counters.broker_losses") >= (double)arena->slots[0]);
+        assert_string_equal(run_for_node(queue), "b");
+        assert_int_equal(report_number("status.counters.broker_losses"), arena->slots[0]);
+    }
+    arena->gauges[0].open = true;
+    expect(running, WEIR_DONE);
+    assert_int_equal(report_number("status.counters.messages_rejected"), 0);
 }
 
 // One task with no retry and one with, both running on "b".

@@ -269,3 +269,30 @@ TEST(placing_named_actor_is_shared_by_the_whole_cluster)
     weir_queue_close(joined[1]);
     EVENTUALLY(report_number("nodes.b.resources.cpu.free") == 1);
 }
+
+TEST(placing_actor_keeps_its_state_if_a_waiting_call_is_cancelled_and_dies_with_its_node)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=0");
+    node_start("b", "--resources cpu=1");
+    weir_queue *actor = queue_open(.function = "job", .actor = true);
+    weir_task first = submit_job(actor, (struct job){.held = true});
+    weir_task second = submit_job(actor, (struct job){0});
+    EVENTUALLY(shell("weir why %" PRIu64 " | grep 'waiting: on node'", second) == 0);
+
+    assert_ok(weir_cancel(pool, second));
+    expect(second, WEIR_CANCELLED);
+    arena->gauges[0].open = true;
+    int64_t pid = *(const int64_t *)expect(first, WEIR_DONE).data;
+    assert_int_equal(*(const int64_t *)expect(submit_job(actor, (struct job){0}), WEIR_DONE).data,
+                     pid);
+
+    node_start("c", "--resources cpu=1");
+    first = submit_job(actor, (struct job){.gauge = 1, .held = true});
+    second = submit_job(actor, (struct job){0});
+    EVENTUALLY(arena->gauges[1].running == 1 &&
+               shell("weir why %" PRIu64 " | grep 'waiting: on node'", second) == 0);
+    assert_shell(0, "", "weir stop --pool b");
+    expect(first, WEIR_CRASHED);
+    expect(second, WEIR_ACTOR_DIED);
+}

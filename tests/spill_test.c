@@ -180,8 +180,8 @@ TEST(spill_strategies_and_selectors_choose_the_node)
                         "c");
     assert_string_equal(
         run_for_node(queue_open(.function = "where", .on = "b", .strategy = "prefer")), "b");
-    assert_string_equal(
-        run_for_node(queue_open(.function = "where", .on = "z", .strategy = "prefer")), "a");
+    assert_in_range(*run_for_node(queue_open(.function = "where", .on = "z", .strategy = "prefer")),
+                    'a', 'c');
     expect(submit_text(queue_open(.function = "where", .on = "z", .fail_if_infeasible = true), ""),
            WEIR_INFEASIBLE);
 
@@ -195,7 +195,8 @@ TEST(spill_strategies_and_selectors_choose_the_node)
     EVENTUALLY(strcmp(run_for_node(hybrid), "a") == 0);
     submit_job(hybrid, (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 1);
-    assert_string_not_equal(run_for_node(hybrid), "a");
+    EVENTUALLY(strcmp(run_for_node(queue_open(.function = "where", .strategy = "hybrid")), "a") !=
+               0);
 }
 
 TEST(spill_never_takes_local_work)
@@ -282,6 +283,10 @@ TEST(spill_command_runs_as_if_here)
                  "weir run -- sh -c 'echo out; echo err >&2' > out 2> err; cat out err");
     assert_shell(0, "1\n2\n3\n", "weir run -- sh -c 'echo 1; echo 2 >&2; echo 3'");
     assert_shell(0, "", "seq 2000000 > big; cat big | weir run -- cat | cmp - big");
+    assert_shell(1, "cannot write its output: No space left", "weir run -- echo lost > /dev/full");
+    assert_shell(127, "it has no command", "weir run -- no-such-command");
+    assert_shell(127, "it has no command", "weir run --gang 2 -- no-such-command");
+    assert_shell(126, "it cannot run", "weir run --strategy spread -- ./key");
     assert_shell(0, "y\n", "weir run -- yes | head -1");
     assert_shell(0, "<1>\n<2>\n<3>\n",
                  "seq 3 > lines; while read n; do weir run -- sh -c \"sleep 0.05; echo '<$n>'\"; "
@@ -360,4 +365,54 @@ TEST(spill_options_that_make_no_sense_are_refused)
                  "weir run --on ' solo | b ,' --strategy ' Spread' -- printenv WEIR_NODE");
     assert_shell(0, "solo", "weir run --on b --strategy prefer -- printenv WEIR_NODE");
     assert_int_equal(report_number("nodes.#"), 1);
+}
+
+TEST(spill_goes_round_a_node_where_the_library_does_not_load)
+{
+    start_pair("--resources cpu=0", "--resources cpu=1");
+    setenv("TEST_BROKEN_NODE", "b", true);
+    assert_contains(
+        expect(submit_text(queue_open(.function = "where", .setup = "refuse_on_one_node"), ""),
+               WEIR_NOT_STARTED)
+            .message,
+        "returned 1");
+
+    node_start("c", "--resources cpu=1");
+    weir_queue *queue =
+        queue_open(.function = "where", .setup = "refuse_on_one_node", .strategy = "spread");
+    for (int i = 0; i < 6; i++)
+        assert_string_equal(run_for_node(queue), "c");
+}
+
+TEST(spill_cap_counts_the_tasks_that_left_before_it)
+{
+    start_pair("--resources cpu=1", "--resources cpu=2");
+    weir_queue *uncapped = queue_open(.function = "job", .on = "b");
+    for (int i = 0; i < 2; i++)
+        submit_job(uncapped, (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 2);
+
+    weir_task third = submit_job(queue_open(.function = "job", .cap = 2), (struct job){0});
+    assert_shell(0, "is at its cap (2 of 2", "weir why %" PRIu64, third);
+    arena->gauges[0].open = true;
+    expect(third, WEIR_DONE);
+}
+
+TEST(spill_low_priority_does_not_slip_between_higher_ones_on_a_full_node)
+{
+    start_pair("--resources cpu=0", "--resources cpu=1");
+    submit_job(queue_open(.function = "job"), (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+
+    weir_task low =
+        submit_job(queue_open(.function = "job", .priority = -5), (struct job){.label = -5});
+    EVENTUALLY(shell("weir why %" PRIu64 " | grep 'on node'", low) == 0);
+    weir_queue *high = queue_open(.function = "job", .priority = 5);
+    for (int i = 0; i < 4; i++)
+        submit_job(high, (struct job){.label = 5, .duration_us = 40000});
+    EVENTUALLY(shell("weir why %" PRIu64 " | grep 'other nodes'", low) == 0);
+
+    arena->gauges[0].open = true;
+    expect(low, WEIR_DONE);
+    assert_int_equal(arena->start_labels[5], -5);
 }

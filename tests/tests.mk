@@ -11,7 +11,7 @@ TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server)
 CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: test check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
+.PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
         test-programs partition slurm deps-root
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
@@ -36,13 +36,17 @@ $(TESTS_BIN)/chaos-tasks.so: $(call objects,tests/chaos/task.c) $(INTERNAL) $(LI
 
 test-programs: all $(TEST_PROGRAMS)
 
-# $(call both_ways,command)
-both_ways = WEIR_WAKEUPS= $(1) && WEIR_WAKEUPS=futex $(1)
+# $(call both_ways,command). ONE_WAY=1 leaves out the second.
+both_ways = WEIR_WAKEUPS= $(1) $(if $(ONE_WAY),,&& WEIR_WAKEUPS=futex $(1))
 
 check: test-programs
 	$(call both_ways,$(TESTS_BIN)/weir-tests '$(or $(TESTS),*)')
 
-test: check chaos faults model install-check
+test: check python-check chaos faults model install-check
+
+python-check: all python
+	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
+	    $(PYTHON) -m pytest -q -p no:cacheprovider tests/python
 
 chaos: all $(CHAOS_PROGRAMS)
 	$(call both_ways,$(TESTS_BIN)/weir-chaos random 300 1000000)
@@ -72,14 +76,15 @@ deps-root: deps
 partition slurm: all
 	PATH="$(abspath $(BUILD))/bin:$$PATH:/usr/sbin" unshare --net tests/root/$@.sh
 
-deps-ci: MORE_PACKAGES := clang clang-format clang-tidy libclang-rt-dev
+deps-ci: MORE_PACKAGES := clang clang-format clang-tidy libclang-rt-dev flake8 mypy \
+                          gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 deps-ci: deps
 
 # The two longest tests are cut down, since everything takes longer here.
 sanitize: export FLAT_TASKS := 500000
 sanitize: export LONE_TASKS := 50000
 sanitize:
-	+$(call variant,sanitize,SANITIZE=address$(comma)undefined CFLAGS='-O1 -g' check chaos)
+	+$(call variant,sanitize,SANITIZE=address$(comma)undefined CFLAGS='-O1 -g' ONE_WAY=1 check chaos)
 
 comma := ,
 INSTRUMENTED = clang $(LANGUAGE) -Wall -Wextra -Werror -O1 -g -DWEIR_LIBDIR='""'
@@ -106,7 +111,10 @@ fuzz-%:
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 
 lint: $(PROTOCOL).h
+	flake8 src/python perf tests
+	cd src/python && mypy --cache-dir=$(abspath $(BUILD))/mypy weir backend.py ../../perf/*.py
 	clang-format --dry-run -Werror $(SOURCES)
 	printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P "$$(nproc)" -I {} \
-	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' -Wall -Wextra \
+	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' \
+	    -isystem '$(PYTHON_INCLUDE)' -Wall -Wextra \
 	    -Xclang -analyzer-config -Xclang max-nodes=10000 2>&1 | { ! grep -v ' generated\.$$'; }

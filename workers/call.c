@@ -87,7 +87,7 @@ weir_status call_explain(struct call *call, weir_status status, int code)
     if (call->output_size > 0)
         text_copy((char *)call->output, call->output_size, message);
 
-    call->output_is_message = true;
+    call->output_kind = OUTPUT_MESSAGE;
     call->code = code;
     return status;
 }
@@ -201,7 +201,7 @@ bool call_finish(struct call *call)
     task->output_size = call->output_size;
     task->output_block = call->output_block;
     task->output_offset = call->output_offset;
-    task->output_is_message = call->output_is_message;
+    task->output_kind = call->output_kind;
     if (!call->output_block)
         memcpy(task->bytes + call->output_offset, call->output, call->output_size);
 

@@ -19,6 +19,7 @@ struct call {
 
     // For the runner to set.
     int code;
+    enum output_kind output_kind;
     bool interrupted; // somebody sent it a signal, and so does not want it retried
 
     union task_state state;
@@ -29,7 +30,7 @@ struct call {
     size_t output_capacity;
     size_t output_offset; // where in the cell it goes, while there is no block
     block_id output_block;
-    bool output_is_message;
+
     bool was_refused_output;
 };
 

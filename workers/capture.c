@@ -9,6 +9,9 @@
 #include "base/error.h"
 #include "base/file.h"
 
+// Its stderr waits here until the command is over, and then follows its stdout.
+static char errors[8 * MIB];
+
 int capture_open(struct capture *capture, struct call *call)
 {
     int ends[2];
@@ -19,9 +22,24 @@ int capture_open(struct capture *capture, struct call *call)
     *capture =
         (struct capture){.call = call,
                          .pipe = ends[0],
+                         .errors = -1,
                          .log = {-1, call->id, call->worker->segment.books->log_size, .fd = -1}};
     if (call->queue->terms.detached)
         capture->log.folder = open(call->worker->segment.books->folder, O_PATH | O_CLOEXEC);
+    return ends[1];
+}
+
+int capture_open_errors(struct capture *capture, int output)
+{
+    const struct queue_terms *terms = &capture->call->queue->terms;
+    if (!terms->captures_stderr)
+        return fcntl(terms->detached ? output : STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    capture->errors = ends[0];
     return ends[1];
 }
 
@@ -52,12 +70,38 @@ bool capture_read(struct capture *capture)
     return size > 0;
 }
 
+bool capture_read_errors(struct capture *capture)
+{
+    char data[64 * KIB];
+    ssize_t size = capture->errors >= 0 ? read(capture->errors, data, sizeof data) : 0;
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        file_close(&capture->errors);
+    if (size <= 0)
+        return false;
+
+    // Past the limit, the older half goes.
+    if (capture->errors_size + size > sizeof errors) {
+        memmove(errors, errors + capture->errors_size - sizeof errors / 2, sizeof errors / 2);
+        capture->errors_size = sizeof errors / 2;
+    }
+    memcpy(errors + capture->errors_size, data, size);
+    capture->errors_size += size;
+    return true;
+}
+
 void capture_close(struct capture *capture)
 {
-    while (capture_read(capture))
+    while (capture_read(capture) || capture_read_errors(capture))
         continue;
 
+    if (capture->errors_size > 0 && !capture->overflowed) {
+        append_to_result(capture, errors, capture->errors_size);
+        append_to_result(capture, (const char *)&capture->errors_size, sizeof capture->errors_size);
+        capture->call->output_kind = OUTPUT_WITH_ERRORS;
+    }
+
     file_close(&capture->pipe);
+    file_close(&capture->errors);
     file_close(&capture->log.fd);
     file_close(&capture->log.folder);
 }

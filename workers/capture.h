@@ -9,6 +9,8 @@ struct capture {
     struct call *call;
     int pipe; // -1 once it has ended
     size_t size;
+    int errors; // the same for stderr, if that is captured apart
+    uint64_t errors_size;
     struct task_log log; // its descriptors are -1 unless it is logged
     bool overflowed;
 };
@@ -16,7 +18,11 @@ struct capture {
 // Returns the end of the pipe that the command is to write to, or an error.
 int capture_open(struct capture *capture, struct call *call);
 
-// Takes in some of what the pipe holds. Returns false if it held nothing.
+// Returns what its stderr is to be, or -1.
+int capture_open_errors(struct capture *capture, int output);
+
+// Each takes in some of what its pipe holds, and returns false if it held nothing.
 bool capture_read(struct capture *capture);
+bool capture_read_errors(struct capture *capture);
 
 void capture_close(struct capture *capture);

@@ -26,9 +26,12 @@
 static sigset_t watched;
 static int signals = -1;
 
+// The last command's. It is kept, so that a run of them needs nothing of the scheduler.
+static struct identity identity;
+static uint64_t identity_queue_serial; // 0 if that queue has streams
+
 struct command {
     struct call *call;
-    struct identity identity;
     struct fds streams;
     struct capture capture;
     pid_t pid;
@@ -43,10 +46,10 @@ static int make_streams(struct command *command)
     if (output < 0)
         return output;
 
-    *streams = (struct fds){
-        3,
-        {file_seal("weir-input", call->contents.input, call->contents.input_size), output,
-         fcntl(call->queue->terms.detached ? output : STDERR_FILENO, F_DUPFD_CLOEXEC, 3)}};
+    *streams =
+        (struct fds){3,
+                     {file_seal("weir-input", call->contents.input, call->contents.input_size),
+                      output, capture_open_errors(&command->capture, output)}};
     if (streams->at[0] < 0 || streams->at[2] < 0 || lseek(streams->at[0], 0, SEEK_SET) < 0)
         return error_system("cannot make the command's streams");
     return 0;
@@ -80,12 +83,23 @@ static int spawn(struct command *command, char **words, char **environment)
     return number ? error_system("cannot run \"%s\"", words[0]) : 0;
 }
 
+static int describe(struct command *command)
+{
+    struct call *call = command->call;
+    if (identity_queue_serial == call->queue->serial)
+        return 0;
+
+    identity_free(&identity);
+    int error = worker_describe(call->worker, call->queue_id, &identity, &command->streams);
+    identity_queue_serial = error || command->streams.count > 0 ? 0 : call->queue->serial;
+    return error;
+}
+
 static int start(struct command *command)
 {
     struct call *call = command->call;
-    int error =
-        worker_describe(call->worker, call->queue_id, &command->identity, &command->streams);
-    error = error ?: adopt_place(&command->identity);
+    int error = describe(command);
+    error = error ?: adopt_place(&identity);
     if (!error && command->streams.count == 0)
         error = make_streams(command);
     if (error) {
@@ -105,9 +119,9 @@ static int start(struct command *command)
                          own[4], own[5], NULL};
     const char *const *extra = terms->is_guest ? all : all + 1;
 
-    char **environment = adopt_environment(call->worker, &command->identity, extra);
-    char **words = preamble_command(command->identity.program, call->contents.preamble,
-                                    call->contents.preamble_size);
+    char **environment = adopt_environment(call->worker, &identity, extra);
+    char **words =
+        preamble_command(identity.program, call->contents.preamble, call->contents.preamble_size);
     error = environment && words && words[0] ? spawn(command, words, environment)
                                              : error_set(WEIR_EINVAL, "the command is garbled");
     free(words);
@@ -134,10 +148,14 @@ static int supervise(struct command *command)
     pass_on(command, SIGURG);
 
     for (;;) {
-        struct pollfd events[] = {{signals, POLLIN, 0}, {command->capture.pipe, POLLIN, 0}};
+        struct pollfd events[] = {{signals, POLLIN, 0},
+                                  {command->capture.pipe, POLLIN, 0},
+                                  {command->capture.errors, POLLIN, 0}};
         poll(events, COUNT_OF(events), -1);
         if (events[1].revents)
             capture_read(&command->capture);
+        if (events[2].revents)
+            capture_read_errors(&command->capture);
         if (command->capture.overflowed)
             kill(-command->pid, SIGKILL);
 
@@ -169,13 +187,12 @@ static weir_status run_command(const struct runner *runner, struct call *call)
 {
     (void)runner;
 
-    struct command command = {.call = call,
-                              .capture = {.pipe = -1, .log = {.folder = -1, .fd = -1}}};
+    struct command command = {
+        .call = call, .capture = {.pipe = -1, .errors = -1, .log = {.folder = -1, .fd = -1}}};
     sigprocmask(SIG_BLOCK, &watched, NULL);
     int error = start(&command);
     int number = errno;
     fds_close(&command.streams);
-    identity_free(&command.identity);
     FAULT_POINT(command_started);
 
     int wait_status = error ? 0 : supervise(&command);

@@ -7,6 +7,7 @@
 #include "shm/doorbell.h"
 #include "shm/lease.h"
 #include "shm/seat.h"
+#include "shm/spans.h"
 
 struct shift {
     struct worker *worker;
@@ -28,6 +29,9 @@ struct shift {
     // What the last successful look found.
     lane_id lane;
     struct lane_front front;
+
+    // The last task, until the clock is next read; its id is then 0.
+    struct span span;
 };
 
 static void list_lanes(struct shift *shift)
@@ -106,10 +110,30 @@ static bool may_claim(const struct shift *shift)
     return urge < LEASE_AFTER_TASK || (urge == LEASE_AFTER_TASK && !shift->has_run_task);
 }
 
+// In a run of tasks, one reading of the clock ends each and starts the next.
+static int64_t end_span(struct shift *shift, int64_t now_ns)
+{
+    struct span *span = &shift->span;
+    if (!span->task)
+        return now_ns;
+
+    span->ended_ns = now_ns;
+    histogram_add(&shift->worker->seat->times.runs, now_ns - span->started_ns);
+    if (atomic_load_explicit(&shift->segment->books->is_traced, memory_order_relaxed))
+        spans_write(shift->segment, shift->worker->id, span);
+    span->task = 0;
+    return now_ns;
+}
+
 static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union task_state state)
 {
     struct worker *worker = shift->worker;
     bool more = hand_over(shift);
+
+    struct span *span = &shift->span;
+    span->submitted_ns = task_at(shift->segment, id)->submitted_ns;
+    if (task_has_never_run(state))
+        histogram_add(&worker->seat->times.waits, span->started_ns - span->submitted_ns);
 
     struct call call;
     call_run(&call, worker, shift->runner, lane, id, state);
@@ -126,8 +150,10 @@ static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
         take_post(shift);
 
     int task_limit = call.queue ? call.queue->terms.tasks_per_worker : 0;
+    span->status = call.status;
+    span->task = call_finish(&call) ? id : 0;
     shift->must_exit =
-        !call_finish(&call) || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
+        !span->task || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
 }
 
 // Runs tasks until there is none or the lease is to go back. `seen` is whether look() has just
@@ -137,8 +163,9 @@ static void run_tasks(struct shift *shift, bool seen)
     for (; !shift->must_exit && may_claim(shift) && (seen || look(shift)); seen = false) {
         lane_id lane = shift->lane;
         weir_task id = shift->front.id;
-        union task_state state =
-            seat_claim(shift->segment, shift->worker->id, lane, &shift->front, clock_now_ns());
+        shift->span.started_ns = end_span(shift, clock_now_ns());
+        union task_state state = seat_claim(shift->segment, shift->worker->id, lane, &shift->front,
+                                            shift->span.started_ns);
         if (state.phase != TASK_RUNNING)
             continue;
 
@@ -148,6 +175,10 @@ static void run_tasks(struct shift *shift, bool seen)
         else
             run_claimed(shift, lane, id, state);
     }
+
+    // Before the lease can be taken back, and its times added to its class.
+    if (shift->span.task)
+        end_span(shift, clock_now_ns());
 }
 
 static bool lost_lease(const struct shift *shift)
@@ -210,6 +241,8 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
         .is_actor = worker->entry->is_actor,
         .lanes = worker->lanes,
         .turn = worker->turn,
+        .span = {.pid = worker->entry->pid,
+                 .class = worker->segment.books->channels.at[channel].key.class},
     };
     list_lanes(&shift);
 

@@ -27,3 +27,8 @@ static inline const char *json_string_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key));
 }
+
+static inline double json_number_at(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}

@@ -102,6 +102,16 @@ int placement_parse(const char *strategy, const char *selector, int use,
             "of at most %d bytes",
             selector, LABELS_SIZE - 1);
 
+    char terms[LABELS_SIZE];
+    int name_count = 0;
+    text_copy(terms, sizeof terms, placement->selector);
+    for (char *rest = terms; rest;)
+        name_count += !strchr(strsep(&rest, ","), '=');
+    if (name_count > 1)
+        return error_set(WEIR_EINVAL,
+                         "no node has two names, as \"%s\" asks; for either, write a|b",
+                         placement->selector);
+
     int error = parse_strategy(strategy ?: "", use, &placement->strategy);
     if (!error && placement->strategy == STRATEGY_PREFER && !*placement->selector)
         return error_set(WEIR_EINVAL, "the strategy \"prefer\" needs the nodes to prefer (on)");

@@ -47,6 +47,7 @@ static struct job {
     struct slurm_job slurm;
     int64_t started_ns; // when it was first seen to run
     bool has_joined;
+    bool has_served; // it has been seen to work, or no work that it could take to wait
     bool is_cancelled;
 } jobs[NODES_MAX];
 static int job_count;
@@ -211,7 +212,7 @@ static void submit(const struct resource_list *resources, int count)
 
 // ---- Following the jobs -------------------------------------------------------------------------
 
-static bool is_node(const json_t *nodes, uint64_t id)
+static const json_t *find_node(const json_t *nodes, uint64_t id)
 {
     char name[64];
     size_t index;
@@ -219,8 +220,8 @@ static bool is_node(const json_t *nodes, uint64_t id)
     snprintf(name, sizeof name, SCALED_NODE_PREFIX "%" PRIu64, id);
     json_array_foreach(nodes, index, node)
         if (strcmp(json_string_at(node, "name") ?: "", name) == 0)
-            return true;
-    return false;
+            return node;
+    return NULL;
 }
 
 static void cancel(struct job *job, const char *reason)
@@ -231,17 +232,24 @@ static void cancel(struct job *job, const char *reason)
         plan.is_dry || slurm_cancel(job->slurm.id, job->slurm.state == JOB_PENDING) == 0;
 }
 
-static void follow(struct job *job, const json_t *nodes)
+static void follow(struct job *job, const json_t *nodes, bool work_waits)
 {
     if (job->slurm.state == JOB_RUNNING && !job->started_ns) {
         job->started_ns = clock_now_ns();
         job->is_cancelled = false;
     }
 
-    if (!job->has_joined && is_node(nodes, job->slurm.id)) {
+    const json_t *node = find_node(nodes, job->slurm.id);
+    const json_t *cpu = json_object_get(json_object_get(node, "resources"), "cpu");
+    if (node && !job->has_served &&
+        (!work_waits || json_number_at(cpu, "free") < json_number_at(cpu, "total"))) {
+        job->has_served = true;
+        failures = 0;
+    }
+
+    if (node && !job->has_joined) {
         printf("job %" PRIu64 " has joined\n", job->slurm.id);
         job->has_joined = true;
-        failures = 0;
     } else if (!job->has_joined && !job->is_cancelled && job->started_ns &&
                clock_now_ns() - job->started_ns > JOINING_NS) {
         cancel(job, "has not joined");
@@ -268,11 +276,14 @@ static void update_jobs(const struct slurm_job *listed, int count)
         if (place < count) {
             old->slurm = listed[place];
             jobs[place] = *old;
-        } else if (old->has_joined || old->is_cancelled) {
+        } else if (old->has_served || old->is_cancelled) {
             printf("job %" PRIu64 " has ended\n", old->slurm.id);
         } else if (clock_now_ns() >= rest_until_ns) {
-            error_describe("job %1$" PRIu64 " ended without joining; see slurm-%1$" PRIu64 ".out",
-                           old->slurm.id);
+            error_describe(
+                old->has_joined
+                    ? "job %" PRIu64 " took none of the work that waits; `weir why` says why"
+                    : "job %1$" PRIu64 " ended without joining; see slurm-%1$" PRIu64 ".out",
+                old->slurm.id);
             note_failure();
         }
     }
@@ -280,20 +291,20 @@ static void update_jobs(const struct slurm_job *listed, int count)
 
 static void act(const json_t *demand, const json_t *nodes)
 {
+    static bool has_misfits;
+    struct pieces pieces;
+    struct resource_list resources = plan.resources;
+    int wanted = wants_count_nodes(demand, nodes, plan.labels, &resources, (int)plan.max, &pieces);
+    if (pieces.misfits > 0 && !has_misfits)
+        cli_warn("some of the waiting work needs what a new node would not have; see `weir "
+                 "demand`, --resources and --labels");
+    has_misfits = pieces.misfits > 0;
+
     int coming = 0;
     for (struct job *job = jobs; job < jobs + job_count; job++) {
-        follow(job, nodes);
+        follow(job, nodes, pieces.fitting > 0);
         coming += !job->has_joined && !job->is_cancelled && job->slurm.state != JOB_ENDING;
     }
-
-    static bool has_misfits;
-    uint64_t misfits;
-    struct resource_list resources = plan.resources;
-    int wanted = wants_count_nodes(demand, nodes, plan.labels, &resources, (int)plan.max, &misfits);
-    if (misfits > 0 && !has_misfits)
-        cli_warn("some of the waiting work needs what a new node would not have; see `weir demand` "
-                 "and --resources");
-    has_misfits = misfits > 0;
 
     for (struct job *job = jobs + job_count; job > jobs && coming > wanted; job--) {
         if (job[-1].slurm.state == JOB_PENDING && !job[-1].is_cancelled) {
@@ -302,7 +313,7 @@ static void act(const json_t *demand, const json_t *nodes)
         }
     }
 
-    // After a failure, one at a time until one has joined.
+    // After a failure, one at a time until one has served.
     int count = MIN(MIN(wanted, failures > 0 ? 1 : wanted) - coming, (int)plan.max - job_count);
     if (count > 0 && clock_now_ns() >= rest_until_ns)
         submit(&resources, count);

@@ -32,6 +32,17 @@ static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *poo
     return status;
 }
 
+void cli_warn_of_failure(const char *subject, const weir_result *result)
+{
+    if (result->status == WEIR_FAILED)
+        cli_warn("%s: %s, with status %d", subject, result->message, result->code);
+    else if (result->status == WEIR_CRASHED && strcmp(result->message, "crashed") == 0)
+        cli_warn("%s: crashed, with signal %d (%s)", subject, result->code,
+                 strsignal(result->code));
+    else
+        cli_warn("%s: %s", subject, result->message);
+}
+
 static int wait_for(weir_pool *pool, weir_task id)
 {
     weir_result result;
@@ -39,13 +50,10 @@ static int wait_for(weir_pool *pool, weir_task id)
     if (error)
         return error;
 
-    if (result.status == WEIR_FAILED)
-        cli_warn("task %" PRIu64 ": %s, with status %d", id, result.message, result.code);
-    else if (result.status == WEIR_CRASHED && strcmp(result.message, "crashed") == 0)
-        cli_warn("task %" PRIu64 ": crashed, with signal %d (%s)", id, result.code,
-                 strsignal(result.code));
-    else if (result.status != WEIR_DONE)
-        cli_warn("task %" PRIu64 ": %s", id, result.message);
+    char subject[32];
+    snprintf(subject, sizeof subject, "task %" PRIu64, id);
+    if (result.status != WEIR_DONE)
+        cli_warn_of_failure(subject, &result);
 
     weir_release(pool, id);
     return result.status != WEIR_DONE;

@@ -7,10 +7,12 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/install.h"
 #include "base/limits.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/cli.h"
+#include "cli/fetch.h"
 
 enum { OPTIONS_MAX = 32, OPTION_POOL = 1000 };
 
@@ -28,12 +30,20 @@ static const struct command *present;
 static const char *pool_name;
 static weir_pool *pool;
 
+const char *cli_colour(FILE *stream, const char *sequence)
+{
+    bool is_wanted = !*(getenv("NO_COLOR") ?: "") && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
+    return is_wanted && isatty(fileno(stream)) ? sequence : "";
+}
+
 static void warn(const char *format, va_list arguments)
 {
     char text[2 * MESSAGE_SIZE];
     char escaped[4 * sizeof text];
     vsnprintf(text, sizeof text, format, arguments);
-    fprintf(stderr, "weir: %s\n", text_escape(escaped, sizeof escaped, text, strlen(text)));
+    fprintf(stderr, "%sweir:%s %s\n", cli_colour(stderr, COLOUR_RED),
+            cli_colour(stderr, COLOUR_OFF),
+            text_escape(escaped, sizeof escaped, text, strlen(text)));
 }
 
 void cli_warn(const char *format, ...)
@@ -75,8 +85,9 @@ static bool takes_task_options(void)
 
 static _Noreturn void print_command_help(void)
 {
-    printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n%sExample: weir %s %s\n", present->name,
+    printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n%s%sExample: weir %s %s\n", present->name,
            present->arguments, present->summary[0] - 'a' + 'A', present->summary + 1,
+           present->run == command_map ? map_help : "",
            takes_task_options()                ? task_options_help
            : present->run == command_autoscale ? autoscale_help
                                                : "",
@@ -99,8 +110,11 @@ int cli_next_option(int argc, char **argv, const struct option *options)
         argc--;
 
     int letter;
-    while ((letter = getopt_long(argc, argv, takes_task_options() ? "+h" : "h", all, NULL)) ==
-           OPTION_POOL)
+    while ((letter = getopt_long(argc, argv,
+                                 present->run == command_map ? "+h0k"
+                                 : takes_task_options()      ? "+h"
+                                                             : "h",
+                                 all, NULL)) == OPTION_POOL)
         pool_name = optarg;
 
     if (letter == 'h')
@@ -139,6 +153,29 @@ weir_task cli_task_id(const char *text)
     return id;
 }
 
+int64_t cli_duration(const char *option)
+{
+    int64_t duration_ns;
+    if (units_parse_duration(optarg, &duration_ns) < 0)
+        cli_usage_error("--%s: %s", option, error_detail());
+    return duration_ns;
+}
+
+void cli_become(const char *program, const char *libraries, char **argv)
+{
+    char path[PATH_MAX];
+    argv[0] = install_path(weir_strerror(0), program, path);
+    if (pool_name)
+        setenv("WEIR_POOL", pool_name, true);
+
+    execv(path, argv);
+    if (errno == ENOENT && libraries)
+        cli_warn("this Weir was built without %s, which this needs", libraries);
+    else
+        cli_warn("cannot run %s: %s", path, strerror(errno));
+    exit(EXIT_FAILURE);
+}
+
 weir_pool *cli_connect(void)
 {
     cli_check(weir_connect(pool_name, &pool));
@@ -147,10 +184,8 @@ weir_pool *cli_connect(void)
 
 json_t *cli_report(weir_pool *from, const char *subject)
 {
-    char *text;
-    cli_check(weir_report(from, subject, &text));
-    json_t *report = json_loads(text, 0, NULL);
-    free(text);
+    json_t *report;
+    cli_check(fetch_report(from, subject, &report));
     return report;
 }
 
@@ -173,6 +208,12 @@ static void print_help(FILE *stream)
           stream);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nThe exit status is 0 for success, 1 for failure and 2 for a mistake on the command "
+          "line.\n"
+          "`weir run` exits as its command did; or 124 if that timed out, 125 if Weir failed, 126 "
+          "if it\n"
+          "cannot be run and 127 if it was not found.\n",
+          stream);
     fputs("\n`weir COMMAND --help` says more. `weir --version` prints the version.\n", stream);
 }
 

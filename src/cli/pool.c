@@ -1,4 +1,4 @@
-// weir start, stop, cap, resources, keygen and perf.
+// weir start, stop, cap, resources; and keygen, top and perf, which are other programs.
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,39 +9,41 @@
 #include "base/units.h"
 #include "cli/cli.h"
 
-static int become(const char *program, char **argv)
-{
-    char path[PATH_MAX];
-    argv[0] = install_path(weir_strerror(0), program, path);
-    execv(path, argv);
-
-    cli_warn("cannot run %s: %s", path, strerror(errno));
-    return EXIT_FAILURE;
-}
-
 int command_start(int argc, char **argv)
 {
     (void)argc;
-    return become("weir-keeper", argv);
+    cli_become("weir-keeper", NULL, argv);
 }
 
 int command_perf(int argc, char **argv)
 {
     (void)argc;
-    return become("weir-perf", argv);
+    cli_become("weir-perf", NULL, argv);
 }
 
 int command_keygen(int argc, char **argv)
 {
     cli_next_option(argc, argv, NULL);
     cli_expect(argc, 1, 1);
+    cli_become("weir-gateway", GATEWAY_LIBRARIES, (char *[]){NULL, "--keygen", argv[optind], NULL});
+}
 
-    char path[PATH_MAX];
-    if (access(install_path(weir_strerror(0), "weir-gateway", path), F_OK) < 0) {
-        cli_warn(INSTALL_LACKS_GATEWAY);
-        return EXIT_FAILURE;
-    }
-    return become("weir-gateway", (char *[]){NULL, "--keygen", argv[optind], NULL});
+int command_top(int argc, char **argv)
+{
+    int64_t interval_ns = SECOND_NS;
+    while (cli_next_option(argc, argv,
+                           (struct option[]){{"interval", required_argument, NULL, 'i'}, {0}}) !=
+           -1)
+        interval_ns = cli_duration("interval");
+    cli_expect(argc, 0, 0);
+    if (interval_ns < 10 * MILLISECOND_NS || interval_ns > 3600 * SECOND_NS)
+        cli_usage_error("--interval must be from 10ms to 1h");
+    if (!isatty(STDOUT_FILENO))
+        cli_usage_error("`weir top` needs a terminal; `weir status` does not");
+
+    char milliseconds[32];
+    snprintf(milliseconds, sizeof milliseconds, "%d", (int)(interval_ns / MILLISECOND_NS));
+    cli_become("weir-top", "ncurses", (char *[]){NULL, milliseconds, NULL});
 }
 
 int command_stop(int argc, char **argv)

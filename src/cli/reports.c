@@ -1,4 +1,5 @@
 // weir status, tasks, nodes and demand: the pool's JSON reports, as they are or as tables.
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +21,16 @@ static const char *text(const json_t *object, const char *key)
                        strlen(value));
 }
 
+PRINTF_LIKE(1) static void print_heading(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs(cli_colour(stdout, COLOUR_BOLD), stdout);
+    vprintf(format, arguments);
+    fputs(cli_colour(stdout, COLOUR_OFF), stdout);
+    va_end(arguments);
+}
+
 static int widest(const json_t *rows, const char *key, int least)
 {
     size_t index;
@@ -36,7 +47,7 @@ static struct figure amount(const char *resource, const json_t *value)
 
 static void print_resources(json_t *resources)
 {
-    printf("\n%-12s %10s %10s\n", "RESOURCE", "TOTAL", "FREE");
+    print_heading("\n%-12s %10s %10s\n", "RESOURCE", "TOTAL", "FREE");
 
     const char *name;
     const json_t *resource;
@@ -45,26 +56,28 @@ static void print_resources(json_t *resources)
                amount(name, json_object_get(resource, "free")).text);
 }
 
-static void print_classes(const json_t *classes)
+static void print_classes(const json_t *classes, bool is_node)
 {
     int width = widest(classes, "name", 12);
     if (json_array_size(classes) > 0)
-        printf("\n%-*s %10s %10s %10s\n", width, "CLASS", "CAP", "RUNNING", "QUEUED");
+        print_heading("\n%-*s %10s %10s %10s%s\n", width, "CLASS", "CAP", "RUNNING", "QUEUED",
+                      is_node ? "    SPILLED" : "");
 
     size_t index;
     const json_t *class;
     json_array_foreach(classes, index, class) {
         bool capped = json_is_integer(json_object_get(class, "cap"));
-        printf("%-*s %10s %10lld %10lld\n", width, text(class, "name"),
+        printf("%-*s %10s %10lld %10lld", width, text(class, "name"),
                capped ? units_amount(json_integer_at(class, "cap") * AMOUNT_ONE).text : "-",
                json_integer_at(class, "running"), json_integer_at(class, "queued"));
+        printf(is_node ? " %10lld\n" : "\n", json_integer_at(class, "spilled"));
     }
 }
 
 static void print_workers(const json_t *workers)
 {
     if (json_array_size(workers) > 0)
-        printf("\n%-12s %-10s %10s  %s\n", "WORKER", "STATE", "TASKS RUN", "CLASS");
+        print_heading("\n%-12s %-10s %10s  %s\n", "WORKER", "STATE", "TASKS RUN", "CLASS");
 
     size_t index;
     const json_t *worker;
@@ -89,15 +102,15 @@ static void print_status(const json_t *status)
                json_is_true(json_object_get(cluster, "connected")) ? "through" : "cut off from",
                text(json_object_get(cluster, "settings"), "join"));
     print_resources(json_object_get(status, "resources"));
-    print_classes(json_object_get(status, "classes"));
+    print_classes(json_object_get(status, "classes"), json_is_object(cluster));
     print_workers(json_object_get(status, "workers"));
 }
 
 static void print_tasks(const json_t *tasks)
 {
     int width = widest(tasks, "class", 5);
-    printf("%-18s  %-17s %8s %8s  %-*s  %s\n", "ID", "STATE", "PRIORITY", "AGE", width, "CLASS",
-           "WORK");
+    print_heading("%-18s  %-17s %8s %8s  %-*s  %s\n", "ID", "STATE", "PRIORITY", "AGE", width,
+                  "CLASS", "WORK");
 
     size_t index;
     const json_t *task;
@@ -135,7 +148,7 @@ static void print_demand(const json_t *demand)
     size_t index;
     const json_t *item;
 
-    printf("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
+    print_heading("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
     json_array_foreach(json_object_get(demand, "shapes"), index, item) {
         printf("%10lld %10lld %10lld  ", json_integer_at(item, "ready"),
                json_integer_at(item, "infeasible"), json_integer_at(item, "backlog"));
@@ -165,7 +178,7 @@ static void print_demand(const json_t *demand)
 static void print_nodes(const json_t *nodes)
 {
     int width = widest(nodes, "name", 12);
-    printf("%-*s  %-9s %s\n", width, "NODE", "STATE", "FREE OF TOTAL, AND LABELS");
+    print_heading("%-*s  %-9s %s\n", width, "NODE", "STATE", "FREE OF TOTAL, AND LABELS");
 
     size_t index;
     const json_t *node;

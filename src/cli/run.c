@@ -93,6 +93,8 @@ static int die_of(int number)
 static int exit_status(const weir_result *result)
 {
     bool has_no_cause = strcmp(result->message, status_name(result->status)) == 0;
+    if (result->status == WEIR_FAILED && !has_no_cause)
+        cli_warn("%s", result->message);
     if (result->status == WEIR_DONE || result->status == WEIR_FAILED)
         return result->code;
     if (received && (result->status == WEIR_CANCELLED ||
@@ -181,7 +183,7 @@ static weir_result await_members(const struct task *task, weir_group group)
 
 int command_run(int argc, char **argv)
 {
-    struct task *task = task_read(argc, argv);
+    struct task *task = task_read(argc, argv, false);
     pool = cli_connect();
 
     // A gang holds its bundles from the start, so it must not ask for them until it may run.

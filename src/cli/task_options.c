@@ -18,7 +18,7 @@ const char task_options_help[] =
     "  --timeout TIME    end an attempt after this long: 1.5s, 10m\n"
     "  --deadline TIME   give up if it has not started by then\n"
     "  --after ID        wait until that submitted task has succeeded; may be repeated\n"
-    "  --fail-if-infeasible  do not wait if it needs more than the pool has\n"
+    "  --fail-if-infeasible  do not wait if it needs more than any node has\n"
     "  --on NODES        in a cluster, only on these: a name, a|b, or labels as in "
     "zone=east,disk!=hdd\n"
     "  --local           only on this node\n"
@@ -33,14 +33,6 @@ static int read_integer(const char *option, int min, int max)
     if (units_parse_integer(optarg, min, max, &value) < 0)
         cli_usage_error("--%s: %s", option, error_detail());
     return (int)value;
-}
-
-static int64_t read_duration(const char *option)
-{
-    int64_t duration_ns;
-    if (units_parse_duration(optarg, &duration_ns) < 0)
-        cli_usage_error("--%s: %s", option, error_detail());
-    return duration_ns;
 }
 
 static void read_dependencies(weir_task_options *options)
@@ -75,6 +67,8 @@ static void read_strategy(weir_queue_options *queue, const char *strategy)
 static void read_option(int letter, struct task *task)
 {
     weir_queue_options *queue = &task->queue;
+    task->keeps_order |= letter == 'k';
+    task->is_null_separated |= letter == '0';
     queue->preemptible |= letter == 'P';
     queue->fail_if_infeasible |= letter == 'f';
 
@@ -87,9 +81,9 @@ static void read_option(int letter, struct task *task)
     else if (letter == 'r')
         queue->retries = read_integer("retries", 0, RETRIES_MAX);
     else if (letter == 't')
-        queue->timeout_ns = read_duration("timeout");
+        queue->timeout_ns = cli_duration("timeout");
     else if (letter == 'd')
-        queue->deadline_ns = read_duration("deadline");
+        queue->deadline_ns = cli_duration("deadline");
     else if (letter == 'a')
         read_dependencies(&task->options);
     else if (letter == 'o')
@@ -102,7 +96,7 @@ static void read_option(int letter, struct task *task)
         task->gang_min = read_integer("min", 1, BUNDLES_MAX);
 }
 
-struct task *task_read(int argc, char **argv)
+struct task *task_read(int argc, char **argv, bool is_for_map)
 {
     static const struct option options[] = {
         {"needs", required_argument, NULL, 'n'},
@@ -118,6 +112,8 @@ struct task *task_read(int argc, char **argv)
         {"fail-if-infeasible", no_argument, NULL, 'f'},
         {"on", required_argument, NULL, 'o'},
         {"local", no_argument, NULL, 'l'},
+        {"keep-order", no_argument, NULL, 'k'},
+        {"null", no_argument, NULL, '0'},
         {"strategy", required_argument, NULL, 's'},
         {0},
     };
@@ -129,6 +125,9 @@ struct task *task_read(int argc, char **argv)
     for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
         read_option(letter, &task);
 
+    if (is_for_map ? task.gang_size > 0 : task.keeps_order || task.is_null_separated)
+        cli_usage_error(is_for_map ? "--gang is for `weir run`"
+                                   : "--keep-order and --null are for `weir map`");
     if (task.gang_min > task.gang_size)
         cli_usage_error(task.gang_size ? "--min %d is more than the gang's size, %d"
                                        : "--min needs --gang",
@@ -141,6 +140,14 @@ struct task *task_read(int argc, char **argv)
     return &task;
 }
 
+void task_warn_if_infeasible(weir_pool *pool, weir_task id)
+{
+    char *why = NULL;
+    if (weir_why(pool, id, &why) == 0 && strncmp(why, "infeasible:", strlen("infeasible:")) == 0)
+        cli_warn("%s; it waits until that changes", why);
+    free(why);
+}
+
 weir_task task_submit(weir_pool *pool, const struct task *task, bool warns)
 {
     weir_queue *queue;
@@ -148,17 +155,14 @@ weir_task task_submit(weir_pool *pool, const struct task *task, bool warns)
     cli_check(weir_queue_open(pool, &task->queue, &queue));
     cli_check(weir_submit_with(queue, NULL, 0, &task->options, &id));
 
-    char *why = NULL;
-    if (warns && weir_why(pool, id, &why) == 0 &&
-        strncmp(why, "infeasible:", strlen("infeasible:")) == 0)
-        cli_warn("%s; it waits until that changes", why);
-    free(why);
+    if (warns)
+        task_warn_if_infeasible(pool, id);
     return id;
 }
 
 int command_submit(int argc, char **argv)
 {
-    struct task *task = task_read(argc, argv);
+    struct task *task = task_read(argc, argv, false);
     if (task->gang_size)
         cli_usage_error(
             "a gang lasts as long as the command that asked for it; use `weir run --gang`");

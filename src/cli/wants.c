@@ -13,6 +13,7 @@ enum { WANTS_MAX = 16384 };
 static char names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
 static struct want wants[WANTS_MAX];
 static int want_count;
+static uint64_t unselected_count; // for their labels
 
 static int number_of(const char *name)
 {
@@ -37,8 +38,10 @@ static struct amounts read_amounts(json_t *json, const char *field)
 
 static void add_want(struct want want, const json_t *item, const char *labels)
 {
-    if (want.count > 0 && want_count < WANTS_MAX &&
-        placement_selects(json_string_at(item, "on") ?: "", "", labels))
+    const char *selector = json_string_at(item, "on") ?: "";
+    if (!placement_selects(selector, "", labels))
+        unselected_count += strchr(selector, '=') ? want.count : 0;
+    else if (want.count > 0 && want_count < WANTS_MAX)
         wants[want_count++] = want;
 }
 
@@ -97,11 +100,12 @@ static void size_for_wants(struct resource_list *resources)
 }
 
 int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *labels,
-                      struct resource_list *resources, int max, uint64_t *misfits)
+                      struct resource_list *resources, int max, struct pieces *pieces)
 {
     memset(names, 0, sizeof names);
     number_of("cpu"), number_of("memory"), number_of("gpu");
     want_count = 0;
+    unselected_count = 0;
     read_demand(demand, labels);
     if (resources->count == 0)
         size_for_wants(resources);
@@ -110,9 +114,9 @@ int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *lab
     for (int i = 0; i < resources->count; i++)
         node.of[number_of(resources->items[i].name)] = resources->items[i].amount;
 
-    *misfits = 0;
+    *pieces = (struct pieces){.misfits = unselected_count};
     for (const struct want *want = wants; want < wants + want_count; want++)
-        *misfits += amounts_cover(&node, &want->needs) ? 0 : want->count;
+        *(amounts_cover(&node, &want->needs) ? &pieces->fitting : &pieces->misfits) += want->count;
 
     static struct vacancy vacancies[2 * NODES_MAX];
     int count = 0;

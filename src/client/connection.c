@@ -25,6 +25,8 @@
 // A scheduler that dies just as it accepts a connection loses it.
 enum { GREETINGS_MAX = 4 };
 
+enum { GATEWAY_SECONDS_MAX = 2 };
+
 static int no_pool(const char *name)
 {
     if (strcmp(name, "default") == 0)
@@ -135,13 +137,15 @@ int connection_ask_gateway(const struct connection *connection, struct request *
     int folder = open(books->folder, O_PATH | O_CLOEXEC);
     struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
     struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO,
+               &(struct timeval){.tv_sec = GATEWAY_SECONDS_MAX}, sizeof(struct timeval));
     int error = TEMP_FAILURE_RETRY(connect(link.socket, (void *)&address, sizeof address)) < 0
                     ? WEIR_ECLOSED
                     : link_ask(&link, request, NULL, value, received);
 
     file_close(&link.socket);
     file_close(&folder);
-    return error == WEIR_ECLOSED ? WEIR_ENOPOOL : error;
+    return error == WEIR_ECLOSED || error == WEIR_ESYSTEM ? WEIR_ENOPOOL : error;
 }
 
 static int ended(const struct connection *connection)

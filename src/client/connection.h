@@ -24,7 +24,7 @@ void connection_close(struct connection *connection);
 int connection_ask(struct connection *connection, struct request *request, const struct fds *sent,
                    uint64_t *value, struct fds *received);
 
-// The same of the gateway. Returns WEIR_ENOPOOL if there is none, or it dies first.
+// The same of the gateway. Returns WEIR_ENOPOOL if there is none, or it does not answer.
 int connection_ask_gateway(const struct connection *connection, struct request *request,
                            uint64_t *value, struct fds *received);
 

@@ -23,6 +23,7 @@ struct weir_pool {
     pthread_mutex_t lock; // over all that follows, and the queues
     struct roster roster;
     struct inbox inbox;
+    struct tracer *tracer;          // trace.c
     struct list copies;             // detached.c
     weir_queue *queues[QUEUES_MAX]; // queue.c
 };

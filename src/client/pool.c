@@ -41,6 +41,7 @@ void weir_disconnect(weir_pool *pool)
 
     for (size_t i = 0; i < COUNT_OF(pool->queues); i++)
         free(pool->queues[i]);
+    free(pool->tracer);
     detached_release_all(pool);
     inbox_close(&pool->inbox);
     roster_close(&pool->roster);

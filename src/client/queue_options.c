@@ -41,6 +41,8 @@ static const char *contradiction(const weir_queue_options *options)
         return "the command is empty";
     if (options->streams && (!options->command || options->detached))
         return ".streams is for a .command that is not detached";
+    if (options->capture_stderr && (!options->command || options->streams || options->detached))
+        return ".capture_stderr is for a .command that has no .streams and is not detached";
     if (options->cap < 0 || options->retries < 0 || options->tasks_per_worker < 0 ||
         options->restarts < 0 || options->timeout_ns < 0 || options->deadline_ns < 0)
         return "of a queue's numbers, only .priority can be negative";
@@ -90,6 +92,7 @@ static int fill_request(const weir_queue_options *options, struct request *reque
     terms->retry_failures = options->retry_failures;
     terms->is_command = options->command != NULL;
     terms->detached = options->detached;
+    terms->captures_stderr = options->capture_stderr;
     text_copy(request->needs, sizeof request->needs, options->needs ?: "");
 
     request->wishes = (struct wishes){

@@ -38,20 +38,29 @@ static bool withdraw(weir_pool *pool, weir_task id)
     bool withdrawn = state.phase == TASK_QUEUED && state.owner == note->queue &&
                      task_finish(segment, pool->connection.client, id, state, WEIR_CANCELLED);
     FAULT_POINT(task_withdrawn);
-    return withdrawn || state.phase == TASK_FINISHED;
+    return withdrawn;
 }
 
-int weir_cancel(weir_pool *pool, weir_task task)
+static int cancel(weir_pool *pool, weir_task id, enum request_kind kind)
 {
     int error = pool_lock(pool);
     if (error)
         return error;
 
-    bool withdrawn = withdraw(pool, task);
+    bool withdrawn = withdraw(pool, id);
     pool_unlock(pool);
-
-    struct request request = {.kind = REQUEST_CANCEL, .subject = task};
+    struct request request = {.kind = kind, .subject = id};
     return withdrawn ? 0 : connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+}
+
+int weir_cancel(weir_pool *pool, weir_task task)
+{
+    return cancel(pool, task, REQUEST_CANCEL);
+}
+
+int weir_withdraw(weir_pool *pool, weir_task task)
+{
+    return cancel(pool, task, REQUEST_WITHDRAW);
 }
 
 int weir_signal(weir_pool *pool, weir_task task, int signal)

@@ -96,6 +96,16 @@ static void place(struct outlet *outlet)
     queue_id queue = open_queue(outlet);
     struct home home = queue ? find_home(outlet) : (struct home){0};
     const struct route *last = home.peer ? routes_find(outlet, 0, home.peer) : NULL;
+
+    // In a bundle it has only the one node.
+    const struct route *lacking = !queue              ? NULL
+                                  : outlet->key.group ? last
+                                                      : ways_all_lacking(outlet, 0);
+    if (lacking && lacking->lack && lacking->reason && (lacking->fails_here || outlet->key.group)) {
+        set_deaths(outlet, (int)MIN((int64_t)entry_of(outlet)->restarts + 1, INT_MAX),
+                   lacking->reason);
+        return;
+    }
     if (!home.peer || (last && now_ns < last->rest_until_ns))
         return;
 

@@ -15,16 +15,11 @@
 
 static int64_t next_look_ns;
 
-// It moves to the front, since offers come in runs.
 struct annex *annexes_find(struct peer *peer, uint64_t number)
 {
-    FOR_EACH(struct annex, annex, &peer->annexes, in_peer) {
-        if (annex->number != number)
-            continue;
-        list_remove(&annex->in_peer);
-        list_append(peer->annexes.next, &annex->in_peer);
-        return annex;
-    }
+    FOR_EACH(struct annex, annex, &peer->annexes, in_peer)
+        if (annex->number == number)
+            return annex;
     return NULL;
 }
 
@@ -55,7 +50,7 @@ static void close_annex(struct annex *annex)
     annex_release(annex);
 }
 
-static int admit(struct annex *annex, const Terms *terms)
+static int admit(struct annex *annex, const Terms *terms, int *lack)
 {
     if (books->phase != POOL_OPEN && annex->peer != self)
         return error_set(WEIR_ECLOSED, "its node is draining");
@@ -68,9 +63,10 @@ static int admit(struct annex *annex, const Terms *terms)
         return error_set(WEIR_EAGAIN, "its bundle has gone");
 
     annex->streams = terms->streams;
-    annex->identity = terms_admit(terms);
+    annex->identity = terms_admit(terms, lack);
     if (annex->identity < 0)
         return annex->identity;
+    *lack = 0;
     return annex->streams ? 0 : annex_open_queue(annex, NULL, &annex->queue);
 }
 
@@ -85,9 +81,10 @@ void annexes_on_open(struct peer *peer, const Letter *letter, struct body body)
                             .references = 1,
                             .opened_ns = now_ns};
 
-    int error = admit(annex, letter->terms);
+    int lack = 0;
+    int error = admit(annex, letter->terms, &lack);
     if (error) {
-        SEND(peer, BARRED, .number = letter->number, .text = (char *)error_detail(),
+        SEND(peer, BARRED, .number = letter->number, .text = (char *)error_detail(), .code = lack,
              .waits = error == WEIR_EAGAIN);
         annex_release(annex);
         return;
@@ -95,7 +92,7 @@ void annexes_on_open(struct peer *peer, const Letter *letter, struct body body)
 
     // One that is in a bundle, or is there already, needs no more room.
     const struct wishes *wishes = &annex->request.wishes;
-    list_append(&peer->annexes, &annex->in_peer);
+    list_append(peer->annexes.next, &annex->in_peer); // the newest are the likeliest to be used
     annex->is_anchor = annex->queue && wishes->actor && !wishes->only_joins;
     annex->is_granted = !annex->is_anchor || wishes->group;
     if (annex->is_granted)

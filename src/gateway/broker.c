@@ -1,6 +1,8 @@
 #include "gateway/broker.h"
 
+#include <errno.h>
 #include <nats/nats.h>
+#include <pthread.h>
 #include <sodium.h>
 
 #include "base/error.h"
@@ -17,47 +19,51 @@ enum {
     ROUND_SIZE = 8 * 1024,
 };
 
-static natsConnection *connection;
+// What libnats wants of the loop for one connection. Its threads write these too.
+struct interest {
+    atomic_int socket;
+    atomic_bool reads;
+    atomic_bool writes;
+};
+
+static natsOptions *options;
+static struct life life;
+static natsConnection *connection; // NULL while the next is being made
+static natsConnection *_Atomic next_connection;
 static natsSubscription *subscriptions[2]; // for this gateway, and for all
 static int unread_counts[2];
 static bool is_congested;
 
-// libnats's threads write these too.
-static atomic_int socket_fd = -1;
-static atomic_uint attachments;
-static atomic_bool reads;
-static atomic_bool writes;
+// A closing connection's last callbacks must not be taken for the next one's.
+static unsigned serial;
+static struct interest interests[4];
+static struct interest *interest;
 
 static natsStatus on_attach(void **data, void *loop, natsConnection *attached, natsSock socket)
 {
-    (void)loop, (void)attached;
-    *data = &socket_fd;
-    socket_fd = socket;
-    attachments++;
-    reads = true;
-    doorbell_ring(segment, DOOR_GATEWAY);
+    (void)attached;
+    struct interest *own = *data = loop;
+    own->socket = socket;
+    own->reads = true;
     return NATS_OK;
 }
 
 static natsStatus on_read_wish(void *data, bool wanted)
 {
-    (void)data;
-    reads = wanted;
+    ((struct interest *)data)->reads = wanted;
     return NATS_OK;
 }
 
 // A ping from libnats's timer waits for the loop's next round, which is never far off.
 static natsStatus on_write_wish(void *data, bool wanted)
 {
-    (void)data;
-    writes = wanted;
+    ((struct interest *)data)->writes = wanted;
     return NATS_OK;
 }
 
 static natsStatus on_detach(void *data)
 {
-    writes = false;
-    return on_read_wish(data, false);
+    return on_write_wish(data, false) ?: on_read_wish(data, false);
 }
 
 static void on_error(natsConnection *from, natsSubscription *subscription, natsStatus status,
@@ -69,13 +75,7 @@ static void on_error(natsConnection *from, natsSubscription *subscription, natsS
     gateway_log("the broker: %s", text && *text ? text : natsStatus_GetText(status));
 }
 
-// Given this, natsConnection_Connect() goes on trying in the background.
-static void on_late_connection(natsConnection *from, void *unused)
-{
-    (void)from, (void)unused;
-}
-
-static natsStatus set_servers(natsOptions *options)
+static natsStatus set_servers(void)
 {
     char copy[sizeof membership->join];
     const char *urls[URLS_MAX];
@@ -86,7 +86,7 @@ static natsStatus set_servers(natsOptions *options)
     return natsOptions_SetServers(options, urls, count);
 }
 
-static natsStatus set_security(natsOptions *options)
+static natsStatus set_security(void)
 {
     const struct membership *own = membership;
     natsStatus status = NATS_OK;
@@ -101,21 +101,18 @@ static natsStatus set_security(natsOptions *options)
     return status;
 }
 
-static natsStatus set_options(natsOptions *options, bool patient)
+static natsStatus set_options(void)
 {
     natsOptions_SetName(options, "weir-gateway");
     natsOptions_SetTimeout(options, CONNECT_MS);
-    natsOptions_SetMaxReconnect(options, -1);
-    natsOptions_SetReconnectWait(options, RECONNECT_MS);
-    natsOptions_SetRetryOnFailedConnect(options, patient, on_late_connection, NULL);
+    natsOptions_SetAllowReconnect(options, false);
     natsOptions_SetPingInterval(options, PING_MS);
     natsOptions_SetIOBufSize(options, READ_SIZE);
     natsOptions_SetNoEcho(options, true);
     natsOptions_SetSendAsap(options, true);
     natsOptions_SetErrorHandler(options, on_error, NULL);
-    natsOptions_SetEventLoop(options, &socket_fd, on_attach, on_read_wish, on_write_wish,
-                             on_detach);
-    return set_servers(options) ?: set_security(options);
+
+    return set_servers() ?: set_security();
 }
 
 struct subject broker_subject(const struct life *life)
@@ -135,38 +132,84 @@ static const char *last_error(natsStatus status)
     return place_end ? place_end + strlen("): ") : *text ? text : natsStatus_GetText(status);
 }
 
+static natsStatus dial(natsConnection **result)
+{
+    natsOptions_SetEventLoop(options, interest, on_attach, on_read_wish, on_write_wish, on_detach);
+    return natsConnection_Connect(result, options);
+}
+
+static void *keep_dialling(void *unused)
+{
+    natsConnection *made;
+    while (dial(&made) != NATS_OK)
+        nats_Sleep(RECONNECT_MS + randombytes_uniform(RECONNECT_MS));
+
+    next_connection = made;
+    doorbell_ring(segment, DOOR_GATEWAY);
+    nats_ReleaseThreadMemory();
+    return unused;
+}
+
+static void next_interest(void)
+{
+    interest = &interests[++serial % COUNT_OF(interests)];
+    on_detach(interest);
+}
+
+static void replace_connection(void)
+{
+    for (size_t i = 0; i < COUNT_OF(subscriptions); i++) {
+        natsSubscription_Destroy(subscriptions[i]);
+        subscriptions[i] = NULL;
+        unread_counts[i] = 0;
+    }
+    natsConnection_Destroy(connection);
+    connection = NULL;
+    next_interest();
+
+    pthread_t thread;
+    if ((errno = pthread_create(&thread, NULL, keep_dialling, NULL))) {
+        error_describe_errno("cannot start a thread");
+        gateway_fail();
+    }
+    pthread_detach(thread);
+}
+
 int broker_open(const struct life *own, bool patient)
 {
-    natsOptions *options = NULL;
-    natsStatus status = natsOptions_Create(&options) ?: set_options(options, patient) ?: natsConnection_Connect(&connection, options);
-    if (status == NATS_OK || status == NATS_NOT_YET_CONNECTED)
-        status =
-            natsConnection_SubscribeSync(&subscriptions[0], connection, broker_subject(own).text)
-                ?: natsConnection_SubscribeSync(&subscriptions[1], connection,
-                                                broker_subject(NULL).text);
+    life = *own;
+    next_interest();
+    natsConnection *made = NULL;
+    natsStatus status = natsOptions_Create(&options) ?: set_options() ?: patient ? NATS_OK : dial(&made);
 
     // The URL may hold a password.
     const char *host = strrchr(membership->join, '@');
-    int error = status ? error_set(WEIR_ESYSTEM, "no connection to the broker at %.200s: %s",
-                                   host ? host + 1 : membership->join, last_error(status))
-                       : 0;
-    natsOptions_Destroy(options);
-    return error;
+    if (status)
+        return error_set(WEIR_ESYSTEM, "no connection to the broker at %.200s: %s",
+                         host ? host + 1 : membership->join, last_error(status));
+
+    next_connection = made;
+    if (!made)
+        replace_connection();
+    return 0;
 }
 
 unsigned broker_connection(void)
 {
-    // It gives up only if the broker keeps refusing our credentials. Another gateway will try anew.
-    if (!reads && natsConnection_IsClosed(connection)) {
-        error_describe("the broker has closed the connection for good");
-        gateway_fail();
-    }
-    return reads ? attachments : 0;
+    if (connection && !interest->reads)
+        replace_connection();
+
+    if (!connection && (connection = atomic_exchange(&next_connection, NULL)) &&
+        (natsConnection_SubscribeSync(&subscriptions[0], connection, broker_subject(&life).text) ||
+         natsConnection_SubscribeSync(&subscriptions[1], connection, broker_subject(NULL).text)))
+        replace_connection();
+    return connection ? serial : 0;
 }
 
 struct pollfd broker_events(void)
 {
-    return (struct pollfd){.fd = reads ? socket_fd : -1, .events = POLLIN | (writes ? POLLOUT : 0)};
+    return (struct pollfd){.fd = connection && interest->reads ? interest->socket : -1,
+                           .events = POLLIN | (interest->writes ? POLLOUT : 0)};
 }
 
 // libnats frees messages on a thread that it has to wake, so they go to it a batch at a time.
@@ -189,7 +232,7 @@ static bool has_unread(void)
 void broker_read(bool is_readable,
                  void (*deliver)(bool is_direct, const unsigned char *message, size_t size))
 {
-    if (is_readable && !has_unread()) {
+    if (is_readable && connection && !has_unread()) {
         natsConnection_ProcessReadEvent(connection);
         for (size_t i = 0; i < COUNT_OF(subscriptions); i++)
             natsSubscription_GetPending(subscriptions[i], &unread_counts[i], NULL);
@@ -214,7 +257,7 @@ void broker_read(bool is_readable,
 
 bool broker_is_ready(void)
 {
-    return reads && !is_congested;
+    return connection && !is_congested;
 }
 
 size_t broker_size_max(void)
@@ -229,11 +272,12 @@ void broker_publish(const char *subject, const unsigned char *message, size_t si
 
 void broker_flush(void)
 {
-    if (reads && writes)
+    if (connection && interest->reads && interest->writes)
         natsConnection_ProcessWriteEvent(connection);
 
     // Whatever was held back can go now.
-    if (is_congested && !writes)
+    bool writes = connection && interest->writes;
+    if ((is_congested && !writes) || (connection && !interest->reads))
         gateway_wake_by(now_ns);
     is_congested = writes;
 }

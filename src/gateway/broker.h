@@ -1,5 +1,6 @@
-// The connection to NATS, driven from the gateway's loop. libnats reconnects on a thread of its
-// own, for ever, and rings the gateway when it has.
+// The connection to NATS, driven from the gateway's loop. When it is lost, a thread makes a new
+// one. libnats could reconnect by itself, but under an outside event loop it keeps its parser's
+// state when it does, and reads the new stream as the rest of the message that was cut.
 #pragma once
 
 #include <poll.h>

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -9,6 +10,7 @@
 #include "gateway/actors.h"
 #include "gateway/gateway.h"
 #include "gateway/streams.h"
+#include "gateway/ways.h"
 #include "shm/block.h"
 #include "shm/desk.h"
 #include "shm/gate.h"
@@ -84,7 +86,7 @@ static unsigned char *take_block(const struct flight *flight, size_t size)
 
 // The input stays whole, since a retry follows if the gateway dies here.
 static bool write_output(const struct flight *flight, int code, const void *data, size_t size,
-                         bool is_message)
+                         enum output_kind kind)
 {
     struct task *task = task_at(segment, flight->id);
     size_t input_size = task->input_block ? 0 : task->preamble_size + task->input_size;
@@ -100,7 +102,7 @@ static bool write_output(const struct flight *flight, int code, const void *data
     memcpy(output, data, size);
     task->output_size = size;
     task->output_offset = is_inline ? offset : 0;
-    task->output_is_message = is_message;
+    task->output_kind = kind;
     return true;
 }
 
@@ -108,15 +110,17 @@ static void explain(struct flight *flight, weir_status status, int code, const c
 {
     char copy[MESSAGE_SIZE];
     text_copy(copy, sizeof copy, message);
-    write_output(flight, code, copy, *copy ? strlen(copy) + 1 : 0, true);
+    write_output(flight, code, copy, *copy ? strlen(copy) + 1 : 0, OUTPUT_MESSAGE);
     flight->fate = FATE_FINISH;
     flight->status = status;
 }
 
 void flights_announce(void)
 {
+    // One that has been released has been seen, and its memory may be another's by now.
     for (size_t i = 0; i < finished_count; i++)
-        task_announce(segment, finished[i].client, finished[i].id, 0);
+        if (task_state(task_at(segment, finished[i].id), finished[i].id).phase == TASK_FINISHED)
+            task_announce(segment, finished[i].client, finished[i].id, 0);
     finished_count = 0;
 }
 
@@ -129,8 +133,23 @@ static void finish(const struct flight *flight)
         gate_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
 }
 
+// The command may have written all its output to a pipe, and never have learnt of the error.
+static void check_streams(struct flight *flight)
+{
+    int number =
+        flight->streams && flight->fate == FATE_FINISH ? streams_write_error(flight->streams) : 0;
+    struct task *task = task_at(segment, flight->id);
+    if (number && (flight->status == WEIR_DONE ||
+                   (flight->status == WEIR_CRASHED && task->code == SIGPIPE))) {
+        block_give(segment, task->output_block, flight->id);
+        error_describe("cannot write its output: %s", strerror(number));
+        explain(flight, WEIR_FAILED, EXIT_FAILURE, error_detail());
+    }
+}
+
 static void settle(struct flight *flight)
 {
+    check_streams(flight);
     streams_close(flight->streams);
     if (flight->fate == FATE_FINISH)
         finish(flight);
@@ -176,6 +195,9 @@ static void read_contents(struct flight *flight, const struct route *route, unio
 
     if (books->queues.at[flight->queue].serial != route->queue_serial) {
         flight->fate = FATE_RETURN;
+    } else if (route->state == ROUTE_BARRED) {
+        error_describe("node \"%s\": %s", route->peer->heartbeat->node, route->reason ?: "");
+        explain(flight, WEIR_NOT_STARTED, MAX(route->lack, 0), error_detail());
     } else if (!contents->preamble) {
         desk_report_garbage(segment, books->queues.at[flight->queue].client);
         explain(flight, WEIR_NOT_STARTED, 0, "");
@@ -331,14 +353,22 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
     flight->fate = FATE_FINISH;
 
     // A library may load here and not there.
-    if (flight->status == WEIR_NOT_STARTED && outlet_can_stay(outlet)) {
+    bool is_lacking =
+        flight->status == WEIR_NOT_STARTED && !outlet->key.actor && !outlet->key.group;
+    if (is_lacking) {
+        flight->route->lack = letter->code > 0 ? letter->code : LACKS_OTHER;
+        flight->route->fails_here = true;
         routes_bar(flight->route, letter->text);
+    }
+
+    if (is_lacking && !ways_all_lacking(outlet, flight->queue)) {
         flight->fate = FATE_RETURN;
     } else if (!outlet->key.actor && may_retry(flight, flight->status)) {
         flight->fate = FATE_RETRY;
     } else if (*letter->text) {
         explain(flight, flight->status, letter->code, letter->text);
-    } else if (!write_output(flight, letter->code, body.bytes, body.size, false)) {
+    } else if (!write_output(flight, letter->code, body.bytes, body.size,
+                             letter->stream ? OUTPUT_WITH_ERRORS : OUTPUT_DATA)) {
         error_describe("its output from node \"%s\" does not fit: %s",
                        flight->route->peer->heartbeat->node, error_detail());
         explain(flight, WEIR_FAILED, ENOSPC, error_detail());
@@ -353,9 +383,10 @@ void flights_on_answer(struct peer *peer, const Letter *letter, struct body body
 
     struct outlet *outlet = flight->outlet;
     bool is_refusal = letter->kind == LETTER__KIND__REFUSAL;
+    bool was_asked_for = flight->was_signalled || flight->is_cancelled;
     if (!is_refusal)
         take_result(flight, letter, body);
-    else if (flight->was_signalled)
+    else if (was_asked_for)
         explain(flight, WEIR_CANCELLED, 0, "");
     else
         flight->fate = FATE_RETURN;
@@ -364,7 +395,7 @@ void flights_on_answer(struct peer *peer, const Letter *letter, struct body body
     land(flight, letter);
 
     // Its node is draining, or has lost its bundle.
-    if (is_refusal && outlet->key.actor)
+    if (is_refusal && !was_asked_for && outlet->key.actor)
         actors_leave(outlet, letter->waits ? NULL : "its node stopped taking calls");
 }
 

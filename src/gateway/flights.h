@@ -9,7 +9,7 @@ struct flight;
 bool flights_have_room(void);
 bool flights_exist(void);
 
-// Claims the task, unless somebody else has, and offers it.
+// Claims the task, unless somebody else has, and offers it. If the route is barred it fails it.
 void flights_start(struct route *route, lane_id lane, weir_task id, bool waits);
 
 // Passes cancellations on, and finishes the tasks whose output has been written.

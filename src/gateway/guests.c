@@ -350,15 +350,19 @@ static void answer(struct guest *guest, const weir_result *result)
     // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
     if (guest->is_refused ||
         (was_ended_here && group && weir_group_wait(pool, group, 0) == WEIR_ENOENT)) {
-        SEND(guest->peer, REFUSAL, .number = guest->flight, .size = read_size, .waits = true);
+        SEND(guest->peer, REFUSAL, .number = guest->flight, .size = read_size,
+             .waits = books->phase != POOL_ENDED);
     } else if (!was_ended_here || books->phase != POOL_ENDED) {
         bool has_message = result->status != WEIR_DONE &&
                            strcmp(result->message, status_name(result->status)) != 0;
         const Letter *letter =
             LETTER(RESULT, .number = guest->flight, .status = result->status, .code = result->code,
                    .retries = result->attempts - 1, .stay_ns = now_ns - guest->arrived_ns,
-                   .size = read_size, .text = has_message ? (char *)result->message : NULL);
-        memcpy(peer_write(guest->peer, letter, result->size), result->data, result->size);
+                   .size = read_size, .stream = result->errors_size > 0,
+                   .text = has_message ? (char *)result->message : NULL);
+        size_t size =
+            result->size + (result->errors_size ? result->errors_size + sizeof(uint64_t) : 0);
+        memcpy(peer_write(guest->peer, letter, size), result->data, size);
     }
     guest->peer->guests[guest->flight] = NULL;
 }

@@ -308,6 +308,7 @@ static void look(void)
 
     take_survey();
     exit_if_idle();
+    view_hear(&self->view, &books->totals, &survey.free, &survey.load);
     struct amounts room = survey.free;
     amounts_add(&room, &survey.load, -1);
 

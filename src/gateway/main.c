@@ -116,7 +116,8 @@ static void listen_to_all(void)
     struct timespec timeout = clock_timespec(MAX(MIN(wake_ns - clock_now_ns(), SECOND_NS), 0));
     ppoll(events, COUNT_OF(events), &timeout, NULL);
 
-    now_ns = gate->pulse_ns = clock_now_ns();
+    now_ns = clock_now_ns();
+    gate->pulse_ns = now_ns;
     wake_ns = NEVER_NS;
     doorbell_listen(segment, DOOR_GATEWAY);
 

@@ -68,6 +68,13 @@ bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
            placement_allows(&key->placement, peer->heartbeat->node, peer->heartbeat->labels);
 }
 
+bool outlet_could_use(const struct outlet *outlet, const struct peer *peer)
+{
+    return (peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN) &&
+           outlet_allows(outlet, peer) &&
+           amounts_cover(peer == self ? &books->totals : &peer->view.total, &outlet->key.needs);
+}
+
 bool outlet_can_stay(const struct outlet *outlet)
 {
     enum obstacle_kind obstacle = outlet_obstacle(outlet, books);
@@ -82,9 +89,7 @@ static bool reaches(const struct outlet *outlet)
         return true;
 
     FOR_EACH_PEER(peer)
-        if ((peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN) &&
-            outlet_allows(outlet, peer) &&
-            amounts_cover(peer == self ? &books->totals : &peer->view.total, &outlet->key.needs))
+        if (outlet_could_use(outlet, peer))
             return true;
     return false;
 }
@@ -111,7 +116,7 @@ void outlet_set_placed(const struct outlet *outlet, uint32_t count)
         NULL);
 }
 
-static void tend(struct outlet *outlet)
+static void tend(struct outlet *outlet, int64_t *waiting_priority)
 {
     bool reviews = now_ns >= outlet->review_ns;
     if (reviews) {
@@ -126,7 +131,8 @@ static void tend(struct outlet *outlet)
     }
     if (outlet->key.actor)
         actors_tend(outlet, reviews);
-    spill_tend(outlet, reviews);
+    if (spill_tend(outlet, reviews, outlet->key.priority < *waiting_priority))
+        *waiting_priority = MAX(*waiting_priority, outlet->key.priority);
 }
 
 // Those of one priority take turns.
@@ -147,6 +153,8 @@ void outlets_tend(void)
     for (channel_id channel = 1; channel < books->channels.end; channel++) {
         bool is_held_up = books->obstacles[channel] != OBSTACLE_NONE;
         struct outlet *outlet = is_held_up || outlets[channel] ? outlets_get(channel) : NULL;
+        if (outlet && is_current(outlet))
+            outlet->permits = books->channels.at[channel].permits;
         if (outlet && (is_held_up || outlet->watches || outlet->permits || outlet->flight_count ||
                        !list_is_empty(&outlet->routes)))
             active[count++] = outlet;
@@ -154,6 +162,7 @@ void outlets_tend(void)
 
     spill_measure_paces(outlets, count > 0);
     qsort(active, count, sizeof(struct outlet *), compare);
+    int64_t waiting_priority = INT64_MIN;
     for (size_t i = 0; i < count; i++)
-        tend(active[i]);
+        tend(active[i], &waiting_priority);
 }

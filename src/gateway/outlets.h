@@ -61,6 +61,9 @@ static inline enum obstacle_kind outlet_obstacle(const struct outlet *outlet,
 // scheduler leaves the placing to the gateway.
 bool outlet_allows(const struct outlet *outlet, const struct peer *peer);
 
+// The same, and it takes work and is large enough.
+bool outlet_could_use(const struct outlet *outlet, const struct peer *peer);
+
 // Whether the pool's own workers will run it in the end if it stays.
 bool outlet_can_stay(const struct outlet *outlet);
 

@@ -1,8 +1,10 @@
 #include "gateway/peers.h"
 
 #include <sodium.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 #include "gateway/broker.h"
@@ -42,6 +44,12 @@ int peers_open(void)
     int error = seal_open(&sealer, membership->key);
     if (error)
         return error;
+
+    struct stat status;
+    if (!gate->has_joined && stat(membership->key, &status) == 0 && status.st_mode & S_IROTH)
+        snprintf(gate->remark, sizeof gate->remark,
+                 "any user can read the key %.700s, and run anything on the cluster with it",
+                 membership->key);
 
     enter(self)->is_confirmed = true;
     return broker_open(&sealer.last.life, gate->has_joined);
@@ -138,7 +146,8 @@ static const char *reason_to_forget(const struct peer *peer)
         return "was lost: it fell silent";
     if (peer->line.stalled_since_ns && now_ns - peer->line.stalled_since_ns > timeout_ns)
         return "was lost: it does not hear this one";
-    if (peer->is_confirmed && now_ns - peer->heard_ns > interval_ns && is_superseded(peer))
+    if (peer->heartbeat && peer->is_confirmed && now_ns - peer->heard_ns > interval_ns &&
+        is_superseded(peer))
         return "was lost, and has started again";
     return NULL;
 }

@@ -40,10 +40,20 @@ static void insert_by_name(json_t *array, json_t *item)
     json_array_insert_new(array, place, item);
 }
 
+// A node that has been started again is there twice for a moment.
+static bool has_newer_namesake(const struct peer *peer)
+{
+    FOR_EACH_PEER(other)
+        if (other->heartbeat->founded_ns > peer->heartbeat->founded_ns && peer_is_node(other) &&
+            strcmp(other->heartbeat->node, peer->heartbeat->node) == 0)
+            return true;
+    return false;
+}
+
 json_t *reports_add_nodes(json_t *nodes)
 {
     FOR_EACH_PEER(peer)
-        if (peer != self && peer_is_node(peer))
+        if (peer != self && peer_is_node(peer) && !has_newer_namesake(peer))
             insert_by_name(nodes, report_node(peer));
     return nodes;
 }

@@ -9,6 +9,7 @@
 #include "gateway/stakes.h"
 #include "gateway/terms.h"
 
+#define STALLED_NS (20 * MILLISECOND_NS)
 #define UNUSED_NS (10 * SECOND_NS)
 
 enum { TRIP_SMOOTHING = 8 };
@@ -149,6 +150,13 @@ struct route *routes_open(struct outlet *outlet, queue_id queue, queue_id model,
     return route;
 }
 
+// Its tasks have turned out to be long, so each has a slot to itself.
+static void flatten(struct route *route)
+{
+    route->depth = 1;
+    count(route, 0);
+}
+
 void routes_review(struct outlet *outlet)
 {
     uint64_t lodging = stakes_home(outlet).lodging;
@@ -159,6 +167,9 @@ void routes_review(struct outlet *outlet)
         bool is_unused = route->flight_count == 0 && now_ns - route->used_ns > UNUSED_NS;
         if (is_spent || is_unused || (!outlet->key.actor && route->lodging != lodging))
             routes_close(route);
+        else if (route->flight_count > 0 && route->depth > 1 &&
+                 now_ns - route->used_ns > STALLED_NS + 2 * route->peer->trip_ns)
+            flatten(route);
     }
 }
 
@@ -171,23 +182,30 @@ void routes_on_news(struct peer *peer, const Letter *letter, struct body body)
 
         if (letter->kind == LETTER__KIND__OPENED)
             route->state = ROUTE_OPEN;
-        if (letter->kind == LETTER__KIND__BARRED)
+        if (letter->kind == LETTER__KIND__BARRED) {
+            route->lack = letter->code;
             routes_bar(route, letter->waits ? NULL : letter->text);
+        }
         if (route->outlet->key.actor)
             actors_on_news(route, letter);
         return;
     }
 }
 
+static struct outlet *find_anchored(const struct peer *peer)
+{
+    FOR_EACH(const struct route, route, &peer->routes, in_peer)
+        if (route->outlet->anchor == route)
+            return route->outlet;
+    return NULL;
+}
+
 void routes_lose(struct peer *peer, const char *cause)
 {
-    while (!list_is_empty(&peer->routes)) {
-        struct route *route = LIST_OWNER(peer->routes.next, struct route, in_peer);
-        if (route->outlet->anchor == route)
-            actors_leave(route->outlet, cause);
-        else
-            routes_close(route);
-    }
+    for (struct outlet *actor; (actor = find_anchored(peer));)
+        actors_leave(actor, cause);
+    FOR_EACH_SAFELY(struct route, route, &peer->routes, in_peer)
+        routes_close(route);
 }
 
 // ---- Flights ------------------------------------------------------------------------------------
@@ -210,9 +228,13 @@ void routes_remove_flight(struct route *route, const struct flight *flight, cons
             trip_ns < peer->trip_ns
                 ? (trip_ns - peer->trip_ns) / 2
                 : MIN(trip_ns - peer->trip_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
-        route->stay_ns = answer->stay_ns;
-        route->depth =
-            spill_depth(route->depth, route->flight_count, answer->stay_ns, peer->trip_ns);
+
+        // A guest with streams has a queue of its own, so those that wait together start in any
+        // order.
+        route->stay_ns = route->streams ? 0 : answer->stay_ns;
+        route->depth = route->streams ? 1
+                                      : spill_depth(route->depth, route->flight_count,
+                                                    answer->stay_ns, peer->trip_ns);
         route->refusals = answer->status == WEIR_NOT_STARTED ? route->refusals : 0;
     } else if (answer) {
         route->stay_ns = 0;

@@ -31,8 +31,12 @@ struct route {
 
     unsigned refusals; // in a row
     int64_t rest_until_ns;
-    char *reason; // why it is barred, unless only for want of room
+    char *reason;    // why it is barred, unless only for want of room
+    int lack;        // if that will last: the errno of running its command there, or LACKS_OTHER
+    bool fails_here; // this node lacks something too, so a new one is unlikely to do better
 };
+
+enum { LACKS_OTHER = -1 };
 
 // Where an actor or a bundle is. The peer is NULL if it is nowhere.
 struct home {

@@ -58,7 +58,7 @@ struct pass {
     struct outlet *outlet;
     struct home home; // if it is an actor's, or in a bundle
     uint64_t budget;
-    bool may_follow; // the last tasks are better left for whichever node is free first
+    int leeway;
     unsigned lane_count;
     lane_id lanes[1 + QUEUES_MAX]; // the scheduler's comes first
     lane_id lane;
@@ -110,10 +110,10 @@ static enum attempt try_task(struct pass *pass, weir_task id)
         return NOT_THIS_ONE;
 
     struct way way = pass->home.peer ? ways_to_home(outlet, queue, pass->home)
-                                     : ways_choose(outlet, queue, pass->may_follow);
+                                     : ways_choose(outlet, queue, pass->leeway);
     if (!way.route)
         return way.is_barred ? NOT_THIS_ONE : NO_ROOM;
-    if (!flights_have_room() || !has_permit(pass))
+    if (!flights_have_room() || (!way.is_hopeless && !has_permit(pass)))
         return NO_ROOM;
 
     flights_start(way.route, pass->lane, id, way.waits);
@@ -221,7 +221,7 @@ static void set_watch(struct pass *pass, bool watches)
         channel_alert(segment, outlet->channel);
 }
 
-void spill_tend(struct outlet *outlet, bool reviews)
+bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
 {
     static struct pass pass;
     pass.outlet = outlet;
@@ -231,15 +231,18 @@ void spill_tend(struct outlet *outlet, bool reviews)
     if (!find_destinations(&pass, &trip_ns)) {
         set_watch(&pass, false);
         if (reviews && !outlet_obstacle(outlet, books))
-            ways_recall(outlet);
-        return;
+            ways_recall(outlet, false);
+        return false;
     }
 
     uint64_t backlog = measure(&pass);
     uint64_t kept = pace_keeps(&outlet->pace, trip_ns);
     uint64_t surplus = backlog - MIN(kept, backlog);
     pass.budget = MIN(surplus, TASKS_PER_ROUND);
-    pass.may_follow = !is_capped(outlet) && surplus > outlet->flight_count;
+
+    // The last tasks are better left for whichever node is free first.
+    bool may_follow = !is_capped(outlet) && surplus > outlet->flight_count;
+    pass.leeway = outranked ? 0 : MAY_WAIT | (may_follow ? MAY_FOLLOW : 0);
     send_tasks(&pass);
     return_permits(outlet);
 
@@ -256,6 +259,7 @@ void spill_tend(struct outlet *outlet, bool reviews)
                            : PAUSE_MIN_NS;
     if (pauses || (left > 0 && pass.budget == 0))
         gateway_wake_by(pauses ? now_ns + outlet->pause_ns : now_ns);
-    if (reviews && left == 0)
-        ways_recall(outlet);
+    if (outranked || (reviews && left == 0))
+        ways_recall(outlet, outranked);
+    return left > 0 && outlet->flight_count > 0 && !outlet->key.actor && !outlet->key.group;
 }

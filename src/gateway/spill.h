@@ -7,4 +7,6 @@
 // Fills in each outlet's pace. The table is by channel.
 void spill_measure_paces(struct outlet *const *outlets, bool is_needed);
 
-void spill_tend(struct outlet *outlet, bool reviews);
+// Returns whether it has tasks waiting behind those that are away. Work that is `outranked` by such
+// tasks must not stand in line on another node, where it would start between two of them.
+bool spill_tend(struct outlet *outlet, bool reviews, bool outranked);

@@ -3,6 +3,7 @@
 #include <sodium.h>
 
 #include "gateway/gateway.h"
+#include "gateway/heartbeat.h"
 #include "gateway/terms.h"
 
 enum { PAUSE_DOUBLINGS_MAX = 3 };
@@ -80,7 +81,8 @@ static int list_sites(const struct outlet *group, const struct stakes *stakes)
         *site = (struct site){.node = peer,
                               .has_gpus = peer->view.total.of[RESOURCE_GPU] > 0,
                               .is_local = peer == self};
-        if (is_open && outlet_allows(group, peer))
+        if (is_open && outlet_allows(group, peer) &&
+            (!stakes || heartbeat_cap_room(peer, group->class_name) > 0))
             site->room = stakes ? view_room(&peer->view) : peer->view.total;
 
         for (unsigned i = 0; stakes && i < stakes->count; i++)

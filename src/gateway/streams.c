@@ -21,6 +21,7 @@ struct stream {
     int socket; // the thread's end; -1 until it is needed
     bool has_thread;
     pthread_t thread;
+    atomic_int write_error;
     char data[32 * KIB];
 };
 
@@ -35,21 +36,28 @@ static bool await(int fd, short events)
     return errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = events}, 1, -1) > 0;
 }
 
+static bool write_all(struct stream *stream, int to, ssize_t size)
+{
+    for (ssize_t done = 0, step; done < size; done += MAX(step, 0)) {
+        step = write(to, stream->data + done, size - done);
+        if (step < 0 && !await(to, POLLOUT)) {
+            stream->write_error = errno == EPIPE ? 0 : errno;
+            return false;
+        }
+    }
+    return true;
+}
+
 static void *pump(void *context)
 {
     struct stream *stream = context;
     int from = stream->relay.stream == STDIN_FILENO ? stream->user : stream->socket;
     int to = stream->relay.stream == STDIN_FILENO ? stream->socket : stream->user;
 
-    for (ssize_t size = 0, done = 0, step = 1;
-         step > 0 || (step < 0 && (done < size ? await(to, POLLOUT) : await(from, POLLIN)));) {
-        if (done < size) {
-            step = write(to, stream->data + done, size - done);
-            done += MAX(step, 0);
-        } else {
-            step = size = read(from, stream->data, sizeof stream->data);
-            done = 0;
-        }
+    for (ssize_t size = 1; size != 0;) {
+        size = read(from, stream->data, sizeof stream->data);
+        if (size < 0 ? !await(from, POLLIN) : !write_all(stream, to, size))
+            break;
     }
 
     shutdown(stream->socket, SHUT_RDWR);
@@ -142,6 +150,11 @@ void streams_end(struct streams *streams, uint64_t read_size)
 bool streams_are_written(const struct streams *streams)
 {
     return streams->at[STDOUT_FILENO].relay.fd < 0 && streams->at[STDERR_FILENO].relay.fd < 0;
+}
+
+int streams_write_error(const struct streams *streams)
+{
+    return streams->at[STDOUT_FILENO].write_error;
 }
 
 void streams_close(struct streams *streams)

@@ -18,5 +18,8 @@ void streams_end(struct streams *streams, uint64_t read_size);
 
 bool streams_are_written(const struct streams *streams);
 
+// The errno of a write that failed, unless for want of a reader; or 0.
+int streams_write_error(const struct streams *streams);
+
 // NULL is allowed.
 void streams_close(struct streams *streams);

@@ -1,5 +1,6 @@
 #include "gateway/terms.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sodium.h>
@@ -83,6 +84,53 @@ static char *copy_bytes(ProtobufCBinaryData bytes)
     return bytes.len > 0 ? memcpy(copy, bytes.data, bytes.len) : copy;
 }
 
+static bool is_program(int directory, const char *path)
+{
+    struct stat status;
+    return fstatat(directory, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
+           faccessat(directory, path, X_OK, 0) == 0;
+}
+
+// As execvp() would, in the identity's directory and with its PATH.
+static bool has_program(int directory, const struct identity *identity)
+{
+    const char *program = identity->program[0];
+    if (strchr(program, '/'))
+        return is_program(directory, program);
+
+    const char *folders = "/bin:/usr/bin";
+    for (const char *const *variable = identity->environment; *variable; variable++)
+        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
+            folders = *variable + strlen("PATH=");
+
+    for (const char *folder = folders, *end = folder; *end; folder = end + 1) {
+        char path[PATH_MAX];
+        end = strchrnul(folder, ':');
+        snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder,
+                 end > folder ? "/" : "", program);
+        if (is_program(directory, path))
+            return true;
+    }
+    return false;
+}
+
+static int check_place(const struct identity *identity, int *code)
+{
+    int directory = open(identity->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
+                    ? error_system("cannot enter the directory %s", identity->directory)
+                    : 0;
+    if (!error && identity->program[0] && !has_program(directory, identity)) {
+        bool exists = strchr(identity->program[0], '/') &&
+                      faccessat(directory, identity->program[0], F_OK, 0) == 0;
+        *code = exists ? EACCES : ENOENT;
+        error = error_set(WEIR_ENOENT, exists ? "it cannot run \"%s\"" : "it has no command \"%s\"",
+                          identity->program[0]);
+    }
+    file_close(&directory);
+    return error;
+}
+
 // ---- At the origin ------------------------------------------------------------------------------
 
 // Exact, where resources_format() is for people.
@@ -125,6 +173,7 @@ static void add_queue(Terms *terms, const struct route *route)
     const struct queue_terms *own = &route->terms;
     terms->function = (char *)own->function;
     terms->is_command = own->is_command;
+    terms->captures_stderr = own->captures_stderr;
     terms->timeout_ns = own->timeout_ns;
     terms->tasks_per_worker = own->tasks_per_worker;
     terms->streams = route->streams;
@@ -151,7 +200,7 @@ static void add_actor(Terms *terms, const struct route *route, char name[CLASS_N
     terms->retry_failures = route->terms.retry_failures;
 }
 
-static int send_open(const struct route *route, ProtobufCBinaryData bytes)
+static int send_open(struct route *route, ProtobufCBinaryData bytes)
 {
     char needs[NEEDS_TEXT_SIZE];
     char actor_name[CLASS_NAME_SIZE];
@@ -167,6 +216,8 @@ static int send_open(const struct route *route, ProtobufCBinaryData bytes)
         strcmp(identity.fingerprint ?: "", digest.fingerprint.text) != 0)
         error = error_set(WEIR_ESTALE, "the library %s has changed since the queue was opened",
                           identity.library);
+    route->lack = error ? LACKS_OTHER : 0;
+    route->fails_here = error || (!terms.joins && check_place(&identity, &(int){0}) < 0);
     identity_free(&identity);
 
     terms.identity = bytes;
@@ -216,6 +267,7 @@ int terms_read(const Terms *terms, struct request *request)
         .retry_failures = terms->retry_failures,
         .is_command = terms->is_command,
         .is_guest = true,
+        .captures_stderr = terms->captures_stderr,
         .rank = terms->rank,
         .group_size = terms->group_size,
         .group_min = terms->group_min,
@@ -240,50 +292,9 @@ int terms_read(const Terms *terms, struct request *request)
     return wire_check_request(request, sizeof *request);
 }
 
-static bool is_program(int directory, const char *path)
+int terms_admit(const Terms *terms, int *code)
 {
-    struct stat status;
-    return fstatat(directory, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-           faccessat(directory, path, X_OK, 0) == 0;
-}
-
-// As execvp() would, in the identity's directory and with its PATH.
-static bool has_program(int directory, const struct identity *identity)
-{
-    const char *program = identity->program[0];
-    if (strchr(program, '/'))
-        return is_program(directory, program);
-
-    const char *folders = "/bin:/usr/bin";
-    for (const char *const *variable = identity->environment; *variable; variable++)
-        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
-            folders = *variable + strlen("PATH=");
-
-    for (const char *folder = folders, *end = folder; *end; folder = end + 1) {
-        char path[PATH_MAX];
-        end = strchrnul(folder, ':');
-        snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder,
-                 end > folder ? "/" : "", program);
-        if (is_program(directory, path))
-            return true;
-    }
-    return false;
-}
-
-static int check_place(const struct identity *identity)
-{
-    int directory = open(identity->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
-                    ? error_system("cannot enter the directory %s", identity->directory)
-                    : 0;
-    if (!error && identity->program[0] && !has_program(directory, identity))
-        error = error_set(WEIR_ENOENT, "it has no command \"%s\"", identity->program[0]);
-    file_close(&directory);
-    return error;
-}
-
-int terms_admit(const Terms *terms)
-{
+    *code = LACKS_OTHER;
     if (terms->joins)
         return identity_seal(&(struct identity){0});
 
@@ -297,7 +308,7 @@ int terms_admit(const Terms *terms)
         error = error_set(WEIR_ENOENT, "its library %s has another content", identity.library);
 
     identity.fingerprint = identity.library ? digest.fingerprint.text : NULL;
-    int fd = error ?: check_place(&identity) ?: identity_seal(&identity);
+    int fd = error ?: check_place(&identity, code) ?: identity_seal(&identity);
     identity_free(&identity);
     return fd;
 }

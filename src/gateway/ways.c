@@ -41,9 +41,6 @@ static bool mark_routes(const struct outlet *outlet, queue_id queue)
     return is_opening;
 }
 
-// What a task will accept, besides a free slot.
-enum { MAY_WAIT = 1, MAY_FOLLOW = 2 };
-
 static struct prospect prospect_of(const struct outlet *outlet, struct peer *peer, int leeway)
 {
     const struct placement *placement = &outlet->key.placement;
@@ -58,7 +55,8 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
         .is_at_cap = is_at_cap(outlet, peer),
         .has_open_slot = route && route->state == ROUTE_OPEN && has_open_slot(route),
         .is_expected = route && route->state == ROUTE_OPEN && route->is_fresh,
-        .may_wait = leeway & MAY_WAIT && !(route && route->waiter),
+        .may_wait = leeway & MAY_WAIT &&
+                    !(route && (route->waiter || (route->streams && route->flight_count > 0))),
         .leader_count = leeway & MAY_FOLLOW && route && spill_is_worth_following(route->stay_ns)
                             ? route->slots
                             : 0,
@@ -90,7 +88,26 @@ static struct choice choose(const struct outlet *outlet, int leeway, bool *is_ba
                         &seed);
 }
 
-struct way ways_choose(struct outlet *outlet, queue_id queue, bool may_follow)
+static bool lacks(const struct route *route)
+{
+    return route && route->state == ROUTE_BARRED && route->lack;
+}
+
+struct route *ways_all_lacking(struct outlet *outlet, queue_id queue)
+{
+    struct route *last = NULL;
+    mark_routes(outlet, queue);
+    FOR_EACH_PEER(peer) {
+        if (!outlet_could_use(outlet, peer))
+            continue;
+        if (!lacks(peer->candidate))
+            return NULL;
+        last = peer->candidate;
+    }
+    return outlet_can_stay(outlet) ? NULL : last;
+}
+
+struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway)
 {
     // Filling a slot needs no new choice.
     struct way way = {.route = outlet->last_route};
@@ -106,12 +123,15 @@ struct way ways_choose(struct outlet *outlet, queue_id queue, bool may_follow)
     }
 
     // In line on another node, a task would miss its deadline unseen.
-    int leeway =
-        books->queues.at[queue].terms.deadline_ns ? 0 : MAY_WAIT | (may_follow ? MAY_FOLLOW : 0);
+    leeway = books->queues.at[queue].terms.deadline_ns ? 0 : leeway;
     struct choice choice = choose(outlet, leeway, &way.is_barred);
+    struct route *lacking = way.is_barred ? ways_all_lacking(outlet, queue) : NULL;
+    if (lacking && lacking->fails_here)
+        return (struct way){.route = lacking, .is_hopeless = true};
+
     struct peer *peer = choice.node;
     if (peer && peer->candidate && peer->candidate->state == ROUTE_OPEN)
-        return (struct way){peer->candidate, choice.waits, false};
+        return (struct way){.route = peer->candidate, .waits = choice.waits};
     if (peer && routes_open(outlet, queue, queue, (struct home){peer, 0})->state == ROUTE_BARRED)
         gateway_wake_by(now_ns);
     return way;
@@ -146,11 +166,13 @@ struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home)
     if (!route || (route->state == ROUTE_BARRED && now_ns >= route->rest_until_ns))
         route = routes_open(outlet, queue, queue, home);
     if (is_usable(route) && peer_is_near(home.peer) && route->flight_count < window_at_home(route))
-        return (struct way){route, true, false};
+        return (struct way){.route = route, .waits = true};
+    if (lacks(route))
+        return (struct way){.route = route, .is_hopeless = true};
     return (struct way){.is_barred = route->state == ROUTE_BARRED};
 }
 
-void ways_recall(struct outlet *outlet)
+void ways_recall(struct outlet *outlet, bool all)
 {
     if (outlet->key.actor || outlet->key.group)
         return;
@@ -160,7 +182,7 @@ void ways_recall(struct outlet *outlet)
             continue;
         mark_routes(outlet, route->queue);
         struct peer *better = choose(outlet, 0, &(bool){0}).node;
-        if (better && better != route->peer)
+        if (all || (better && better != route->peer))
             flights_recall(route->waiter);
     }
 }
@@ -169,7 +191,7 @@ void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size
 {
     enum { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, KINDS };
     static const char *const names[KINDS] = {
-        "not selected",       "too small", "silent or draining", "refusing it",
+        "not matching",       "too small", "silent or draining", "refusing it",
         "at the class's cap", "full",      "with room"};
 
     int counts[KINDS] = {0};

@@ -7,18 +7,27 @@
 struct way {
     struct route *route;
     bool waits;
-    bool is_barred; // another queue's might
+    bool is_barred;   // another queue's might
+    bool is_hopeless; // the route is barred, and says why the task can run nowhere
 };
 
+// What a task will accept, besides a free slot.
+enum { MAY_WAIT = 1, MAY_FOLLOW = 2 };
+
 // Each opens a route if the node has none, and then has none to give yet.
-struct way ways_choose(struct outlet *outlet, queue_id queue, bool may_follow);
+struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway);
 struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home);
 
 // The best node that has room for the actor, or NULL.
 struct peer *ways_choose_for_actor(struct outlet *outlet);
 
-// Asks for the tasks back that wait in line on other nodes, if one could start elsewhere.
-void ways_recall(struct outlet *outlet);
+// One of the routes if every node that would do lacks something for the queue (0: for the actor);
+// else NULL.
+struct route *ways_all_lacking(struct outlet *outlet, queue_id queue);
+
+// Asks for the tasks back that wait in line on other nodes: all, or those that could start
+// elsewhere.
+void ways_recall(struct outlet *outlet, bool all);
 
 // Says, as a clause, what keeps the queue's tasks from each of the other nodes.
 void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size);

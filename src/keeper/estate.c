@@ -100,7 +100,8 @@ static int find_helpers(struct estate *estate)
     if (access(worker, X_OK) < 0)
         return error_system("cannot run %s", worker);
     if (*estate->settings.membership.join && access(gateway, X_OK) < 0)
-        return error_set(WEIR_ENOENT, INSTALL_LACKS_GATEWAY);
+        return error_set(WEIR_ENOENT,
+                         "this Weir was built without " GATEWAY_LIBRARIES ", which --join needs");
     return 0;
 }
 

@@ -105,14 +105,15 @@ enum tier {
 };
 
 static enum tier tier_of(const struct prospect *prospect, const struct amounts *needs,
-                         bool is_feasible_here)
+                         enum strategy strategy, bool is_feasible_here)
 {
     const struct view *view = prospect->view;
     if (!amounts_cover(&view->total, needs))
         return TIER_NONE;
 
     struct amounts room = view_room(view);
-    bool wastes_gpus = needs->of[RESOURCE_GPU] == 0 && view->total.of[RESOURCE_GPU] > 0;
+    bool wastes_gpus = strategy != STRATEGY_SPREAD && needs->of[RESOURCE_GPU] == 0 &&
+                       view->total.of[RESOURCE_GPU] > 0;
     if (prospect->has_open_slot || (!prospect->is_at_cap && amounts_cover(&room, needs)))
         return prospect->is_preferred ? TIER_PREFERRED : TIER_FREE + wastes_gpus;
 
@@ -176,7 +177,7 @@ struct choice spill_choose(const struct amounts *needs, enum strategy strategy,
     int equal_count = 0;
     for (int i = 0; i < count; i++) {
         struct prospect prospect = prospects[i];
-        enum tier tier = tier_of(&prospect, needs, is_feasible_here);
+        enum tier tier = tier_of(&prospect, needs, strategy, is_feasible_here);
         if (tier > best || tier == TIER_NONE)
             continue;
 

@@ -81,7 +81,8 @@ int catalog_find_channel(const struct channel_key *key, channel_id *channel)
     struct channel_entry *entry = &books->channels.at[*channel];
     entry->key = *key;
     entry->serial = ++books->last_serial * CHANNELS_MAX + *channel;
-    entry->permits = entry->placed = 0;
+    entry->permits = 0;
+    entry->placed = 0;
     books->obstacles[*channel] = OBSTACLE_NONE;
     entry->live = true;
     classes_announce(key->class);

@@ -6,6 +6,10 @@
 #include "base/text.h"
 #include "scheduler/catalog.h"
 #include "scheduler/pool.h"
+#include "shm/gate.h"
+#include "shm/spans.h"
+
+enum { KEPT_MAX = 256 };
 
 static class_id find_class(struct books *in, const char *name)
 {
@@ -16,8 +20,10 @@ static class_id find_class(struct books *in, const char *name)
     class_id class = TABLE_VACANCY(in->classes);
     if (class) {
         struct class_entry *entry = &in->classes.at[class];
+        *entry = (struct class_entry){0};
         text_copy(entry->name, sizeof entry->name, name);
-        entry->cap = entry->client_cap = WEIR_NO_CAP;
+        entry->cap = WEIR_NO_CAP;
+        entry->client_cap = WEIR_NO_CAP;
         entry->weight = AMOUNT_ONE;
         entry->live = true;
     }
@@ -36,6 +42,7 @@ void classes_found(struct books *fresh, const struct settings *given)
 int classes_find(const char *name, class_id *class)
 {
     *class = find_class(books, name);
+    books->classes.at[*class].unused_since_ns = 0;
     return *class ? 0 : error_table_full("classes", CLASSES_MAX);
 }
 
@@ -49,17 +56,36 @@ int classes_cap(class_id class)
     return lower_cap(books->classes.at[class].cap, books->classes.at[class].client_cap);
 }
 
+// Tasks that left before their class had a client's cap get their permits now.
+static void permit_those_away(channel_id channel)
+{
+    uint32_t count = 0;
+    FOR_EACH_QUEUE(queue, channel)
+        count += board->gate.away[queue];
+    if (!key_of(channel)->actor && count > books->channels.at[channel].permits)
+        books->channels.at[channel].permits = MIN(count, FLIGHTS_MAX);
+}
+
+static int count_permits(class_id class, bool cap_is_new)
+{
+    int count = 0;
+    FOR_EACH_LIVE(channel, books->channels) {
+        const struct channel_key *key = key_of(channel);
+        if (key->class != class || !key->identity || books->actors.at[key->actor].is_proxy)
+            continue;
+        if (cap_is_new)
+            permit_those_away(channel);
+        count += (int)books->channels.at[channel].permits;
+    }
+    return count;
+}
+
 void classes_announce(class_id class)
 {
     int client_cap = WEIR_NO_CAP;
-    int away = 0;
     FOR_EACH_LIVE(channel, books->channels) {
-        const struct channel_key *key = key_of(channel);
-        if (key->class != class)
+        if (key_of(channel)->class != class)
             continue;
-
-        if (key->identity && !books->actors.at[key->actor].is_proxy)
-            away += books->channels.at[channel].permits;
         FOR_EACH_QUEUE(queue, channel) {
             const struct queue_entry *entry = &books->queues.at[queue];
             if (entry->phase != QUEUE_SPENT && entry->terms.cap > 0)
@@ -69,7 +95,9 @@ void classes_announce(class_id class)
 
     static_assert(WEIR_NO_CAP == POLICY_NO_CAP, "caps pass through unchanged");
     struct class_entry *entry = &books->classes.at[class];
-    entry->client_cap = client_cap;
+    bool cap_is_new =
+        atomic_exchange(&entry->client_cap, client_cap) == WEIR_NO_CAP && client_cap != WEIR_NO_CAP;
+    int away = gate_exists(books) ? count_permits(class, cap_is_new) : 0;
     policy_set_class(policy, class, entry->cap, (double)entry->weight / AMOUNT_ONE);
     policy_set_client_cap(policy, class, client_cap, away);
 }
@@ -90,15 +118,51 @@ int classes_set_cap(const char *name, int64_t cap)
     return 0;
 }
 
+void classes_count_times(worker_id worker)
+{
+    struct worker_entry *entry = &books->workers.at[worker];
+    struct times before = entry->counted;
+    entry->counted = board->seats[worker].times;
+    times_add_gain(&books->classes.at[key_of(entry->channel)->class].times, &entry->counted,
+                   &before);
+}
+
+struct times classes_times(class_id class)
+{
+    struct times times = books->classes.at[class].times;
+    FOR_EACH_LIVE(worker, books->workers)
+        if (key_of(books->workers.at[worker].channel)->class == class)
+            times_add_gain(&times, &board->seats[worker].times, &books->workers.at[worker].counted);
+    return times;
+}
+
+// Returns the class that has been kept the longest for its times alone, if too many are.
+static struct class_entry *sweep_once(const bool used[CLASSES_MAX])
+{
+    int count = 0;
+    int kept_count = 0;
+    struct class_entry *oldest = NULL;
+    FOR_EACH_LIVE(class, books->classes) {
+        struct class_entry *entry = &books->classes.at[class];
+        bool is_unused = !used[class] && entry->cap == WEIR_NO_CAP && entry->weight == AMOUNT_ONE;
+        entry->unused_since_ns = is_unused ? entry->unused_since_ns ?: now_ns : 0;
+        entry->live = !is_unused || entry->times.runs.sum_ns > 0;
+
+        count += entry->live;
+        kept_count += entry->live && is_unused;
+        if (entry->live && is_unused &&
+            (!oldest || entry->unused_since_ns < oldest->unused_since_ns))
+            oldest = entry;
+    }
+    return kept_count > KEPT_MAX || count > CLASSES_MAX - KEPT_MAX ? oldest : NULL;
+}
+
 void classes_sweep(void)
 {
     bool used[CLASSES_MAX] = {0};
     FOR_EACH_LIVE(channel, books->channels)
         used[books->channels.at[channel].key.class] = true;
 
-    FOR_EACH_LIVE(class, books->classes) {
-        struct class_entry *entry = &books->classes.at[class];
-        if (!used[class] && entry->cap == WEIR_NO_CAP && entry->weight == AMOUNT_ONE)
-            entry->live = false;
-    }
+    for (struct class_entry *surplus; (surplus = sweep_once(used));)
+        surplus->live = false;
 }

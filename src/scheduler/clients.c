@@ -61,6 +61,22 @@ static bool clear_up(client_id client)
     return true;
 }
 
+static void update_tracing(void)
+{
+    bool is_traced = false;
+    FOR_EACH_LIVE(client, books->clients)
+        is_traced |=
+            books->clients.at[client].traces && books->clients.at[client].phase == CLIENT_CONNECTED;
+    if (books->is_traced != is_traced)
+        books->is_traced = is_traced;
+}
+
+void clients_trace(client_id client)
+{
+    books->clients.at[client].traces = true;
+    update_tracing();
+}
+
 static void dismiss(client_id client, enum client_phase phase)
 {
     struct client_entry *entry = &books->clients.at[client];
@@ -77,6 +93,8 @@ static void dismiss(client_id client, enum client_phase phase)
     tasks_cancel_waiting(client);
     dependencies_sweep();
     groups_remove_all(client);
+    if (entry->traces)
+        update_tracing();
     lending_touch();
 
     shutdown(entry->socket, SHUT_RDWR);

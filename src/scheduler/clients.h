@@ -13,6 +13,9 @@ int clients_greet(client_id client, struct fds *fds);
 // Takes the eventfd out of `fds`.
 int clients_set_poll_fd(client_id client, struct fds *fds);
 
+// Has the workers record spans until the client leaves.
+void clients_trace(client_id client);
+
 // Looks at the desk of a client that somebody has called about.
 void clients_check(client_id client);
 

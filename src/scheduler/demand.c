@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/list.h"
+#include "base/text.h"
 #include "scheduler/actors.h"
 #include "scheduler/catalog.h"
 #include "scheduler/dependencies.h"
@@ -19,6 +20,7 @@
 #include "scheduler/why.h"
 #include "shm/channel.h"
 #include "shm/desk.h"
+#include "shm/gate.h"
 
 enum { STARTING_WORKERS_MIN = 8, TASKS_ENDED_AT_ONCE_MAX = 100000 };
 
@@ -160,6 +162,9 @@ static const char *infeasibility(channel_id channel)
         return NULL;
 
     why_obstacle(channel, &obstacle, stpcpy(reason, "infeasible: "), sizeof reason / 2);
+    if (gate_exists(books) && placement_may_leave(&key_of(channel)->placement) &&
+        !key_of(channel)->group)
+        text_copy(strchr(reason, '\0'), sizeof reason / 2, "; no other node would do");
     if (!was_reported)
         log_line("work of class \"%s\" is %s", books->classes.at[key_of(channel)->class].name,
                  reason);

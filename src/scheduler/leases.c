@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "scheduler/actors.h"
 #include "scheduler/catalog.h"
+#include "scheduler/classes.h"
 #include "scheduler/demand.h"
 #include "scheduler/devices.h"
 #include "scheduler/groups.h"
@@ -77,6 +78,7 @@ static void end_lease(worker_id worker)
         return;
 
     channel_forget(&board->channels[channel], worker);
+    classes_count_times(worker);
     entry->channel = 0;
     entry->promised = false;
     FAULT_POINT(lease_over);

@@ -12,9 +12,11 @@
 #include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
+#include "scheduler/leases.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
+#include "scheduler/why.h"
 #include "shm/census.h"
 #include "shm/gate.h"
 #include "shm/lease.h"
@@ -70,9 +72,13 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     usage->wakeups[wakeups] = true;
 
     return json_pack(
-        "{s:i, s:s, s:s?, s:o, s:I, s:s?}", "pid", entry->pid, "state", worker_state(worker, task),
-        "class", entry->channel ? books->classes.at[channel->key.class].name : NULL, "task",
-        json_id(task), "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
+        "{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", entry->pid, "state",
+        worker_state(worker, task), "class",
+        entry->channel ? books->classes.at[channel->key.class].name : NULL, "task", json_id(task),
+        "task_seconds",
+        task ? json_real((double)(now_ns - MAX(MIN(seat->started_ns, now_ns), 0)) / SECOND_NS)
+             : json_null(),
+        "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
 json_t *report_resources(void)
@@ -117,12 +123,27 @@ uint64_t report_count_dependent(channel_id channel)
     return count;
 }
 
+static json_t *report_why(channel_id channel)
+{
+    char clause[MESSAGE_SIZE / 2] = "it depends on other tasks";
+    struct obstacle obstacle = why_channel(channel);
+    if (key_of(channel)->actor && leases_count_holders(channel).count > 0)
+        obstacle.kind = OBSTACLE_CAP;
+    if (report_count_queued(channel) > 0)
+        why_obstacle(channel, &obstacle, clause, sizeof clause);
+    return json_text(clause);
+}
+
 static json_t *report_classes(const struct usage *usage)
 {
     uint64_t queued[CLASSES_MAX] = {0};
-    FOR_EACH_LIVE(channel, books->channels)
-        queued[books->channels.at[channel].key.class] +=
-            report_count_queued(channel) + report_count_dependent(channel);
+    channel_id waiting[CLASSES_MAX] = {0};
+    FOR_EACH_LIVE(channel, books->channels) {
+        class_id class = key_of(channel)->class;
+        uint64_t count = report_count_queued(channel) + report_count_dependent(channel);
+        waiting[class] = count > queued[class] ? channel : waiting[class];
+        queued[class] += count;
+    }
 
     uint64_t away[CLASSES_MAX] = {0};
     FOR_EACH_LIVE(queue, books->queues)
@@ -130,14 +151,18 @@ static json_t *report_classes(const struct usage *usage)
 
     json_t *classes = json_array();
     FOR_EACH_LIVE(class, books->classes) {
+        if (books->classes.at[class].unused_since_ns)
+            continue;
+
         int cap = classes_cap(class);
         json_array_append_new(
             classes,
-            json_pack("{s:s, s:o, s:o, s:i, s:I, s:I}", "name", books->classes.at[class].name,
+            json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", books->classes.at[class].name,
                       "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
                       json_amount(books->classes.at[class].weight), "running",
                       usage->running[class], "queued", (json_int_t)queued[class], "spilled",
-                      (json_int_t)away[class]));
+                      (json_int_t)away[class], "why",
+                      waiting[class] ? report_why(waiting[class]) : json_null()));
     }
     return classes;
 }
@@ -240,7 +265,8 @@ int report_write(const char *subject, char **text)
     } reports[] = {{"status", report_status},
                    {"tasks", report_tasks},
                    {"demand", report_demand},
-                   {"nodes", report_nodes}};
+                   {"nodes", report_nodes},
+                   {"metrics", report_metrics}};
 
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
         if (strcmp(subject, reports[i].subject) != 0)

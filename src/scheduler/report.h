@@ -21,3 +21,6 @@ json_t *report_demand(void);
 // report_cluster.c
 json_t *report_cluster(void);
 json_t *report_nodes(void); // this one; the gateway adds the others
+
+// report_metrics.c
+json_t *report_metrics(void);

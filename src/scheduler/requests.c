@@ -168,6 +168,17 @@ static int cancel(struct exchange *exchange)
     return tasks_cancel(exchange->request.subject);
 }
 
+static int withdraw(struct exchange *exchange)
+{
+    return tasks_withdraw(exchange->request.subject);
+}
+
+static int trace(struct exchange *exchange)
+{
+    clients_trace(exchange->peer);
+    return 0;
+}
+
 static int send_signal(struct exchange *exchange)
 {
     return tasks_signal(exchange->request.subject, exchange->request.number);
@@ -251,6 +262,8 @@ static const struct route client_routes[REQUEST_KINDS] = {
     [REQUEST_POLL] = {set_poll_fd, ONE_FD},
     [REQUEST_DETACH] = {detach, NO_FD},
     [REQUEST_CANCEL] = {cancel, NO_FD},
+    [REQUEST_WITHDRAW] = {withdraw, NO_FD},
+    [REQUEST_TRACE] = {trace, NO_FD},
     [REQUEST_SIGNAL] = {send_signal, NO_FD},
     [REQUEST_SET_PRIORITY] = {set_priority, NO_FD},
     [REQUEST_WHY] = {why, NO_FD},

@@ -20,6 +20,7 @@
 #include "scheduler/workers.h"
 #include "shm/gate.h"
 #include "shm/seat.h"
+#include "shm/spans.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
 enum { SWAPS_MAX = 16 };
@@ -78,7 +79,7 @@ static void write_message(weir_task id, client_id client, const char *message)
     bytes[size - 1] = '\0';
     text_copy((char *)bytes, size, message);
     task->output_size = size;
-    task->output_is_message = true;
+    task->output_kind = OUTPUT_MESSAGE;
 }
 
 static void finish(weir_task id, client_id client, union task_state state, weir_status status,
@@ -235,6 +236,23 @@ int tasks_cancel(weir_task id)
     return cancel(id, true);
 }
 
+int tasks_withdraw(weir_task id)
+{
+    client_id client;
+    union task_state state = tasks_state(id, &client);
+    if (state.phase == TASK_FREE)
+        return tasks_unknown(id);
+    if (state.phase == TASK_HELD)
+        wipe_output(id);
+
+    // The same answer, if the last scheduler did it and died.
+    bool waits = state.phase == TASK_QUEUED || state.phase == TASK_HELD;
+    if (waits ? task_finish(segment, client, id, state, WEIR_CANCELLED)
+              : state.phase == TASK_FINISHED && state.status == WEIR_CANCELLED)
+        return 0;
+    return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not waiting", id);
+}
+
 // Ending a departed client's task would take the actor's state from those that remain.
 static bool is_shared_actor(channel_id channel)
 {
@@ -360,6 +378,18 @@ void tasks_settle_spilled(weir_task id, const char *cause)
         tasks_repeat_notice(id);
 }
 
+// What the dead worker would have recorded.
+static void record_last_run(worker_id worker, weir_task id, weir_status status)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    int64_t started_ns = MAX(MIN(board->seats[worker].started_ns, now_ns), 0);
+    histogram_add(&board->seats[worker].times.runs, now_ns - started_ns);
+    if (books->is_traced)
+        spans_write(segment, worker,
+                    &(struct span){id, task_at(segment, id)->submitted_ns, started_ns, now_ns,
+                                   entry->pid, key_of(entry->channel)->class, status});
+}
+
 bool tasks_settle(worker_id worker, int signal, const char *death)
 {
     const struct seat *seat = &board->seats[worker];
@@ -377,6 +407,7 @@ bool tasks_settle(worker_id worker, int signal, const char *death)
             block_give(segment, seat->blocks[i], id);
 
     int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
+    record_last_run(worker, id, status == STATUS_PREEMPTED ? WEIR_CANCELLED : status);
     if (status == WEIR_CRASHED)
         retry_or_finish(id, status, signal, death);
     else

@@ -31,6 +31,7 @@ bool tasks_expire(weir_task id);
 worker_id tasks_end(weir_task id, int status, const char *message);
 
 int tasks_cancel(weir_task id);
+int tasks_withdraw(weir_task id);
 int tasks_set_priority(weir_task id, int priority);
 int tasks_signal(weir_task id, int64_t signal);
 

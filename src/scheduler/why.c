@@ -50,8 +50,11 @@ static void describe_elsewhere(channel_id channel, char *text, size_t size)
         snprintf(text, size, "its actor is busy, on another node");
     else if (key->group)
         snprintf(text, size, "its group %s",
-                 gate_exists(books) ? "is for the cluster to place"
-                                    : "needs other nodes, and the pool has joined no cluster");
+                 gate_exists(books)
+                     ? (spills_may_reach(channel)
+                            ? "is waiting for room on the cluster's nodes"
+                            : "needs more nodes, or larger ones, than the cluster has")
+                     : "needs other nodes, and the pool has joined no cluster");
     else if (*selector)
         snprintf(text, size, "it is for a node that matches \"%s\"%s", selector,
                  gate_exists(books) ? "" : ", and the pool has joined no cluster");

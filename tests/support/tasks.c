@@ -269,7 +269,8 @@ TASK(where)
 {
     if (size == sizeof(struct job))
         job(call, input, size);
-    return echo(call, getenv("WEIR_NODE"), strlen(getenv("WEIR_NODE")) + 1);
+    const char *node = getenv("WEIR_NODE") ?: "";
+    return echo(call, node, strlen(node) + 1);
 }
 
 TASK(own_id)
@@ -285,5 +286,5 @@ TASK(own_rank)
 // Works everywhere but on the node that TEST_BROKEN_NODE names.
 int refuse_on_one_node(void **state UNUSED)
 {
-    return strcmp(getenv("WEIR_NODE"), getenv("TEST_BROKEN_NODE")) == 0;
+    return strcmp(getenv("WEIR_NODE") ?: "", getenv("TEST_BROKEN_NODE") ?: "") == 0;
 }

@@ -1,0 +1,174 @@
+#include "cli/prometheus.h"
+
+#include <string.h>
+
+#include "base/macros.h"
+#include "cli/fetch.h"
+
+static FILE *out;
+
+static void begin(const char *name, const char *type, const char *help)
+{
+    fprintf(out, "# HELP weir_%s %s\n# TYPE weir_%s %s\n", name, help, name, type);
+}
+
+// `label` may be NULL. `more` is any further label, ready to be written.
+static void sample(const char *name, const char *label, const char *text, const char *more,
+                   double value)
+{
+    fprintf(out, "weir_%s", name);
+    if (label) {
+        fprintf(out, "{%s=\"", label);
+        for (; *text; text++)
+            fprintf(out, strchr("\\\"\n", *text) ? "\\%c" : "%c", *text == '\n' ? 'n' : *text);
+        fprintf(out, "\"%s}", more);
+    }
+    fprintf(out, " %.15g\n", value);
+}
+
+static void write_gauge(const char *name, const char *help, double value)
+{
+    begin(name, "gauge", help);
+    sample(name, NULL, NULL, "", value);
+}
+
+static void write_resources(json_t *resources)
+{
+    static const char *const gauges[][3] = {
+        {"resource_capacity", "total", "How much of each resource the pool has; memory in bytes."},
+        {"resource_free", "free", "How much of it no task, actor or group holds."},
+    };
+    for (size_t i = 0; i < COUNT_OF(gauges); i++) {
+        const char *name;
+        const json_t *resource;
+        begin(gauges[i][0], "gauge", gauges[i][2]);
+        json_object_foreach(resources, name, resource)
+            sample(gauges[i][0], "resource", name, "", json_number_at(resource, gauges[i][1]));
+    }
+}
+
+static void write_classes(const json_t *classes)
+{
+    static const char *const gauges[][3] = {
+        {"class_cap", "cap", "The lowest cap on each class that has one."},
+        {"class_running", "running", "Tasks that are running in this pool."},
+        {"class_queued", "queued", "Tasks that are waiting in this pool."},
+        {"class_spilled", "spilled", "This pool's tasks that are on other nodes."},
+    };
+    for (size_t i = 0; i < COUNT_OF(gauges); i++) {
+        size_t index;
+        const json_t *class;
+        begin(gauges[i][0], "gauge", gauges[i][2]);
+        json_array_foreach(classes, index, class)
+            if (json_is_number(json_object_get(class, gauges[i][1])))
+                sample(gauges[i][0], "class", json_string_at(class, "name"), "",
+                       json_number_at(class, gauges[i][1]));
+    }
+}
+
+static void write_workers(const json_t *workers)
+{
+    static const char *const states[] = {"starting", "idle",    "running",
+                                         "blocked",  "stopped", "ending"};
+    begin("workers", "gauge", "Worker processes, by what they are doing.");
+    for (size_t i = 0; i < COUNT_OF(states); i++) {
+        size_t index;
+        const json_t *worker;
+        int count = 0;
+        json_array_foreach(workers, index, worker)
+            count += strcmp(json_string_at(worker, "state"), states[i]) == 0;
+        sample("workers", "state", states[i], "", count);
+    }
+}
+
+static void write_counters(json_t *counters)
+{
+    const char *key;
+    const json_t *value;
+    json_object_foreach(counters, key, value) {
+        char name[64];
+        char help[128];
+        snprintf(name, sizeof name, "%s_total", key);
+        snprintf(help, sizeof help, "Count of %s since the pool started.", key);
+        for (char *underscore; (underscore = strchr(help, '_'));)
+            *underscore = ' ';
+
+        begin(name, "counter", help);
+        sample(name, NULL, NULL, "", json_number_value(value));
+    }
+}
+
+static void write_histograms(const json_t *metrics, const char *key, const char *help)
+{
+    static const char *const suffixes[] = {"", "_bucket", "_sum", "_count"};
+    char names[COUNT_OF(suffixes)][64];
+    for (size_t i = 0; i < COUNT_OF(suffixes); i++)
+        snprintf(names[i], sizeof names[i], "task_%s_seconds%s", key, suffixes[i]);
+    begin(names[0], "histogram", help);
+
+    size_t index;
+    const json_t *class;
+    json_array_foreach(json_object_get(metrics, "classes"), index, class) {
+        const char *name = json_string_at(class, "name");
+        const json_t *histogram = json_object_get(class, key);
+        double total = 0;
+
+        size_t bucket;
+        const json_t *count;
+        json_array_foreach(json_object_get(histogram, "counts"), bucket, count) {
+            char bound[64];
+            const json_t *seconds =
+                json_array_get(json_object_get(metrics, "bounds_seconds"), bucket);
+            snprintf(bound, sizeof bound, seconds ? ",le=\"%.12g\"" : ",le=\"+Inf\"",
+                     json_number_value(seconds));
+            sample(names[1], "class", name, bound, total += json_number_value(count));
+        }
+        sample(names[2], "class", name, "", json_number_at(histogram, "sum_seconds"));
+        sample(names[3], "class", name, "", total);
+    }
+}
+
+static void write_all(const json_t *status, const json_t *metrics, const json_t *nodes)
+{
+    const json_t *memory = json_object_get(status, "shared_memory");
+    const json_t *cluster = json_object_get(status, "cluster");
+    begin("info", "gauge", "The version of Weir that the pool runs.");
+    sample("info", "version", json_string_at(status, "version"), "", 1);
+
+    write_resources(json_object_get(status, "resources"));
+    write_classes(json_object_get(status, "classes"));
+    write_workers(json_object_get(status, "workers"));
+    write_gauge("clients", "Connections to the pool.",
+                (double)json_array_size(json_object_get(status, "clients")));
+    write_gauge("shared_memory_used_bytes", "Memory that tasks and payloads hold.",
+                json_number_at(memory, "used"));
+    write_gauge("shared_memory_limit_bytes", "The most that they may.",
+                json_number_at(memory, "total"));
+    write_gauge("nodes", "Live nodes, this one included.", (double)json_array_size(nodes));
+    if (json_is_object(cluster))
+        write_gauge("broker_connected", "Whether the gateway has a broker.",
+                    json_is_true(json_object_get(cluster, "connected")));
+    write_counters(json_object_get(status, "counters"));
+
+    write_histograms(metrics, "wait", "From a task's submission to its first start.");
+    write_histograms(metrics, "run", "From the start of an attempt to its end.");
+
+    const char *kind;
+    const json_t *size;
+    begin("jemalloc_bytes", "gauge", "The scheduler's heap, by jemalloc's statistics.");
+    json_object_foreach(json_object_get(metrics, "heap"), kind, size)
+        sample("jemalloc_bytes", "kind", kind, "", json_number_value(size));
+}
+
+int prometheus_write(weir_pool *pool, FILE *stream)
+{
+    json_t *reports[3] = {0};
+    int error = fetch_report(pool, "status", &reports[0]) ?: fetch_report(pool, "metrics", &reports[1]) ?: fetch_report(pool, "nodes", &reports[2]);
+
+    out = stream;
+    if (!error)
+        write_all(reports[0], reports[1], reports[2]);
+    for (size_t i = 0; i < COUNT_OF(reports); i++)
+        json_decref(reports[i]);
+    return error;
+}

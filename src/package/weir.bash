@@ -1,0 +1,30 @@
+# Completion for weir. It reads the words from the command's own help, and so cannot fall behind it.
+_weir() {
+    local weir=$1 word=$2 previous=$3 index words
+    COMPREPLY=()
+
+    # After "--" comes a command and its arguments.
+    for ((index = 2; index < COMP_CWORD; index++)); do
+        if [[ ${COMP_WORDS[index]} == -- ]]; then
+            ((index + 1 == COMP_CWORD)) && mapfile -t COMPREPLY < <(compgen -c -- "$word")
+            return 0
+        fi
+    done
+
+    if ((COMP_CWORD == 1)) || [[ ${COMP_WORDS[1]} == help ]]; then
+        words="$("$weir" --help | sed -n 's/^  \([a-z]\+\) .*/\1/p') --help --version"
+    elif [[ $previous == --strategy ]]; then
+        words="spill local hybrid spread prefer pack strict-pack strict-spread"
+    elif [[ $previous == --set ]]; then
+        words=$("$weir" start --help | sed -n '/^Settings/,$s/^  \([a-z_]\+\) .*/\1=/p')
+        compopt -o nospace 2> /dev/null
+    elif [[ $word == -* ]]; then
+        words=$("$weir" "${COMP_WORDS[1]}" --help 2> /dev/null |
+            sed -n '/^usage/p; s/^  \(\(-., \)\?--[a-z-]*\).*/\1/p' | grep -o -e '--[a-z][a-z-]*' | sort -u)
+    elif [[ ${COMP_WORDS[1]} =~ ^(wait|cancel|logs|why|priority)$ || $previous == --after ]]; then
+        words=$("$weir" tasks 2> /dev/null | grep -o '^[0-9]\+')
+    fi
+    mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}
+
+complete -o default -F _weir weir

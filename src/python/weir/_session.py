@@ -1,0 +1,281 @@
+"""An executor's connection to its pool, and the thread that turns results into futures."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import functools
+import itertools
+import os
+import sys
+import threading
+import time
+import types
+import weakref
+from collections.abc import Callable
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any
+
+from . import _core, _errors, _wire
+
+_LOOK_NS = 20_000_000
+_ROOM_PAUSE_SECONDS = 0.002
+
+_BOOTSTRAP = "import sys; sys.path[:] = {path!r}; import weir._worker as w; w.main({setup!r}, {argv!r})"
+
+
+class Future(concurrent.futures.Future[Any]):
+    """Whether it has started is the pool's to say, so these two ask."""
+
+    def __init__(self, session: Session, queue: _core.Queue, call: tuple[Any, ...]) -> None:
+        super().__init__()
+        self._session = session
+        self._queue = queue
+        self._call = call
+        self._task = 0
+
+    def cancel(self) -> bool:
+        return (self.cancelled() or self._session.withdraw(self)) and super().cancel()
+
+    def running(self) -> bool:
+        return self._session.why(self).startswith(("running:", "finished:")) and not self.done()
+
+
+class Session:
+    def __init__(self, pool: _core.Pool, setup: bytes) -> None:
+        self._pool: _core.Pool | None = pool
+        self._pid = os.getpid()
+        self._setup = setup
+        self._shelf = _wire.Shelf()
+        self._parcels: weakref.WeakKeyDictionary[Any, tuple[_wire.Parcel, bytes]]
+        self._parcels = weakref.WeakKeyDictionary()
+        self._queues: dict[tuple[Any, ...], _core.Queue] = {}
+
+        # The comment makes the command, and so the workers, this executor's alone.
+        code = _BOOTSTRAP.format(
+            path=[os.path.abspath(folder) for folder in sys.path],
+            setup=self._shelf.add(setup),
+            argv=[word[:1000] for word in sys.argv[:100]],
+        )
+        self._command = [sys.executable, "-c", f"{code} # {os.urandom(8).hex()}"]
+
+        # Over the pool and the fields below. It is never held while a future's callbacks run.
+        self._lock = threading.RLock()
+        self._has_work = threading.Event()
+        self._pending: dict[int, Future] = {}
+        self._resends: list[tuple[int, Future]] = []
+        self._tags = itertools.count()
+        self._is_closing = False
+        self._breakage: BaseException | None = None
+
+        self._thread = threading.Thread(target=self._collect, name="weir", daemon=True)
+        self._thread.start()
+        _sessions.add(self)
+
+    # ---- Submitting
+
+    def _open_pool(self) -> _core.Pool:
+        if self._breakage:
+            raise BrokenProcessPool(str(self._breakage)) from self._breakage.__cause__
+        if self._pool is None or self._is_closing:
+            raise RuntimeError("cannot schedule new futures after shutdown")
+        return self._pool
+
+    def queue(self, terms: tuple[Any, ...]) -> _core.Queue:
+        with self._lock:
+            pool = self._open_pool()
+            if terms not in self._queues:
+                command = [os.fsencode(word) for word in self._command]
+                try:
+                    self._queues[terms] = _core.open_queue(pool, command, *terms)
+                except _core.Error as error:
+                    raise _errors.from_call(error) from None
+            return self._queues[terms]
+
+    def _wrap(self, function: Callable[..., Any]) -> tuple[_wire.Parcel | None, bytes | None]:
+        """Only a plain function is sent once. Any other callable may have state that changes."""
+        is_builtin = type(function) is types.BuiltinFunctionType
+        if type(function) is not types.FunctionType and not (
+            is_builtin and isinstance(getattr(function, "__self__", None), types.ModuleType)
+        ):
+            return None, None
+
+        if function not in self._parcels:
+            data = b"".join(_wire.dump(function))
+            with self._lock:
+                self._open_pool()
+                self._parcels[function] = self._shelf.add(data), data
+        return self._parcels[function]
+
+    def submit(
+        self, queue: _core.Queue, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Future:
+        if os.getpid() != self._pid:
+            raise RuntimeError("this executor belongs to the parent process")
+        while type(function) is functools.partial:
+            args, kwargs = function.args + args, function.keywords | kwargs
+            function = function.func
+
+        future = Future(self, queue, ())
+        try:
+            parcel, data = self._wrap(function)
+            call = parcel, None if parcel else function, args, kwargs
+            is_plain = bool(parcel) and _wire.are_plain(args) and _wire.are_plain(kwargs.values())
+            pieces = _wire.dump((*call, None), is_plain)
+        except Exception as error:
+            self._open_pool()
+            future.set_exception(error)
+            return future
+
+        future._call = call, data
+        while not self._send(next(self._tags), future, pieces, self._open_pool):
+            time.sleep(_ROOM_PAUSE_SECONDS)
+        return future
+
+    def _send(
+        self, tag: int, future: Future, pieces: list[Any], pool: Callable[[], _core.Pool]
+    ) -> bool:
+        """Returns False if the pool has no room for now."""
+        with self._lock:
+            handle = pool()
+            self._pending[tag] = future
+            try:
+                future._task = _core.submit(handle, future._queue, tag, pieces)
+            except _core.Error as error:
+                del self._pending[tag]
+                code = error.args[0]
+                if code == _core.EAGAIN or (code == _core.EFULL and self._pending):
+                    return False
+                if code == _core.ECLOSED:
+                    raise _errors.from_call(error) from None
+                future.set_exception(_errors.from_call(error))
+                return True
+            finally:
+                if not self._has_work.is_set():
+                    self._has_work.set()
+            return True
+
+    def withdraw(self, future: Future) -> bool:
+        with self._lock:
+            return self._pool is not None and _core.cancel(self._pool, future._task, False)
+
+    def why(self, future: Future) -> str:
+        with self._lock:
+            return "" if self._pool is None else _core.why(self._pool, future._task)
+
+    # ---- Collecting
+
+    def _take(self, tag: int, status: int, code: int, message: bytes, output: memoryview) -> None:
+        future = self._pending.pop(tag)
+        if status == _core.FAILED and code == _wire.LACKS_PARCEL:
+            self._resends.append((tag, future))
+            return
+
+        future._call = ()
+        if status == _core.CANCELLED:
+            concurrent.futures.Future.cancel(future)
+            future.set_running_or_notify_cancel()
+            return
+
+        try:
+            result = self._read(status, code, message, output)
+        except BaseException as error:
+            # Its traceback would keep a view of the pool's memory.
+            output.release()
+            future.set_exception(error.with_traceback(None))
+        else:
+            future.set_result(result)
+
+    def _read(self, status: int, code: int, message: bytes, output: memoryview) -> Any:
+        if status == _core.DONE:
+            return _wire.load(output)
+        if status == _core.NOT_STARTED:
+            self._breakage = BrokenProcessPool(message.decode(errors="replace"))
+            raise self._breakage
+        if status != _core.FAILED or not output:
+            raise _errors.from_status(status, code, message.decode(errors="replace"))
+
+        data, text = _wire.load(output)
+        try:
+            error: BaseException = _wire.load(data)
+        except Exception as problem:
+            error = _errors.TaskError(f"cannot unpickle the task's exception: {problem!r}")
+        if code == _wire.INITIALIZER_FAILED:
+            error = self._breakage = BrokenProcessPool(f"the initializer raised {error!r}")
+        raise error from _errors.RemoteTraceback(f'\n"""\n{text}"""')
+
+    def _resend(self, pool: _core.Pool) -> None:
+        while self._resends:
+            tag, future = self._resends[0]
+            call, data = future._call
+            try:
+                if not self._send(tag, future, _wire.dump((*call, (self._setup, data))), lambda: pool):
+                    return
+            except Exception as error:
+                future.set_exception(error)
+            self._resends.pop(0)
+
+    def _collect(self) -> None:
+        pool = self._pool
+        assert pool is not None
+        try:
+            while not self._breakage and (self._pending or self._resends or self._await_work(pool)):
+                _core.collect(pool, _LOOK_NS, self._take)
+                if self._resends:
+                    self._resend(pool)
+        except _core.Error as error:
+            self._breakage = BrokenProcessPool(error.args[1])
+        except BaseException as error:
+            self._breakage = BrokenProcessPool(f"a future's callback raised {error!r}")
+
+        with self._lock:
+            self._pool = None
+        _core.disconnect(pool)
+        self._shelf.close()
+        for future in [*self._pending.values(), *(future for _, future in self._resends)]:
+            if not future.done():
+                future.set_exception(self._breakage)
+            elif future.cancelled():
+                future.set_running_or_notify_cancel()
+
+    def _await_work(self, pool: _core.Pool) -> bool:
+        """Returns False when there will be no more. The next task often follows at once."""
+        if not self._is_closing and _core.collect(pool, _LOOK_NS, self._take):
+            return True
+        with self._lock:
+            if self._pending or self._is_closing:
+                return bool(self._pending)
+            self._has_work.clear()
+        self._has_work.wait()
+        return bool(self._pending) or not self._is_closing
+
+    # ---- Ending
+
+    def close(self, wait: bool, cancel_waiting: bool = False, cancel_running: bool = False) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            self._is_closing = True
+            self._has_work.set()
+
+            # From the newest, so that none starts in the place of one that has been ended.
+            futures = [*self._pending.copy().values()][::-1] if cancel_waiting else []
+            for future in futures if cancel_running and self._pool is not None else []:
+                _core.cancel(self._pool, future._task, True)
+        for future in futures:
+            future.cancel()
+
+        if wait and threading.current_thread() is not self._thread:
+            self._thread.join()
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _close_all() -> None:
+    """The interpreter waits for pending futures, unless it is ending of Ctrl-C."""
+    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    for session in list(_sessions):
+        session.close(True, interrupted, interrupted)
+
+
+threading._register_atexit(_close_all)  # type: ignore[attr-defined]

@@ -1,0 +1,79 @@
+// weir map.
+#include "tests/support/support.h"
+
+TEST(map_gives_each_line_to_the_command_as_one_argument)
+{
+    pool_start("--resources cpu=2");
+    assert_shell(0, "<a b><$(x); *><-n><'\"\\><{}>< \t><\xff>.",
+                 "printf '%%s\\n' 'a b' '$(x); *' -n \"'\\\"\\\\\\\\\" {} ' \t' '\xff' | weir map "
+                 "-k -- printf '<%%s>' {}; echo .");
+    assert_shell(0, "x.c x.o-x\n", "echo x | weir map -- echo {}.c {}.o-{}");
+    assert_shell(0, "got x\n", "printf x | weir map echo got");
+    assert_shell(0, "<a\nb><><c\r>.",
+                 "printf 'a\\nb\\0\\0c\\r' | weir map -0 --keep-order -- printf '<%%s>'; echo .");
+    assert_shell(0, "<a><b>.",
+                 "printf '\\357\\273\\277a\\r\\n\\r\\n\\nb\\r\\n\\n' | weir map -k -- printf "
+                 "'<%%s>'; echo .");
+    assert_shell(0, "", "weir map false < /dev/null");
+    assert_shell(2, "{} cannot be in the command's name", "echo true | weir map {}");
+    assert_shell(125, "are for `weir map`", "weir run --keep-order true");
+}
+
+TEST(map_never_interleaves_outputs_and_keeps_order_if_asked)
+{
+    pool_start("--resources cpu=4");
+    assert_shell(
+        0, "8 8",
+        "seq 8 | weir map -- %s > out 2> err; echo $(uniq out | wc -l) $(uniq err | wc -l)",
+        "sh -c 'for i in 1 2 3; do yes $0 | head -30000; echo e$0 >&2; sleep 0.01; done' {}");
+    assert_shell(
+        0, "",
+        "seq 1500 > in; weir map -k -- sh -c 'test $0 != 1 || sleep 0.3; echo $0' < in | cmp - in");
+    assert_shell(0, "2\n1\n",
+                 "seq 2 | weir map -- sh -c 'test $0 = 2 || until test -s log; do sleep 0.01; "
+                 "done; echo $0' > log; cat log");
+}
+
+TEST(map_reports_failures_and_goes_on)
+{
+    pool_start("--resources cpu=2");
+    assert_shell(1,
+                 "1\n2\noops\nweir: 2: failed, with status 7\n3\nweir: 3: crashed, with signal 9 "
+                 "(Killed)\nweir: 4: timed out\n5\nweir: 3 of 5 failed: 2, 3, 4\n",
+                 "seq 5 | weir map -k --timeout 2s -- sh -c 'case $0 in 2) echo 2; echo oops >&2; "
+                 "exit 7;; 3) echo 3; kill -9 $$;; 4) sleep 60;; *) echo $0;; esac'");
+    assert_shell(
+        0, "2\n",
+        "echo x | weir map --retries 1 -- sh -c 'echo $WEIR_ATTEMPT; test $WEIR_ATTEMPT = 2'");
+    assert_shell(127, "cannot run \"no-such-command\"", "yes | weir map no-such-command");
+    assert_shell(1, "cannot write the output", "echo x | weir map echo > /dev/full");
+    assert_shell(1, "\\x1b[2J: failed", "printf '\\033[2J\\n' | weir map false");
+    assert_shell(1, "holds a NUL", "printf 'a\\0b\\n' | weir map echo");
+    assert_shell(
+        1, "for one argument\nafter\nweir: 1 of 2 failed",
+        "{ head -c 40000000 /dev/zero | tr '\\0' x; printf '\\nafter\\n'; } | weir map -k echo");
+}
+
+TEST(map_holds_to_the_cap_and_to_its_window_on_endless_input)
+{
+    pool_start("--resources cpu=4 --cap one=1 --cap none=0");
+    assert_shell(0, "",
+                 "seq 30 | weir map --class one -- sh -c 'mkdir lock && echo $0 >> order && rmdir "
+                 "lock' && seq 30 | cmp - order");
+    assert_shell(0, "y\ny\n", "yes | weir map echo | head -2");
+
+    assert_shell(0, "", "yes | weir map --class none true > /dev/null 2>&1 & echo $! > pid");
+    EVENTUALLY(report_number("status.classes.none.queued") == 512 + 4 * 4);
+    assert_shell(0, "", "kill $(cat pid)");
+    EVENTUALLY(report_number("status.classes.none.queued") == 0);
+}
+
+TEST(map_brings_both_streams_back_from_other_nodes)
+{
+    broker_start("");
+    node_start("a", "--resources cpu=0");
+    node_start("b", "--resources cpu=2");
+    assert_shell(0, "b1 b2 e1 e2",
+                 "seq 2 | weir map -k -- sh -c 'echo $WEIR_NODE$0; echo e$0 >&2' > out 2> err; "
+                 "echo $(cat out err)");
+}

@@ -1,0 +1,207 @@
+"""What weir.Executor does beyond ProcessPoolExecutor."""
+
+import concurrent.futures as futures
+import ctypes
+import gc
+import json
+import os
+import pathlib
+import signal
+import subprocess
+import threading
+import time
+import tracemalloc
+from concurrent.futures.process import BrokenProcessPool
+
+import numpy
+import pytest
+from conftest import PATIENCE, eventually, run_script, start_script
+from test_contract import get_state, hold, set_state, started
+
+import weir
+
+
+def test_a_segfault_or_a_time_limit_fails_one_future(executor):
+    bystander = executor.submit(hold)
+    crash = executor.submit(ctypes.string_at, 0).exception()
+    assert isinstance(crash, weir.WorkerCrashed) and crash.signal == signal.SIGSEGV
+    pytest.raises(weir.TaskTimedOut, executor.options(time_limit=0.05).submit(hold, "x").result)
+    pathlib.Path("gate").touch()
+    assert bystander.result() == "gate"
+
+
+def test_retries_are_for_crashes_and_not_for_exceptions(executor):
+    def attempt(then):
+        with open("runs", "a") as runs:
+            runs.write("x")
+        return then() if os.path.getsize("runs") < 3 else "third"
+
+    retrying = executor.options(retries=5)
+    pytest.raises(ZeroDivisionError, retrying.submit(attempt, lambda: 1 / 0).result)
+    assert os.path.getsize("runs") == 1
+    assert retrying.submit(attempt, lambda: os._exit(1)).result() == "third"
+
+
+def test_needs_and_priority():
+    with weir.Executor(1, resources={"gpu": 2}) as executor:
+        on_gpu = executor.options(needs={"gpu": 0.5})
+        assert on_gpu.submit(os.getenv, "CUDA_VISIBLE_DEVICES").result() == "0"
+        assert executor.submit(os.getenv, "CUDA_VISIBLE_DEVICES").result() == ""
+
+        executor.submit(hold)
+        started()
+        low, high = [executor.options(priority=n).submit(time.monotonic) for n in (1, 2)]
+        assert not low.running() and not high.running()
+        pathlib.Path("gate").touch()
+        assert high.result() < low.result()
+
+        with pytest.raises(ValueError, match="NAME=AMOUNT"):
+            executor.options(needs="lots")
+        pytest.raises(TypeError, executor.options, colour="red")
+
+
+def test_in_a_shared_pool_max_workers_is_a_cap_and_state_is_private(shared_pool):
+    def classes():
+        text = subprocess.check_output(["weir", "status", "--json", "--pool", shared_pool])
+        return [(c["cap"], c["running"], c["queued"]) for c in json.loads(text)["classes"]]
+
+    with weir.Executor(2, pool=shared_pool, initializer=set_state, initargs=(1,)) as first:
+        for _ in range(5):
+            first.submit(hold)
+        eventually(lambda: classes() == [(2, 2, 3)])
+        pathlib.Path("gate").touch()
+        assert first.submit(get_state).result() == 1
+        with weir.Executor(pool=shared_pool) as second:
+            assert second.submit(get_state).result() is None
+
+
+def test_the_end_of_the_pool_breaks_the_executor(shared_pool):
+    with pytest.raises(weir.WeirError, match='no pool "none" is running'):
+        weir.Executor(pool="none")
+    with weir.Executor(1, pool=shared_pool) as executor:
+        executor.submit(hold)
+        waiting = executor.submit(abs, 1)
+        subprocess.run(["weir", "stop", "--pool", shared_pool], check=True)
+        pytest.raises(BrokenProcessPool, waiting.result, PATIENCE)
+        pytest.raises(BrokenProcessPool, executor.submit, abs, 1)
+
+
+class Counted:
+    pickled = 0
+
+    def __reduce__(self):
+        Counted.pickled += 1
+        return bytes, (bytes(100_000),)
+
+
+def test_a_function_is_captured_once_and_any_other_callable_each_time(executor):
+    table, ballast = [1], Counted()
+
+    def look():
+        return len(table), len(ballast)
+
+    assert executor.submit(look).result() == (1, 100_000)
+    table.append(2)
+    assert {executor.submit(look).result()[0] for _ in range(20)} == {1}
+    assert Counted.pickled == 1
+    assert executor.submit(table.copy).result() == [1, 2]
+    table.append(3)
+    assert executor.submit(table.copy).result() == [1, 2, 3]
+
+
+def test_a_worker_that_cannot_fetch_a_function_is_sent_it():
+    with weir.Executor(1, initializer=set_state, initargs=("s" * 500,)) as executor:
+        executor._session._shelf._path = "/proc/self/fd/0"
+        os.pwrite(executor._session._shelf._fd, b"spoilt", 0)
+        calls = [executor.submit(lambda n=n: (n, len(get_state()))) for n in range(1100)]
+        assert [call.result() for call in calls] == [(n, 500) for n in range(1100)]
+
+
+def test_a_large_buffer_is_copied_only_into_the_pool_and_out(executor):
+    array = numpy.arange(4_000_000)
+    tracemalloc.start()
+    assert executor.submit(numpy.sum, array).result() == array.sum()
+    sent_peak = tracemalloc.get_traced_memory()[1]
+    back = executor.submit(numpy.negative, array).result()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+
+    assert sent_peak < array.nbytes / 10 and peak < 1.1 * array.nbytes
+    assert back.flags.writeable and (back == -array).all()
+
+
+def test_a_full_pool_holds_the_submitter_back_and_an_oversize_call_fails():
+    with weir.Executor(1, settings={"shared_memory": "16M"}) as executor:
+        assert set(executor.map(len, [bytes(500_000)] * 100)) == {500_000}
+        assert "over the limit" in str(executor.submit(len, bytes(20_000_000)).exception())
+        assert "over the limit" in str(executor.submit(bytes, 20_000_000).exception())
+
+
+def test_threads_share_an_executor(executor):
+    with futures.ThreadPoolExecutor(8) as threads:
+        sums = threads.map(lambda n: sum(executor.map(abs, [-n] * 300)), range(8))
+        assert list(sums) == [300 * n for n in range(8)]
+
+
+def test_an_executor_that_is_dropped_finishes_its_work_and_ends():
+    future = weir.Executor(1).options(priority=1).submit(abs, -1)
+    gc.collect()
+    assert future.result() == 1
+    eventually(lambda: "weir" not in [thread.name for thread in threading.enumerate()])
+
+
+def test_code_from_main_needs_no_guard_and_sees_the_initializers_globals():
+    assert "fine" in run_script("""
+import dataclasses, weir
+model, calls, limit = None, 0, 1
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    def bound(self):
+        return limit
+
+class Oops(Exception):
+    pass
+
+def load(name):
+    global model
+    model = name
+
+def predict(point):
+    if point.x < 0:
+        raise Oops(model)
+    return Point(point.x + 1), model
+
+with weir.Executor(2, initializer=load, initargs=("big",)) as executor:
+    assert executor.submit(predict, Point(1)).result() == (Point(2), "big")
+    assert list(executor.map(predict, [Point(1)], chunksize=2)) == [(Point(2), "big")]
+    assert type(executor.submit(predict, Point(-1)).exception()) is Oops
+    assert executor.submit(lambda: model * 2).result() == "bigbig"
+    limit = 2
+    assert Point(0).bound() == 2
+    executor.submit(print, "fine")
+""")
+
+
+def test_the_interpreter_waits_for_pending_calls_at_exit():
+    assert "late" in run_script("""
+import time, weir
+executor = weir.Executor(1)
+executor.submit(time.sleep, 0.2)
+executor.submit(print, "late")
+""")
+
+
+@pytest.mark.parametrize("opening", ["with weir.Executor(2) as e:", "if e := weir.Executor(2):"])
+def test_ctrl_c_ends_the_calls_and_the_pool(opening):
+    process = start_script(f"""
+import signal, time, weir
+signal.signal(signal.SIGINT, signal.default_int_handler)
+{opening}
+    calls = [e.submit(lambda: print("up") or time.sleep(1000)) for _ in range(50)]
+    calls[0].result()
+""")
+    assert process.stdout.readline() == "up\n"
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[0]
