@@ -15,7 +15,7 @@ OBJCOPY ?= objcopy
 PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
             libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev libncurses-dev \
             libmicrohttpd-dev python3-dev python3-cloudpickle python3-pytest python3-pip \
-            python3-numpy prometheus tmux curl cmake git \
+            python3-numpy python3-venv prometheus tmux curl cmake git man-db groff-base \
             libcmocka-dev zlib1g-dev gzip spin nats-server openssl
 
 # Without their libraries these parts are left out, and say so when they are asked for.

@@ -62,7 +62,8 @@ TEST(map_holds_to_the_cap_and_to_its_window_on_endless_input)
                  "lock' && seq 30 | cmp - order");
     assert_shell(0, "y\ny\n", "yes | weir map echo | head -2");
 
-    assert_shell(0, "", "yes | weir map --class none true > /dev/null 2>&1 & echo $! > pid");
+    assert_shell(0, "",
+                 "yes 2> /dev/null | weir map --class none true > /dev/null 2>&1 & echo $! > pid");
     EVENTUALLY(report_number("status.classes.none.queued") == 512 + 4 * 4);
     assert_shell(0, "", "kill $(cat pid)");
     EVENTUALLY(report_number("status.classes.none.queued") == 0);

@@ -67,7 +67,7 @@ model: | $(AFTER_DEPS)
 	tests/model/check.sh $(BUILD)/model
 
 install-check: | $(AFTER_DEPS)
-	tests/install.sh
+	tests/install/main.sh
 
 deps-root: MORE_PACKAGES := iproute2 slurmctld slurmd slurm-client munge
 deps-root: deps
