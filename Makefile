@@ -1,6 +1,7 @@
 # make            builds everything into build/, where it runs in place
 # make deps       installs the Debian packages that are missing
 # make demo       compresses real files in a pool, and measures the pool
+# make bench      measures it beside its peers, after `make deps-bench`
 # make test       runs the tests (tests/tests.mk has the slower checks)
 # make install    honours PREFIX and DESTDIR; `make deb` makes a Debian package of the same
 
@@ -126,13 +127,6 @@ $(BUILD)/obj/cluster.pb-c.o: $(PROTOCOL).c
 $(LIB)/weir/weir-gateway: $(GATEWAY) $(call objects,src/client/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-lnats -lprotobuf-c -lsodium -ljansson $(JEMALLOC))
 
-$(LIB)/weir/weir-perf: $(call objects,perf/*.c,perf/tasks.c $(if $(CLUSTER),,perf/cluster.c)) \
-                       $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-ljansson -luring -lm $(if $(CLUSTER),-lnats) $(JEMALLOC))
-
-$(LIB)/weir/perf-tasks.so: $(call objects,perf/tasks.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-shared)
-
 # $(call pkgconfig,where include/ is,the library's folder). The run path spares users ldconfig.
 space := $() $()
 escaped = $(subst $(space),\$(space),$(1))
@@ -145,16 +139,19 @@ $(LIB)/pkgconfig/weir.pc: Makefile include/weir.h
 	@mkdir -p $(@D)
 	@$(call pkgconfig,$(CURDIR),$(abspath $(LIB))) > $@
 
+# $(call install_packages,names)
+install_packages = missing=$$(for package in $(1); do \
+    dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || echo $$package; done); \
+    [ -z "$$missing" ] || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update && \
+    $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; }
+
 deps:
-	@missing=$$(for package in $(PACKAGES) $(MORE_PACKAGES); do \
-	    dpkg-query -W -f '$${Status}\n' $$package 2>/dev/null | grep -q 'ok installed' || \
-	    echo $$package; done); \
-	[ -z "$$missing" ] || { sudo=$$([ "$$(id -u)" = 0 ] || echo sudo); $$sudo apt-get update && \
-	    $$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends $$missing; }
+	@$(call install_packages,$(PACKAGES))
 
 clean:
 	rm -rf build
 
+include perf/perf.mk
 include src/python/python.mk
 include src/package/package.mk
 include docs/examples/examples.mk

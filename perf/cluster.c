@@ -1,8 +1,4 @@
-// The scenarios between pools, through a private broker on loopback. Beside them runs a bare NATS
-// echo: a queue group of responders, with each message sent at once and nothing sealed.
-#include <nats/nats.h>
-#include <stdlib.h>
-#include <string.h>
+// The scenarios between pools, through a private broker on loopback.
 #include <unistd.h>
 
 #include "base/error.h"
@@ -12,79 +8,6 @@
 enum { NODES = 4, NAP_US = 10000 };
 
 static struct broker broker;
-static natsConnection *connection;
-static natsSubscription *subscription;
-
-static void check_nats(natsStatus status)
-{
-    if (status != NATS_OK)
-        perf_fail("NATS: %s", natsStatus_GetText(status));
-}
-
-static void subscribe(const char *subject)
-{
-    natsOptions *options;
-    check_nats(natsOptions_Create(&options) ?: natsOptions_SetURL(options, broker.url) ?: natsOptions_SetSendAsap(options, true) ?: natsConnection_Connect(&connection, options));
-    check_nats(natsConnection_QueueSubscribeSync(&subscription, connection, subject, "all")
-                   ?: natsConnection_Flush(connection));
-    natsOptions_Destroy(options);
-}
-
-static void send_request(struct contender *self, const struct message *message)
-{
-    (void)self;
-    check_nats(natsConnection_Publish(connection, "tasks", message, sizeof *message));
-}
-
-static int receive(struct contender *self, int64_t timeout_ns, struct message *messages, int max)
-{
-    (void)self, (void)timeout_ns, (void)max;
-    natsMsg *message;
-    check_nats(natsSubscription_NextMsg(&message, subscription, INT32_MAX));
-    memcpy(messages, natsMsg_GetData(message), sizeof *messages);
-    natsMsg_Destroy(message);
-    return 1;
-}
-
-static void do_nothing(struct contender *self)
-{
-    (void)self;
-}
-
-// The responders are forked before this process has any of libnats's threads.
-static struct contender nats_echo(void)
-{
-    struct contender echo = {.name = "NATS echo",
-                             .open = do_nothing,
-                             .send = send_request,
-                             .receive = receive,
-                             .close = do_nothing};
-    _Atomic int *ready_count = perf_map_shared(sizeof *ready_count);
-
-    while (echo.process_count < plan.workers) {
-        if ((echo.processes[echo.process_count++] = perf_fork()) != 0)
-            continue;
-        subscribe("tasks");
-        ++*ready_count;
-        for (struct message message; receive(NULL, WEIR_FOREVER, &message, 1);)
-            check_nats(natsConnection_Publish(connection, "results", &message, sizeof message));
-    }
-
-    while (*ready_count < plan.workers)
-        perf_sleep(MILLISECOND_NS);
-    subscribe("results");
-    echo.processes[echo.process_count++] = broker.pid;
-    return echo;
-}
-
-static void end_echo(const struct contender *echo)
-{
-    natsSubscription_Destroy(subscription);
-    natsConnection_Destroy(connection);
-    nats_CloseAndWait(0);
-    for (int i = 0; i < plan.workers; i++)
-        perf_kill(echo->processes[i]);
-}
 
 static weir_pool *join(const char *name, int cpus)
 {
@@ -100,12 +23,12 @@ static void race_echo(json_t *scenario, slice_function *slice)
 {
     weir_pool *target = join("target", plan.workers);
     struct contender contenders[] = {pool_contender("weir, spilled", join("origin", 0)),
-                                     nats_echo()};
+                                     nats_echo(&broker)};
     contenders[0].partner = target;
     contenders[0].broker = broker.pid;
 
     race(scenario, contenders, COUNT_OF(contenders), slice);
-    end_echo(&contenders[1]);
+    nats_end_echo(&contenders[1]);
     weir_disconnect(target);
     broker_remove(&broker);
 }

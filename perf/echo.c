@@ -1,193 +1,31 @@
-// The scenarios in which Weir and the other contenders do the same work. Every answer is checked.
-#include <stdlib.h>
+// The scenarios in which Weir and the other contenders do the same work.
+#include <sched.h>
 
 #include "perf/perf.h"
 
-#define WARM_UP_NS (20 * MILLISECOND_NS)
-#define PATTERN 0x9e3779b97f4a7c15
-
-enum { BATCH = 64 };
-
-static struct message message_for(uint64_t number)
-{
-    struct message message;
-    for (size_t i = 0; i < COUNT_OF(message.words); i++)
-        message.words[i] = number + i * PATTERN;
-    return message;
-}
-
-static uint64_t number_in(const struct contender *contender, const struct message *message)
-{
-    for (size_t i = 0; i < COUNT_OF(message->words); i++)
-        if (message->words[i] != message->words[0] + i * PATTERN)
-            perf_fail("%s garbled an answer", contender->name);
-    return message->words[0];
-}
-
-// What has been sent and not yet answered. The sums show if any answer is lost or comes twice.
-struct flight {
-    uint64_t sent;
-    uint64_t received;
-    uint64_t balance;
-};
-
-static void send_next(struct contender *contender, struct flight *flight)
-{
-    struct message message = message_for(flight->sent);
-    contender->send(contender, &message);
-    flight->balance += flight->sent * flight->sent;
-    flight->sent++;
-}
-
-static int receive(struct contender *contender, struct flight *flight, int64_t timeout_ns,
-                   uint64_t *numbers, int max)
-{
-    struct message messages[BATCH];
-    int count = contender->receive(contender, timeout_ns, messages, max);
-
-    for (int i = 0; i < count; i++) {
-        numbers[i] = number_in(contender, &messages[i]);
-        flight->balance -= numbers[i] * numbers[i];
-    }
-
-    flight->received += count;
-    if (flight->received == flight->sent && flight->balance != 0)
-        perf_fail("%s gave the wrong answers", contender->name);
-    return count;
-}
-
-static void round_trips(struct contender *contender, struct row *row, int64_t duration_ns,
-                        int64_t gap_ns)
-{
-    struct flight flight = {0};
-    for (int64_t now_ns = clock_now_ns(), end_ns = now_ns + duration_ns; now_ns < end_ns;) {
-        if (gap_ns)
-            perf_sleep(gap_ns);
-
-        int64_t start_ns = clock_now_ns();
-        send_next(contender, &flight);
-        receive(contender, &flight, WEIR_FOREVER, &(uint64_t){0}, 1);
-        now_ns = clock_now_ns();
-        row_add_sample(row, now_ns - start_ns);
-    }
-    row->task_count += flight.received;
-}
-
-void slice_back_to_back(struct contender *contender, struct row *row, int64_t duration_ns)
-{
-    round_trips(contender, row, duration_ns, 0);
-}
-
-static void slice_with_gaps(struct contender *contender, struct row *row, int64_t duration_ns)
-{
-    round_trips(contender, row, duration_ns, plan.gap_ns);
-}
-
-// A late send is charged to the task, so a stall cannot hide by slowing the arrivals down.
-static void slice_at_rate(struct contender *contender, struct row *row, int64_t duration_ns)
-{
-    int64_t interval_ns = SECOND_NS / plan.rate;
-    uint64_t total = duration_ns / interval_ns;
-    int64_t start_ns = clock_now_ns();
-
-    for (struct flight flight = {0}; flight.received < total;) {
-        int64_t wait_ns = start_ns + (int64_t)flight.sent * interval_ns - clock_now_ns();
-        bool may_send = flight.sent < total && flight.sent - flight.received < WINDOW;
-        if (may_send && wait_ns <= 0)
-            send_next(contender, &flight);
-        if (flight.sent == flight.received)
-            continue;
-
-        uint64_t numbers[BATCH];
-        int count =
-            receive(contender, &flight, may_send ? MAX(wait_ns, 0) : WEIR_FOREVER, numbers, BATCH);
-        int64_t now_ns = clock_now_ns();
-        for (int i = 0; i < count; i++)
-            row_add_sample(row, now_ns - (start_ns + (int64_t)numbers[i] * interval_ns));
-    }
-    row->task_count += total;
-}
-
-void slice_throughput(struct contender *contender, struct row *row, int64_t duration_ns)
-{
-    struct flight flight = {0};
-    uint64_t numbers[BATCH];
-
-    for (int64_t end_ns = clock_now_ns() + duration_ns; clock_now_ns() < end_ns;) {
-        while (flight.sent - flight.received < WINDOW)
-            send_next(contender, &flight);
-        receive(contender, &flight, WEIR_FOREVER, numbers, BATCH);
-    }
-
-    while (flight.received < flight.sent)
-        receive(contender, &flight, WEIR_FOREVER, numbers, BATCH);
-    row->task_count += flight.received;
-}
-
-static int64_t cpu_time_ns(const struct contender *contender)
-{
-    int64_t total_ns = 0;
-    for (int i = -1; i < contender->process_count; i++) {
-        clockid_t clock;
-        struct timespec used;
-        if (clock_getcpuclockid(i < 0 ? 0 : contender->processes[i], &clock) == 0 &&
-            clock_gettime(clock, &used) == 0)
-            total_ns += used.tv_sec * SECOND_NS + used.tv_nsec;
-    }
-    return total_ns;
-}
-
-static void run_slice(struct contender *contender, struct row *row, slice_function *slice)
-{
-    struct row warm_up = {0};
-    contender->open(contender);
-    slice(contender, &warm_up, WARM_UP_NS);
-    free(warm_up.samples_ns);
-
-    int64_t cpu_ns = cpu_time_ns(contender);
-    int64_t start_ns = clock_now_ns();
-    slice(contender, row, plan.slice_ns);
-    row->elapsed_ns += clock_now_ns() - start_ns;
-    row->cpu_ns += MAX(cpu_time_ns(contender) - cpu_ns, 0);
-
-    row->name = contender->name;
-    contender->close(contender);
-}
-
-void race(json_t *scenario, struct contender *contenders, size_t count, slice_function *slice)
-{
-    struct row rows[4] = {0};
-    for (int round = 0; round < plan.rounds; round++)
-        for (size_t i = 0; i < count; i++)
-            run_slice(&contenders[i], &rows[i], slice);
-
-    for (size_t i = 0; i < count; i++) {
-        scenario_add_row(scenario, &rows[i]);
-        weir_disconnect(contenders[i].pool);
-    }
-}
+enum { CONTENDED_RUNS = 9 };
 
 void scenario_spinning(json_t *scenario)
 {
     struct contender contenders[] = {pool_contender("weir", pool_open(NULL)), floor_spinning(),
                                      mutex_queue()};
     race(scenario, contenders, COUNT_OF(contenders), slice_back_to_back);
-    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 3);
-    scenario_add_ratio(scenario, "p99_ns", 0, 1, NO_TARGET, 0);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.5);
+    scenario_add_ratio(scenario, "p99_ns", 0, 1, AT_MOST, 3);
 }
 
 // By default the workers sleep but the caller spins for its result. With spin=0 both sleep, as they
 // do in the floor.
 void scenario_sleeping(json_t *scenario)
 {
-    struct contender contenders[4] = {pool_contender("weir", pool_open(NULL)), floor_sleeping(),
+    struct contender contenders[4] = {pool_contender("weir", pool_open(NULL)), floor_sleeping(2),
                                       mutex_queue()};
     size_t count = 3;
     if (!plan.pool_name)
         contenders[count++] = pool_contender("weir, spin=0", pool_open("spin=0"));
 
     race(scenario, contenders, count, slice_with_gaps);
-    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.5);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.2);
     if (!plan.pool_name)
         scenario_add_ratio(scenario, "p50_ns", 3, 1, NO_TARGET, 0);
 }
@@ -204,7 +42,7 @@ void scenario_throughput(json_t *scenario)
 {
     struct contender contenders[] = {pool_contender("weir", pool_open(NULL)), mutex_queue()};
     race(scenario, contenders, COUNT_OF(contenders), slice_throughput);
-    scenario_add_ratio(scenario, "per_second", 0, 1, AT_LEAST, 2);
+    scenario_add_ratio(scenario, "per_second", 0, 1, AT_LEAST, 5);
 }
 
 void scenario_actor(json_t *scenario)
@@ -213,4 +51,56 @@ void scenario_actor(json_t *scenario)
                                      pool_contender("plain task", pool_open(NULL))};
     race(scenario, contenders, COUNT_OF(contenders), slice_back_to_back);
     scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.1);
+}
+
+void scenario_turns(json_t *scenario)
+{
+    struct contender contenders[] = {pool_taking_turns(pool_launch(1, NULL)), floor_sleeping(3)};
+    race(scenario, contenders, COUNT_OF(contenders), slice_back_to_back);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.5);
+}
+
+// Returns how many it started.
+static int start_busy_loops(pid_t loops[CPU_SETSIZE])
+{
+    int count = 0;
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (!CPU_ISSET(cpu, &allowed) || (loops[count++] = perf_fork()) != 0)
+            continue;
+
+        CPU_ZERO(&allowed);
+        CPU_SET(cpu, &allowed);
+        sched_setaffinity(0, sizeof allowed, &allowed);
+        for (;;)
+            clock_now_ns();
+    }
+    return count;
+}
+
+// Where the kernel puts the processes matters here, so each run has a new pool.
+void scenario_contended(json_t *scenario)
+{
+    pid_t loops[CPU_SETSIZE];
+    int loop_count = start_busy_loops(loops);
+    json_t *runs[2] = {json_array(), json_array()};
+
+    for (int run = 0; run < CONTENDED_RUNS; run++) {
+        struct contender contenders[] = {pool_contender("weir", pool_open(NULL)), mutex_queue()};
+        struct row rows[2] = {0};
+        for (int slice = 0; slice < 2 * howmany(plan.rounds, 4); slice++)
+            run_slice(&contenders[slice % 2], &rows[slice % 2], slice_back_to_back);
+        for (int i = 0; i < 2; i++)
+            json_array_append_new(runs[i], row_summary(&rows[i]));
+        weir_disconnect(contenders[0].pool);
+    }
+
+    while (loop_count > 0)
+        perf_kill(loops[--loop_count]);
+    for (int i = 0; i < 2; i++)
+        scenario_add_medians(scenario, runs[i]);
+    scenario_add_ratio(scenario, "p50_ns", 0, 1, AT_MOST, 1.2);
+    scenario_add_ratio(scenario, "p99_ns", 0, 1, AT_MOST, 2);
 }

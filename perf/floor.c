@@ -1,4 +1,4 @@
-// The machine's floor: two processes and two words. The message itself does not cross.
+// The machine's floor: a ring of processes, each with a word. The message itself does not cross.
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
@@ -12,24 +12,25 @@ static struct line {
     APART struct bell bell;
 } * lines;
 
-enum { TO_WORKER, TO_CLIENT };
+enum { CLIENT };
 
+static int hops;
 static bool sleeps;
 static bool has_ring;
 static struct ring ring;
 static uint32_t round_number;
 static struct message sent;
 
-static void give(int direction, uint32_t number)
+static void give(int place, uint32_t number)
 {
-    atomic_store_explicit(&lines[direction].bell.word, number, memory_order_release);
+    atomic_store_explicit(&lines[place].bell.word, number, memory_order_release);
     if (sleeps)
-        syscall(SYS_futex, &lines[direction].bell.word, FUTEX_WAKE, 1);
+        syscall(SYS_futex, &lines[place].bell.word, FUTEX_WAKE, 1);
 }
 
-static void await(int direction, uint32_t number)
+static void await(int place, uint32_t number)
 {
-    struct bell *bell = &lines[direction].bell;
+    struct bell *bell = &lines[place].bell;
     while (atomic_load_explicit(&bell->word, memory_order_acquire) != number) {
         if (!sleeps)
             sched_yield();
@@ -42,15 +43,18 @@ static void await(int direction, uint32_t number)
 
 static void start(struct contender *self)
 {
-    lines = perf_map_shared(2 * sizeof *lines);
+    lines = perf_map_shared(hops * sizeof *lines);
     round_number = 0;
-    self->process_count = 1;
-    self->processes[0] = perf_fork();
+    self->process_count = hops - 1;
+
+    int place = hops - 1;
+    while (place != CLIENT && (self->processes[place - 1] = perf_fork()) != 0)
+        place--;
     has_ring = sleeps && ring_open(&ring, 1, RING_OP_FUTEX_WAIT);
 
-    for (uint32_t number = 1; self->processes[0] == 0; number++) {
-        await(TO_WORKER, number);
-        give(TO_CLIENT, number);
+    for (uint32_t number = 1; place != CLIENT; number++) {
+        await(place, number);
+        give((place + 1) % hops, number);
     }
 }
 
@@ -64,13 +68,15 @@ static void open_sleeping(struct contender *self)
 {
     sleeps = true;
     start(self);
-    self->name = has_ring ? "io_uring futex floor" : "futex floor";
+    self->name = hops > 2   ? "3-hop sleeping floor"
+                 : has_ring ? "io_uring futex floor"
+                            : "futex floor";
 }
 
 static void send_one(struct contender *self, const struct message *message)
 {
     (void)self;
-    give(TO_WORKER, ++round_number);
+    give(CLIENT + 1, ++round_number);
     sent = *message;
 }
 
@@ -78,21 +84,23 @@ static int receive_one(struct contender *self, int64_t timeout_ns, struct messag
                        int max)
 {
     (void)self, (void)timeout_ns, (void)max;
-    await(TO_CLIENT, round_number);
+    await(CLIENT, round_number);
     *messages = sent;
     return 1;
 }
 
 static void stop(struct contender *self)
 {
-    perf_kill(self->processes[0]);
-    munmap(lines, 2 * sizeof *lines);
+    for (int i = 0; i < self->process_count; i++)
+        perf_kill(self->processes[i]);
+    munmap(lines, hops * sizeof *lines);
     if (has_ring)
         ring_close(&ring);
 }
 
 struct contender floor_spinning(void)
 {
+    hops = 2;
     return (struct contender){.name = "spin+yield floor",
                               .open = open_spinning,
                               .send = send_one,
@@ -100,9 +108,10 @@ struct contender floor_spinning(void)
                               .close = stop};
 }
 
-struct contender floor_sleeping(void)
+struct contender floor_sleeping(int hop_count)
 {
     struct contender contender = floor_spinning();
     contender.open = open_sleeping;
+    hops = hop_count;
     return contender;
 }

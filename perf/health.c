@@ -1,13 +1,13 @@
 // What a pool costs when it has nothing to do, and how soon it gets over a death.
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "base/file.h"
+#include "base/json.h"
+#include "base/limits.h"
 #include "base/process.h"
 #include "perf/perf.h"
 
-enum { IDLE_SAMPLES = 20, QUEUED_AT_RESTART = 100000 };
+enum { IDLE_WORKERS = 64, IDLE_SAMPLES = 20, QUEUED_AT_RESTART = 100000 };
 
 static weir_result run_one(weir_pool *pool, weir_queue *queue, weir_status expected)
 {
@@ -20,31 +20,40 @@ static weir_result run_one(weir_pool *pool, weir_queue *queue, weir_status expec
     return result;
 }
 
-static int64_t read_counter(const char *path, const char *label)
-{
-    static char text[1 << 16];
-    const char *place = file_read_text(path, text, sizeof text) ? strstr(text, label) : NULL;
-    if (!place)
-        perf_fail("cannot find \"%s\" in %s", label + 1, path);
-    return strtoll(place + strlen(label), NULL, 10);
-}
-
 static int64_t count_switches(const pid_t *processes, int count)
 {
     int64_t switches = 0;
-    for (int i = 0; i < count; i++) {
-        char path[64];
-        snprintf(path, sizeof path, "/proc/%d/status", processes[i]);
-        switches += read_counter(path, "\nvoluntary_ctxt_switches:") +
-                    read_counter(path, "\nnonvoluntary_ctxt_switches:");
-    }
+    for (int i = 0; i < count; i++)
+        switches += perf_read_proc(processes[i], "status", "\nvoluntary_ctxt_switches:") +
+                    perf_read_proc(processes[i], "status", "\nnonvoluntary_ctxt_switches:");
     return switches;
+}
+
+static int64_t largest_private_size(const pid_t *processes, int count)
+{
+    int64_t largest_kib = 0;
+    for (int i = 0; i < count; i++)
+        largest_kib =
+            MAX(largest_kib, perf_read_proc(processes[i], "smaps_rollup", "\nPrivate_Clean:") +
+                                 perf_read_proc(processes[i], "smaps_rollup", "\nPrivate_Dirty:"));
+    return largest_kib * (int64_t)KIB;
+}
+
+static void use_every_worker(weir_pool *pool)
+{
+    weir_task tasks[IDLE_WORKERS];
+    weir_queue *queue = pool_open_queue(pool, "nap");
+    for (int i = 0; i < IDLE_WORKERS; i++)
+        perf_check(weir_submit(queue, &(useconds_t){300000}, sizeof(useconds_t), &tasks[i]));
+    for (int i = 0; i < IDLE_WORKERS; i++)
+        perf_check(weir_wait(pool, tasks[i], WEIR_FOREVER, &(weir_result){0}));
 }
 
 void scenario_idle(json_t *scenario)
 {
-    weir_pool *pool = pool_open(NULL);
+    weir_pool *pool = pool_launch(IDLE_WORKERS, NULL);
     struct contender contender = pool_contender("weir", pool);
+    use_every_worker(pool);
     slice_throughput(&contender, &(struct row){0}, plan.slice_ns);
     perf_sleep(SECOND_NS);
 
@@ -58,19 +67,21 @@ void scenario_idle(json_t *scenario)
     int64_t in_io_wait = INT64_MAX;
     for (int i = 0; i < IDLE_SAMPLES; i++) {
         perf_sleep(SECOND_NS / IDLE_SAMPLES);
-        in_io_wait = MIN(in_io_wait, read_counter("/proc/stat", "\nprocs_blocked"));
+        in_io_wait = MIN(in_io_wait, perf_read_proc(0, "stat", "\nprocs_blocked"));
     }
     switches = count_switches(processes, count) - switches;
 
     scenario_add_figure(scenario, "wake-ups in one second", (double)switches, AT_MOST, 0);
     scenario_add_figure(scenario, "processes in I/O wait", (double)in_io_wait, AT_MOST, 0);
+    scenario_add_figure(scenario, "private MiB of the largest worker",
+                        (double)largest_private_size(processes + 2, count - 2) / MIB, AT_MOST, 1);
     weir_disconnect(pool);
 }
 
 static void add_median_ms(json_t *scenario, struct row *row, double target_ms)
 {
     json_t *added = scenario_add_row(scenario, row);
-    double median_ms = json_number_value(json_object_get(added, "p50_ns")) / MILLISECOND_NS;
+    double median_ms = json_number_at(added, "p50_ns") / MILLISECOND_NS;
     scenario_add_figure(scenario, "p50 in ms", median_ms, AT_MOST, target_ms);
 }
 

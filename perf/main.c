@@ -1,25 +1,12 @@
 // weir-perf: what `weir perf` runs.
 #include <getopt.h>
-#include <signal.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/utsname.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "perf/perf.h"
-
-struct plan plan = {
-    .workers = 2,
-    .rounds = 10,
-    .slice_ns = 100 * MILLISECOND_NS,
-    .gap_ns = MILLISECOND_NS,
-    .rate = 50000,
-};
 
 static FILE *plot;
 
@@ -33,54 +20,6 @@ static struct scenario {
 #define SCENARIO_ENTRY(name, manner, title) {#name, scenario_##name, manner, title, false},
     SCENARIO_MAP(SCENARIO_ENTRY)};
 
-void perf_fail(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("weir perf: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    _exit(EXIT_FAILURE);
-}
-
-void perf_check(int result)
-{
-    if (result < 0)
-        perf_fail("%s", weir_error_detail());
-}
-
-pid_t perf_fork(void)
-{
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid < 0)
-        perf_fail("cannot fork: %m");
-    if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
-        _exit(EXIT_FAILURE);
-    return pid;
-}
-
-void perf_kill(pid_t pid)
-{
-    kill(pid, SIGKILL);
-    waitpid(pid, NULL, 0);
-}
-
-void *perf_map_shared(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (memory == MAP_FAILED)
-        perf_fail("cannot map memory: %m");
-    return memory;
-}
-
-void perf_sleep(int64_t duration_ns)
-{
-    struct timespec duration = clock_timespec(duration_ns);
-    nanosleep(&duration, NULL);
-}
-
 static _Noreturn void print_help(void)
 {
     puts("usage: weir perf [OPTIONS] [SCENARIO...]\n\n"
@@ -92,9 +31,10 @@ static _Noreturn void print_help(void)
          "  --workers N     for the private pool and the mutex queue (2)\n"
          "  --gap TIME      between the round trips of `sleeping` (1ms)\n"
          "  --rate N        tasks a second in `rate` (50000)\n\n"
-         "Scenarios; by default, all but those marked *, which start a nats-server on loopback:");
+         "Scenarios; by default, all but those marked *, which need gigabytes or start a "
+         "nats-server:");
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        printf("%c %-15s %s\n", scenarios[i].manner == NETWORK ? '*' : ' ', scenarios[i].name,
+        printf("%c %-15s %s\n", scenarios[i].manner == COSTLY ? '*' : ' ', scenarios[i].name,
                scenarios[i].title);
     puts("\nExample: weir perf --quick spinning throughput");
     exit(EXIT_SUCCESS);
@@ -106,7 +46,7 @@ static void choose(const char *name)
         if (strcmp(name, scenarios[i].name) != 0)
             continue;
         if (plan.pool_name && scenarios[i].manner != GENTLE)
-            perf_fail("`%s` kills or starts processes, so it runs only on private pools", name);
+            perf_fail("`%s` runs only on private pools", name);
         scenarios[i].chosen = true;
         return;
     }

@@ -1,11 +1,12 @@
 // Weir as a contender, through the public API and with default settings.
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/install.h"
+#include "base/json.h"
 #include "perf/perf.h"
 
 static weir_task last_task;
+static weir_queue *other_queue;
 
 weir_pool *pool_launch(int cpus, const char *const *settings)
 {
@@ -24,11 +25,11 @@ weir_pool *pool_open(const char *setting)
     return pool_launch(plan.workers, (const char *[]){setting, NULL});
 }
 
-static weir_queue *open_queue(weir_pool *pool, const char *function, bool actor)
+static weir_queue *open_queue(weir_pool *pool, const char *function, int number, bool actor)
 {
     char path[PATH_MAX];
     char class_name[32];
-    snprintf(class_name, sizeof class_name, "perf-%s", function);
+    snprintf(class_name, sizeof class_name, "perf-%s%.0d", function, number);
     weir_queue_options options = {
         .size = sizeof options,
         .library = install_path(weir_strerror(0), "perf-tasks.so", path),
@@ -44,7 +45,12 @@ static weir_queue *open_queue(weir_pool *pool, const char *function, bool actor)
 
 weir_queue *pool_open_queue(weir_pool *pool, const char *function)
 {
-    return open_queue(pool, function, false);
+    return open_queue(pool, function, 0, false);
+}
+
+weir_queue *pool_open_class(weir_pool *pool, int number)
+{
+    return open_queue(pool, "echo", number, false);
 }
 
 json_t *pool_status(weir_pool *pool)
@@ -60,17 +66,17 @@ int pool_list_processes(weir_pool *pool, pid_t *processes)
 {
     json_t *status = pool_status(pool);
     int count = 0;
-    processes[count++] = (pid_t)json_integer_value(json_object_get(status, "scheduler_pid"));
-    processes[count++] = (pid_t)json_integer_value(json_object_get(status, "keeper_pid"));
+    processes[count++] = (pid_t)json_integer_at(status, "scheduler_pid");
+    processes[count++] = (pid_t)json_integer_at(status, "keeper_pid");
     if (json_is_object(json_object_get(status, "cluster")))
-        processes[count++] = (pid_t)json_integer_value(
-            json_object_get(json_object_get(status, "cluster"), "gateway_pid"));
+        processes[count++] =
+            (pid_t)json_integer_at(json_object_get(status, "cluster"), "gateway_pid");
 
     size_t index;
     const json_t *worker;
     json_array_foreach(json_object_get(status, "workers"), index, worker)
         if (count < PROCESSES_MAX / 2)
-            processes[count++] = (pid_t)json_integer_value(json_object_get(worker, "pid"));
+            processes[count++] = (pid_t)json_integer_at(worker, "pid");
 
     json_decref(status);
     return count;
@@ -91,6 +97,16 @@ static void send_one(struct contender *self, const struct message *message)
     perf_check(weir_submit(self->queue, message, sizeof *message, &last_task));
 }
 
+struct message pool_take_answer(weir_pool *pool, const weir_result *result)
+{
+    if (result->status != WEIR_DONE || result->size != sizeof(struct message))
+        perf_fail("a task did not come back whole: %s", result->message);
+
+    struct message message = *(const struct message *)result->data;
+    perf_check(weir_release(pool, result->task));
+    return message;
+}
+
 // With room for one, it is the only one in flight, and is awaited by its id.
 static int receive_some(struct contender *self, int64_t timeout_ns, struct message *messages,
                         int max)
@@ -100,18 +116,9 @@ static int receive_some(struct contender *self, int64_t timeout_ns, struct messa
                          : weir_wait_any(self->pool, timeout_ns, results, max);
     perf_check(count);
 
-    for (int i = 0; i < count; i++) {
-        if (results[i].status != WEIR_DONE || results[i].size != sizeof *messages)
-            perf_fail("a task did not come back whole: %s", results[i].message);
-        memcpy(&messages[i], results[i].data, sizeof *messages);
-        perf_check(weir_release(self->pool, results[i].task));
-    }
+    for (int i = 0; i < count; i++)
+        messages[i] = pool_take_answer(self->pool, &results[i]);
     return count;
-}
-
-static void stop(struct contender *self)
-{
-    (void)self;
 }
 
 struct contender pool_contender(const char *name, weir_pool *pool)
@@ -120,7 +127,7 @@ struct contender pool_contender(const char *name, weir_pool *pool)
                               .open = start,
                               .send = send_one,
                               .receive = receive_some,
-                              .close = stop,
+
                               .pool = pool,
                               .queue = pool_open_queue(pool, "echo")};
 }
@@ -129,6 +136,22 @@ struct contender pool_actor(weir_pool *pool)
 {
     struct contender contender = pool_contender("actor", pool);
     weir_queue_close(contender.queue);
-    contender.queue = open_queue(pool, "echo", true);
+    contender.queue = open_queue(pool, "echo", 0, true);
+    return contender;
+}
+
+static void send_in_turn(struct contender *self, const struct message *message)
+{
+    weir_queue *next = other_queue;
+    send_one(self, message);
+    other_queue = self->queue;
+    self->queue = next;
+}
+
+struct contender pool_taking_turns(weir_pool *pool)
+{
+    struct contender contender = pool_contender("weir", pool);
+    contender.send = send_in_turn;
+    other_queue = pool_open_class(pool, 1);
     return contender;
 }

@@ -1,30 +1,21 @@
 // A scenario's results as a table, with a histogram of its first row.
+#include "base/json.h"
 #include "perf/perf.h"
 
 enum { BAR_WIDTH = 50 };
-
-static double number(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-static const char *text(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
 
 static void print_row(const json_t *row)
 {
     static const char *const latencies[] = {"p50_ns", "p99_ns", "p99.9_ns", "max_ns"};
 
-    printf("  %-21s", text(row, "name"));
+    printf("  %-21s", json_string_at(row, "name"));
     for (size_t i = 0; i < COUNT_OF(latencies); i++)
         printf(" %9s", json_object_get(row, latencies[i])
-                           ? units_duration((int64_t)number(row, latencies[i])).text
+                           ? units_duration((int64_t)json_number_at(row, latencies[i])).text
                            : "-");
 
-    double rate = number(row, "per_second");
-    double cpus = number(row, "cpus_used");
+    double rate = json_number_at(row, "per_second");
+    double cpus = json_number_at(row, "cpus_used");
     printf(rate > 0 ? " %10.0f" : "          -", rate);
     printf(cpus > 0 ? " %5.2f\n" : "     -\n", cpus);
 }
@@ -37,9 +28,9 @@ static void print_histogram(const json_t *row)
 
     // The table has the far tail.
     json_array_foreach(json_object_get(row, "histogram"), index, bucket) {
-        double share = number(bucket, "count") / number(row, "samples");
-        printf("  %s < %-8s %6.2f%% ", text(row, "name"),
-               units_duration((int64_t)number(bucket, "below_ns")).text, 100 * share);
+        double share = json_number_at(bucket, "count") / json_number_at(row, "samples");
+        printf("  %s < %-8s %6.2f%% ", json_string_at(row, "name"),
+               units_duration((int64_t)json_number_at(bucket, "below_ns")).text, 100 * share);
         for (int column = 0; column < (int)(share * BAR_WIDTH + 0.5); column++)
             putchar('#');
         putchar('\n');
@@ -52,12 +43,12 @@ static void print_histogram(const json_t *row)
 
 static void print_figure(const json_t *figure)
 {
-    printf("  %s = %.3g", text(figure, "name"), number(figure, "value"));
+    printf("  %s = %.3g", json_string_at(figure, "name"), json_number_at(figure, "value"));
 
     bool at_most = json_object_get(figure, "at_most") != NULL;
     if (json_object_get(figure, "met"))
         printf("  (target: at %s %g; %s)", at_most ? "most" : "least",
-               number(figure, at_most ? "at_most" : "at_least"),
+               json_number_at(figure, at_most ? "at_most" : "at_least"),
                json_is_true(json_object_get(figure, "met")) ? "met" : "MISSED");
     putchar('\n');
 }
@@ -65,7 +56,7 @@ static void print_figure(const json_t *figure)
 void scenario_print(const json_t *scenario)
 {
     const json_t *rows = json_object_get(scenario, "rows");
-    printf("\n%s: %s\n", text(scenario, "name"), text(scenario, "title"));
+    printf("\n%s: %s\n", json_string_at(scenario, "name"), json_string_at(scenario, "title"));
     if (json_array_size(rows) > 0)
         printf("  %-21s %9s %9s %9s %9s %10s %5s\n", "", "p50", "p99", "p99.9", "max", "tasks/s",
                "CPUs");

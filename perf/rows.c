@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "perf/perf.h"
 
 void row_add_sample(struct row *row, int64_t sample_ns)
@@ -72,7 +73,7 @@ static void add_latencies(json_t *json, struct row *row)
     json_object_set_new(json, "histogram", histogram(row));
 }
 
-json_t *scenario_add_row(json_t *scenario, struct row *row)
+json_t *row_summary(struct row *row)
 {
     json_t *json = json_pack("{s:s}", "name", row->name);
     if (row->sample_count > 0)
@@ -86,8 +87,44 @@ json_t *scenario_add_row(json_t *scenario, struct row *row)
                             json_real((double)row->cpu_ns / (double)row->elapsed_ns));
 
     free(row->samples_ns);
+    return json;
+}
+
+json_t *scenario_add_row(json_t *scenario, struct row *row)
+{
+    json_t *json = row_summary(row);
     json_array_append_new(json_object_get(scenario, "rows"), json);
     return json;
+}
+
+// Of an odd number: the value that has no more than half of them on either side.
+static json_t *median(const json_t *runs, const char *field)
+{
+    size_t count = json_array_size(runs);
+    for (size_t candidate = 0;; candidate++) {
+        json_t *value = json_object_get(json_array_get(runs, candidate), field);
+        size_t below = 0;
+        size_t above = 0;
+        for (size_t i = 0; i < count; i++) {
+            below += json_number_at(json_array_get(runs, i), field) < json_number_value(value);
+            above += json_number_at(json_array_get(runs, i), field) > json_number_value(value);
+        }
+        if (MAX(below, above) <= count / 2)
+            return value;
+    }
+}
+
+void scenario_add_medians(json_t *scenario, json_t *runs)
+{
+    const char *field;
+    json_t *value;
+    json_t *row = json_object();
+    json_object_foreach(json_array_get(runs, 0), field, value)
+        if (!json_is_array(value))
+            json_object_set(row, field, json_is_number(value) ? median(runs, field) : value);
+
+    json_array_append_new(json_object_get(scenario, "rows"), row);
+    json_decref(runs);
 }
 
 void scenario_add_figure(json_t *scenario, const char *name, double value, enum bound bound,

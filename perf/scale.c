@@ -1,13 +1,13 @@
-// How Weir's figures change with the size of the input, and with the number of clients.
-#include <pthread.h>
+// How Weir's figures change with the size of the input, of the tasks, and of the backlog.
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/json.h"
 #include "base/limits.h"
 #include "perf/perf.h"
+#include "perf/work.h"
 
 static const struct payload {
     const char *name;
@@ -65,70 +65,125 @@ void scenario_payloads(json_t *scenario)
 
     for (size_t i = 0; i < COUNT_OF(payloads); i++)
         scenario_add_row(scenario, &rows[i]);
-    scenario_add_ratio(scenario, "p50_ns", COUNT_OF(payloads) - 1, 0, NO_TARGET, 0);
+    scenario_add_ratio(scenario, "p50_ns", COUNT_OF(payloads) - 1, 0, AT_MOST, 2);
     munmap(words, 64 * MIB);
     weir_disconnect(pool);
 }
 
-struct crowd {
-    pthread_barrier_t ready;
-    _Atomic uint64_t task_count;
-    _Atomic int64_t start_ns;
-    _Atomic int64_t end_ns;
-};
-
-static _Noreturn void be_client(const char *pool_name, struct crowd *crowd)
+// The fastest of several trials, since anything else that runs can only slow one down.
+static unsigned steps_in(int64_t duration_ns)
 {
-    weir_pool *pool;
-    perf_check(weir_connect(pool_name, &pool));
-    struct contender contender = pool_contender("weir", pool);
-    slice_throughput(&contender, &(struct row){0}, MILLISECOND_NS);
-
-    struct row row = {0};
-    pthread_barrier_wait(&crowd->ready);
-    int64_t unset = 0;
-    atomic_compare_exchange_strong(&crowd->start_ns, &unset, clock_now_ns());
-    slice_throughput(&contender, &row, crowd->start_ns + plan.slice_ns - clock_now_ns());
-    crowd->task_count += row.task_count;
-    crowd->end_ns = clock_now_ns();
-
-    pthread_barrier_wait(&crowd->ready);
-    weir_disconnect(pool);
-    _exit(EXIT_SUCCESS);
+    enum { TRIALS = 50, TRIAL_STEPS = 100000 };
+    int64_t best_ns = NEVER_NS;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        int64_t start_ns = clock_now_ns();
+        work_for(TRIAL_STEPS);
+        best_ns = MIN(best_ns, clock_now_ns() - start_ns);
+    }
+    return TRIAL_STEPS * duration_ns / best_ns;
 }
 
-static void run_crowd(weir_pool *pool, int count, struct row *row)
+static void run_plain_loops(unsigned steps, struct row *row)
 {
-    struct crowd *crowd = perf_map_shared(sizeof *crowd);
-    pthread_barrierattr_t shared;
-    pthread_barrierattr_init(&shared);
-    pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-    pthread_barrier_init(&crowd->ready, &shared, count);
+    struct {
+        _Alignas(128) _Atomic uint64_t value;
+    } *counts = perf_map_shared(plan.workers * sizeof *counts);
 
-    for (int i = 0; i < count; i++)
-        if (perf_fork() == 0)
-            be_client(weir_pool_name(pool), crowd);
-    for (int i = 0, status; i < count; i++)
-        if (wait(&status) < 0 || status != 0)
-            perf_fail("a client failed");
+    pid_t loops[PROCESSES_MAX];
+    for (int i = 0; i < plan.workers; i++)
+        for (loops[i] = perf_fork(); loops[i] == 0; counts[i].value++)
+            work_for(steps);
 
-    row->task_count += crowd->task_count;
-    row->elapsed_ns += crowd->end_ns - crowd->start_ns;
-    munmap(crowd, sizeof *crowd);
+    perf_sleep(WARM_UP_NS);
+    for (int sign = -1; sign <= 1; sign += 2) {
+        perf_sleep(sign > 0 ? plan.slice_ns : 0);
+        row->elapsed_ns += sign * clock_now_ns();
+        for (int i = 0; i < plan.workers; i++)
+            row->task_count += sign * counts[i].value;
+    }
+
+    for (int i = 0; i < plan.workers; i++)
+        perf_kill(loops[i]);
+    munmap(counts, plan.workers * sizeof *counts);
 }
 
-void scenario_clients(json_t *scenario)
+void scenario_work(json_t *scenario)
 {
-    static const int counts[] = {1, 4, 16};
-    struct row rows[] = {{.name = "1 client"}, {.name = "4 clients"}, {.name = "16 clients"}};
+    char text[16];
+    unsigned steps = steps_in(10 * MICROSECOND_NS);
+    snprintf(text, sizeof text, "%u", steps);
+    setenv(WORK_VARIABLE, text, true);
 
-    weir_pool *pool = pool_open(NULL);
-    for (int round = 0; round < plan.rounds; round++)
-        for (size_t i = 0; i < COUNT_OF(rows); i++)
-            run_crowd(pool, counts[i], &rows[i]);
-    weir_disconnect(pool);
+    struct contender contender = pool_contender("weir", pool_open(NULL));
+    contender.queue = pool_open_queue(contender.pool, "work");
+    struct row rows[] = {{0}, {.name = "plain loops"}};
+    for (int round = 0; round < plan.rounds; round++) {
+        run_slice(&contender, &rows[0], slice_throughput);
+        run_plain_loops(steps, &rows[1]);
+    }
 
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        scenario_add_row(scenario, &rows[i]);
-    scenario_add_ratio(scenario, "per_second", 2, 0, NO_TARGET, 0);
+    scenario_add_row(scenario, &rows[0]);
+    scenario_add_row(scenario, &rows[1]);
+    scenario_add_ratio(scenario, "per_second", 0, 1, AT_LEAST, 0.9);
+    weir_disconnect(contender.pool);
+}
+
+static int64_t memory_in_use(weir_pool *pool)
+{
+    json_t *status = pool_status(pool);
+    int64_t size = json_integer_at(json_object_get(status, "shared_memory"), "used");
+    pid_t processes[] = {getpid(), (pid_t)json_integer_at(status, "scheduler_pid")};
+    for (size_t i = 0; i < COUNT_OF(processes); i++)
+        size += perf_read_proc(processes[i], "status", "\nRssAnon:") * (int64_t)KIB;
+
+    json_decref(status);
+    return size;
+}
+
+// Queues them all in a paused class, and then runs and collects them. Returns the bytes for each.
+static double run_backlog(uint64_t count, struct row *row)
+{
+    struct contender contender = pool_contender("weir", pool_open(NULL));
+    perf_check(weir_set_cap(contender.pool, "perf-echo", 0));
+    int64_t size = memory_in_use(contender.pool);
+
+    int64_t start_ns = clock_now_ns();
+    for (uint64_t number = 0; number < count; number++) {
+        struct message message = message_for(number);
+        contender.send(&contender, &message);
+    }
+    size = memory_in_use(contender.pool) - size;
+
+    uint64_t sum = 0;
+    perf_check(weir_set_cap(contender.pool, "perf-echo", WEIR_NO_CAP));
+    for (uint64_t left = count; left > 0;) {
+        struct message messages[BATCH];
+        for (int got = contender.receive(&contender, WEIR_FOREVER, messages, BATCH); got > 0;
+             left--)
+            sum += message_number("weir", &messages[--got]);
+    }
+    if (sum != count * (count - 1) / 2)
+        perf_fail("weir gave the wrong answers");
+
+    row->elapsed_ns += clock_now_ns() - start_ns;
+    row->task_count += count;
+    weir_disconnect(contender.pool);
+    return (double)size / (double)count;
+}
+
+void scenario_depth(json_t *scenario)
+{
+    struct row rows[] = {{.name = "one million"}, {.name = "ten million"}};
+    double size = 0;
+    for (int round = 0; round < howmany(plan.rounds, 4); round++) {
+        run_backlog(1000000, &rows[0]);
+        size = run_backlog(10000000, &rows[1]);
+        run_backlog(1000000, &rows[0]);
+    }
+
+    scenario_add_row(scenario, &rows[0]);
+    scenario_add_row(scenario, &rows[1]);
+    scenario_add_ratio(scenario, "per_second", 0, 1, AT_MOST, 1.2);
+    scenario_add_figure(scenario, "bytes for each, beside its payload",
+                        size - sizeof(struct message), AT_MOST, 256);
 }

@@ -1,13 +1,15 @@
 // The functions that the harness submits.
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include <weir.h>
 
 #include "base/clock.h"
+#include "perf/work.h"
 
-weir_function echo, ends, now, own_pid, nap, crash;
+weir_function echo, work, ends, now, own_pid, nap, crash;
 
 int echo(weir_call *call, const void *input, size_t size)
 {
@@ -17,6 +19,14 @@ int echo(weir_call *call, const void *input, size_t size)
 
     memcpy(output, input, size);
     return 0;
+}
+
+int work(weir_call *call, const void *input, size_t size)
+{
+    static unsigned steps;
+    steps = steps ?: strtoul(getenv(WORK_VARIABLE) ?: "", NULL, 10);
+    work_for(steps);
+    return echo(call, input, size);
 }
 
 // Returns the first and the last word, which shows that the payload arrived without reading it all.

@@ -69,16 +69,16 @@ model: | $(AFTER_DEPS)
 install-check: | $(AFTER_DEPS)
 	tests/install/main.sh
 
-deps-root: MORE_PACKAGES := iproute2 slurmctld slurmd slurm-client munge
 deps-root: deps
+	@$(call install_packages,iproute2 slurmctld slurmd slurm-client munge)
 
 # Each runs in a network namespace of its own.
 partition slurm: all
 	PATH="$(abspath $(BUILD))/bin:$$PATH:/usr/sbin" unshare --net tests/root/$@.sh
 
-deps-ci: MORE_PACKAGES := clang clang-format clang-tidy libclang-rt-dev flake8 mypy \
-                          gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 deps-ci: deps
+	@$(call install_packages,clang clang-format clang-tidy libclang-rt-dev flake8 mypy valgrind \
+	    abigail-tools gcc-aarch64-linux-gnu libc6-dev-arm64-cross libzmq3-dev libgearman-dev)
 
 # The two longest tests are cut down, since everything takes longer here.
 sanitize: export FLAT_TASKS := 500000
@@ -112,7 +112,7 @@ fuzz-%:
 
 lint: $(PROTOCOL).h
 	flake8 src/python perf tests
-	cd src/python && mypy --cache-dir=$(abspath $(BUILD))/mypy weir backend.py ../../perf/*.py
+	cd src/python && mypy --cache-dir=$(abspath $(BUILD))/mypy weir backend.py ../../perf/peers/*.py
 	clang-format --dry-run -Werror $(SOURCES)
 	printf '%s\n' $(filter %.c,$(SOURCES)) | xargs -P "$$(nproc)" -I {} \
 	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' \

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,6 +20,14 @@ bool file_read_text(const char *path, char *buffer, size_t size)
     close(fd);
     buffer[length < 0 ? 0 : length] = '\0';
     return length >= 0;
+}
+
+bool file_read_number(const char *path, const char *label, uint64_t *number)
+{
+    char text[1 << 16];
+    const char *place = file_read_text(path, text, sizeof text) ? strstr(text, label) : NULL;
+    *number = place ? strtoull(place + strlen(label), NULL, 10) : 0;
+    return place != NULL;
 }
 
 bool file_write(int fd, const void *data, size_t size)

@@ -3,9 +3,13 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 // Reads the start of a small file, such as those in /proc, as a string.
 bool file_read_text(const char *path, char *buffer, size_t size);
+
+// Reads the number that follows `label` in such a file.
+bool file_read_number(const char *path, const char *label, uint64_t *number);
 
 bool file_write(int fd, const void *data, size_t size);
 

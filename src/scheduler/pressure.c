@@ -24,11 +24,10 @@ struct level {
 static uint64_t read_field(const char *folder, const char *name, const char *label)
 {
     char path[2 * PATH_MAX];
-    char text[8192];
+    uint64_t number;
     snprintf(path, sizeof path, "%s/%s", folder, name);
 
-    const char *place = file_read_text(path, text, sizeof text) ? strstr(text, label) : NULL;
-    return place ? strtoull(place + strlen(label), NULL, 10) : 0;
+    return file_read_number(path, label, &number) ? number : 0;
 }
 
 static struct level host_level(void)

@@ -1,0 +1,60 @@
+// contender NAME: one round of one contender in C, for bench.py. It prints a row for each measure.
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "perf/broker.h"
+#include "perf/peers/peers.h"
+
+static struct broker broker;
+
+static struct contender enter(const char *name)
+{
+    if (strcmp(name, "weir") == 0)
+        return pool_contender(name, pool_open(NULL));
+    if (strcmp(name, "weir-asleep") == 0)
+        return pool_contender(name, pool_open("spin=0"));
+    if (strcmp(name, "floor") == 0)
+        return floor_spinning();
+    if (strcmp(name, "floor-asleep") == 0)
+        return floor_sleeping(2);
+    if (strcmp(name, "mutex") == 0)
+        return mutex_queue();
+    if (strcmp(name, "zeromq") == 0)
+        return zeromq_pipeline();
+    if (strcmp(name, "gearman") == 0)
+        return gearman_jobs();
+    if (strcmp(name, "nats") != 0)
+        perf_fail("there is no contender \"%s\"", name);
+
+    if (broker_start(&broker) < 0)
+        perf_fail("%s", error_detail());
+    return nats_echo(&broker);
+}
+
+static json_t *measure(struct contender *contender, slice_function *slice)
+{
+    struct row row = {0};
+    run_slice(contender, &row, slice);
+    return row_summary(&row);
+}
+
+int main(int argc, char **argv)
+{
+    const char *name = argc > 1 ? argv[1] : "";
+    struct contender contender = enter(name);
+    plan.slice_ns = 300 * MILLISECOND_NS;
+
+    // The floor has room for only one message.
+    json_t *rows = json_object();
+    json_object_set_new(rows, "back_to_back", measure(&contender, slice_back_to_back));
+    json_object_set_new(rows, "with_gaps", measure(&contender, slice_with_gaps));
+    if (!strstr(name, "floor"))
+        json_object_set_new(rows, "throughput", measure(&contender, slice_throughput));
+
+    json_dumpfd(rows, STDOUT_FILENO, 0);
+    weir_disconnect(contender.pool);
+    broker_remove(&broker);
+    _exit(EXIT_SUCCESS);
+}

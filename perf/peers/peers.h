@@ -1,0 +1,8 @@
+// The contenders that need libraries of their own. Each starts its workers, and lasts as long as
+// this process.
+#pragma once
+
+#include "perf/perf.h"
+
+struct contender zeromq_pipeline(void);
+struct contender gearman_jobs(void);
