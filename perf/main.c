@@ -1,4 +1,6 @@
 // weir-perf: what `weir perf` runs.
+#include <err.h>
+#include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,6 +9,8 @@
 
 #include "base/error.h"
 #include "perf/perf.h"
+
+enum { EXIT_USAGE = 2 };
 
 static FILE *plot;
 
@@ -34,8 +38,8 @@ static _Noreturn void print_help(void)
          "Scenarios; by default, all but those marked *, which need gigabytes or start a "
          "nats-server:");
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        printf("%c %-15s %s\n", scenarios[i].manner == COSTLY ? '*' : ' ', scenarios[i].name,
-               scenarios[i].title);
+        printf("  %-15s %s%s\n", scenarios[i].name, scenarios[i].title,
+               scenarios[i].manner == COSTLY ? " (only if named)" : "");
     puts("\nExample: weir perf --quick spinning throughput");
     exit(EXIT_SUCCESS);
 }
@@ -46,11 +50,11 @@ static void choose(const char *name)
         if (strcmp(name, scenarios[i].name) != 0)
             continue;
         if (plan.pool_name && scenarios[i].manner != GENTLE)
-            perf_fail("`%s` runs only on private pools", name);
+            errx(EXIT_USAGE, "`%s` runs only on private pools", name);
         scenarios[i].chosen = true;
         return;
     }
-    perf_fail("there is no scenario \"%s\"; `weir perf --help` lists them", name);
+    errx(EXIT_USAGE, "there is no scenario \"%s\"; `weir perf --help` lists them", name);
 }
 
 // Returns whether to print JSON.
@@ -70,12 +74,12 @@ static bool read_arguments(int argc, char **argv)
 
     bool as_json = false;
     int64_t workers = plan.workers;
-    argv[0] = "weir perf";
+    argv[0] = program_invocation_short_name = "weir perf";
     for (int letter; (letter = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
         if (letter == 'h')
             print_help();
         if (letter == '?')
-            perf_fail("see `weir perf --help`");
+            errx(EXIT_USAGE, "see `weir perf --help`");
         if (letter == 'p')
             plan.pool_name = optarg;
         if (letter == 's' && !(plot = fopen(optarg, "we")))
@@ -87,7 +91,7 @@ static bool read_arguments(int argc, char **argv)
         if ((letter == 'w' && units_parse_integer(optarg, 1, 256, &workers) < 0) ||
             (letter == 'g' && units_parse_duration(optarg, &plan.gap_ns) < 0) ||
             (letter == 'r' && units_parse_integer(optarg, 100, 10000000, &plan.rate) < 0))
-            perf_fail("%s", error_detail());
+            errx(EXIT_USAGE, "%s", error_detail());
         as_json |= letter == 'j';
     }
     plan.workers = (int)workers;

@@ -116,7 +116,7 @@ static int await_reply(struct link *link, struct reply *reply, struct fds *fds)
         if (size < 0)
             return error_system("cannot read the pool's reply");
         if (size == 0)
-            return error_set(WEIR_ECLOSED, "the pool has ended, or has cut this handle off");
+            return error_set(WEIR_ECLOSED, "the pool has ended, or has closed this connection");
 
         bool known = size == sizeof *reply && reply->version == LAYOUT_VERSION;
         if (known && (reply->serial == link->serial || reply->serial == 0))

@@ -4,7 +4,7 @@
 TEST(map_gives_each_line_to_the_command_as_one_argument)
 {
     pool_start("--resources cpu=2");
-    assert_shell(0, "<a b><$(x); *><-n><'\"\\><{}>< \t><\xff>.",
+    assert_shell(0, "<a b><$(x); *><-n><'\"\\\\><{}>< \t><\xff>.",
                  "printf '%%s\\n' 'a b' '$(x); *' -n \"'\\\"\\\\\\\\\" {} ' \t' '\xff' | weir map "
                  "-k -- printf '<%%s>' {}; echo .");
     assert_shell(0, "x.c x.o-x\n", "echo x | weir map -- echo {}.c {}.o-{}");
@@ -39,9 +39,9 @@ TEST(map_reports_failures_and_goes_on)
     pool_start("--resources cpu=2");
     assert_shell(1,
                  "1\n2\noops\nweir: 2: failed, with status 7\n3\nweir: 3: crashed, with signal 9 "
-                 "(Killed)\nweir: 4: timed out\n5\nweir: 3 of 5 failed: 2, 3, 4\n",
+                 "(Killed)\nslow\nweir: 4: timed out\n5\nweir: 3 of 5 failed: 2, 3, 4\n",
                  "seq 5 | weir map -k --timeout 2s -- sh -c 'case $0 in 2) echo 2; echo oops >&2; "
-                 "exit 7;; 3) echo 3; kill -9 $$;; 4) sleep 60;; *) echo $0;; esac'");
+                 "exit 7;; 3) echo 3; kill -9 $$;; 4) echo slow; sleep 60;; *) echo $0;; esac'");
     assert_shell(
         0, "2\n",
         "echo x | weir map --retries 1 -- sh -c 'echo $WEIR_ATTEMPT; test $WEIR_ATTEMPT = 2'");
@@ -60,13 +60,28 @@ TEST(map_holds_to_the_cap_and_to_its_window_on_endless_input)
     assert_shell(0, "",
                  "seq 30 | weir map --class one -- sh -c 'mkdir lock && echo $0 >> order && rmdir "
                  "lock' && seq 30 | cmp - order");
+    assert_shell(0, "", "seq 30 | weir map -j1 -- sh -c 'mkdir lock && rmdir lock'");
     assert_shell(0, "y\ny\n", "yes | weir map echo | head -2");
 
     assert_shell(0, "",
                  "yes 2> /dev/null | weir map --class none true > /dev/null 2>&1 & echo $! > pid");
-    EVENTUALLY(report_number("status.classes.none.queued") == 512 + 4 * 4);
+    EVENTUALLY(report_number("status.classes.none.queued") == 8 + 4);
     assert_shell(0, "", "kill $(cat pid)");
     EVENTUALLY(report_number("status.classes.none.queued") == 0);
+}
+
+TEST(map_keeps_no_more_outputs_waiting_than_fit)
+{
+    pool_start("--resources cpu=2 --set shared_memory=64M");
+    assert_shell(
+        0, "100000000",
+        "seq 100 | weir map -k -- sh -c 'head -c 1000000 /dev/zero; test $0 != 1 || until test "
+        "$(ls done.* | wc -l) -ge 9; do sleep 0.01; done; touch done.$0' 2> /dev/null | wc -c");
+
+    // Each waits for all the others, and so for more than map takes in hand at first.
+    assert_shell(0, "",
+                 "seq 30 | weir map --needs cpu=0 -- sh -c 'touch up.$0; until test $(ls up.* | wc "
+                 "-l) = 30; do sleep 0.05; done'");
 }
 
 TEST(map_brings_both_streams_back_from_other_nodes)

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/fault.h"
+#include "base/process.h"
 #include "base/text.h"
 #include "shm/block.h"
 #include "shm/desk.h"
@@ -31,6 +32,11 @@ static block_id take_output_block(struct call *call, unsigned size_class)
 static bool grow_output(struct call *call, size_t size)
 {
     const struct segment *segment = &call->worker->segment;
+    if (call->worker->fork_depth != process_fork_depth()) {
+        error_describe("a process that a task has forked can give no output");
+        return false;
+    }
+
     unsigned size_class = block_size_class(size);
     if (size_class == SIZE_CLASSES) {
         error_describe("an output of %s is over the limit of any pool", units_size(size).text);
@@ -185,7 +191,24 @@ static bool earns_retry(const struct call *call)
            (call->status == WEIR_FAILED && call->queue->terms.retry_failures);
 }
 
-bool call_finish(struct call *call)
+// What a command printed before its last attempt ran out of time is worth having. A function has
+// nothing to show, and is not over until its worker is.
+static bool finish_timed_out(struct call *call)
+{
+    const struct segment *segment = &call->worker->segment;
+    struct task *task = task_at(segment, call->id);
+    union task_state state = task_state(task, call->id);
+    if (state.word != task_next(call->state, TASK_ENDING, call->worker->id, WEIR_TIMED_OUT).word ||
+        !call->queue || !call->queue->terms.is_command ||
+        state.retries < call->queue->terms.retries)
+        return false;
+
+    task->code = 0;
+    call->status = WEIR_TIMED_OUT;
+    return task_finish(segment, call->client, call->id, state, WEIR_TIMED_OUT);
+}
+
+enum call_end call_finish(struct call *call)
 {
     const struct segment *segment = &call->worker->segment;
     weir_task id = call->id;
@@ -193,7 +216,7 @@ bool call_finish(struct call *call)
 
     if (earns_retry(call)) {
         block_give(segment, call->output_block, id);
-        return task_refer(segment, id, call->state, true);
+        return task_refer(segment, id, call->state, true) ? CALL_OVER : CALL_LOST;
     }
 
     struct task *task = task_at(segment, id);
@@ -206,5 +229,7 @@ bool call_finish(struct call *call)
         memcpy(task->bytes + call->output_offset, call->output, call->output_size);
 
     FAULT_POINT(output_written);
-    return task_finish(segment, call->client, id, call->state, call->status);
+    if (task_finish(segment, call->client, id, call->state, call->status))
+        return CALL_OVER;
+    return finish_timed_out(call) ? CALL_LAST : CALL_LOST;
 }

@@ -45,8 +45,13 @@ struct runner {
 void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
               weir_task id, union task_state state);
 
-// Publishes the outcome. False if the scheduler has ended the task, and with it this worker.
-bool call_finish(struct call *call);
+// Publishes the outcome, unless the scheduler has ended the task, and with it this worker.
+enum call_end {
+    CALL_OVER,
+    CALL_LAST, // the worker must exit, but has finished the task
+    CALL_LOST, // the worker must exit, and the scheduler will settle the task
+};
+enum call_end call_finish(struct call *call);
 
 // For runners: makes the present error's detail the result's message, and returns `status`.
 weir_status call_explain(struct call *call, weir_status status, int code);

@@ -150,10 +150,11 @@ static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
         take_post(shift);
 
     int task_limit = call.queue ? call.queue->terms.tasks_per_worker : 0;
+    enum call_end end = call_finish(&call);
     span->status = call.status;
-    span->task = call_finish(&call) ? id : 0;
+    span->task = end == CALL_LOST ? 0 : id;
     shift->must_exit =
-        !span->task || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
+        end != CALL_OVER || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
 }
 
 // Runs tasks until there is none or the lease is to go back. `seen` is whether look() has just

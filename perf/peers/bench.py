@@ -50,7 +50,7 @@ def run_program(*words: str) -> Rows:
     return rows
 
 
-def time_ns(*words: str, lines: int = 0) -> int:
+def time_ns(*words: str, lines: int = 0) -> float:
     start = time.perf_counter_ns()
     subprocess.run(words, input=b"x\n" * lines, stdout=subprocess.DEVNULL, check=True)
     return time.perf_counter_ns() - start

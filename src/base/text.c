@@ -120,6 +120,14 @@ void text_suggest(struct suggestion *suggestion, const char *candidate)
         }
     }
 
+    // Two letters that have changed places are one slip, and not two.
+    size_t same = 0;
+    while (word[same] && word[same] == candidate[same])
+        same++;
+    if (row[length] == 2 && same + 1 < length && word[same + 1] == candidate[same] &&
+        word[same] == candidate[same + 1])
+        row[length] = 1;
+
     if (row[length] <= MIN(2, length / 2 + 1) &&
         (!suggestion->best || row[length] < suggestion->distance)) {
         suggestion->best = candidate;

@@ -98,5 +98,6 @@ _Noreturn void cli_become(const char *program, const char *libraries, char **arg
 
 // The options of the subcommands that have many.
 extern const char task_options_help[];
+extern const char gang_options_help[];
 extern const char map_help[];
 extern const char autoscale_help[];

@@ -85,13 +85,13 @@ static bool takes_task_options(void)
 
 static _Noreturn void print_command_help(void)
 {
-    printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n%s%sExample: weir %s %s\n", present->name,
-           present->arguments, present->summary[0] - 'a' + 'A', present->summary + 1,
-           present->run == command_map ? map_help : "",
-           takes_task_options()                ? task_options_help
-           : present->run == command_autoscale ? autoscale_help
-                                               : "",
-           present->name, present->example);
+    printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n", present->name, present->arguments,
+           present->summary[0] - 'a' + 'A', present->summary + 1);
+    fputs(present->run == command_map ? map_help : "", stdout);
+    fputs(present->run == command_autoscale ? autoscale_help : "", stdout);
+    if (takes_task_options())
+        printf("%s%s\n", task_options_help, present->run == command_run ? gang_options_help : "");
+    printf("Example: weir %s %s\n", present->name, present->example);
     exit(EXIT_SUCCESS);
 }
 
@@ -111,7 +111,7 @@ int cli_next_option(int argc, char **argv, const struct option *options)
 
     int letter;
     while ((letter = getopt_long(argc, argv,
-                                 present->run == command_map ? "+h0k"
+                                 present->run == command_map ? "+h0kj:P:"
                                  : takes_task_options()      ? "+h"
                                                              : "h",
                                  all, NULL)) == OPTION_POOL)

@@ -2,11 +2,11 @@
 // is written whole when it has ended.
 #include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/items.h"
@@ -17,6 +17,7 @@
 #define PROGRESS_LOOK_NS (100 * MILLISECOND_NS)
 
 enum {
+    ALLOWANCE_MIN = 8,
     WINDOW_MIN = 512,
     WINDOW_PER_CPU = 4,
     WINDOW_MAX = 65536,
@@ -27,6 +28,7 @@ enum {
 
 const char map_help[] =
     "Each {} in the arguments is replaced by the line; with no {}, the line is a last argument.\n\n"
+    "  -j, --jobs N      run at most N at once, however many would fit\n"
     "  -k, --keep-order  write the outputs in the order of the input\n"
     "  -0, --null        the items end in a NUL, as from find -print0\n";
 
@@ -47,8 +49,15 @@ static uint64_t ended_count;
 static uint64_t failed_count;
 static char first_failures[NAMED_MAX * (SHOWN_SIZE + 4)];
 
+// Outputs wait in the pool's memory until they are written, and a task that finds no room there
+// fails. So few tasks are in hand at first, and more only as their outputs prove small enough.
+static size_t allowance;
+static uint64_t output_budget_size;
+static uint64_t largest_output_size = 1;
+static weir_task newest;
+
 // Enough to keep every CPU of the cluster busy.
-static size_t choose_window(void)
+static void choose_window(void)
 {
     double cpus = 0;
     size_t index;
@@ -57,18 +66,43 @@ static size_t choose_window(void)
     json_array_foreach(nodes, index, node)
         cpus += json_number_at(json_object_get(json_object_get(node, "resources"), "cpu"), "total");
     json_decref(nodes);
-    return (size_t)MIN(WINDOW_MIN + WINDOW_PER_CPU * cpus, WINDOW_MAX);
+    window = (size_t)MIN(WINDOW_MIN + WINDOW_PER_CPU * cpus, WINDOW_MAX);
+    allowance = (size_t)MIN(ALLOWANCE_MIN + cpus, window);
+
+    json_t *status = cli_report(pool, "status");
+    output_budget_size = json_integer_at(json_object_get(status, "shared_memory"), "total") / 4;
+    json_decref(status);
+}
+
+static void allow_more(size_t count)
+{
+    allowance = MIN(MIN(allowance + count, window), 1 + output_budget_size / largest_output_size);
+}
+
+// If even the newest task has started, the pool could run more.
+static void allow_more_if_none_waits(void)
+{
+    char *why = NULL;
+    if (allowance < window && weir_why(pool, newest, &why) == 0 &&
+        strncmp(why, "running:", strlen("running:")) == 0)
+        allow_more(allowance);
+    free(why);
 }
 
 // ---- Writing ------------------------------------------------------------------------------------
 
-static void write_all(int fd, const void *data, size_t size)
+static void write_all(int fd, const char *data, size_t size)
 {
     if (size > 0)
-        progress_clear();
-    if (!file_write(fd, data, size)) {
-        cli_warn("cannot write the output: %s", strerror(errno));
-        exit(EXIT_FAILURE);
+        progress_make_way(fd, data[size - 1] == '\n');
+
+    // Whoever shares the stream may have made it non-blocking.
+    for (ssize_t written; size > 0; data += MAX(written, 0), size -= MAX(written, 0)) {
+        written = write(fd, data, size);
+        if (written < 0 && (errno != EAGAIN || poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0)) {
+            cli_warn("cannot write the output: %s", strerror(errno));
+            exit(EXIT_FAILURE);
+        }
     }
 }
 
@@ -79,7 +113,7 @@ static void write_job(struct job *job)
     write_all(STDERR_FILENO, result->errors, result->errors_size);
 
     if (result->status != WEIR_DONE) {
-        progress_clear();
+        progress_make_way(STDERR_FILENO, true);
         cli_warn_of_failure(job->shown, result);
         if (failed_count++ < NAMED_MAX)
             stpcpy(stpcpy(strchr(first_failures, '\0'), failed_count > 1 ? ", " : ""), job->shown);
@@ -101,6 +135,9 @@ static void write_job(struct job *job)
 static void take_result(struct job *job, const weir_result *result)
 {
     ended_count++;
+    largest_output_size = MAX(largest_output_size, result->size + result->errors_size);
+    allow_more(1);
+
     job->result = *result;
     if (!task->keeps_order)
         write_job(job);
@@ -157,6 +194,7 @@ static bool start_job(const struct item *item)
 
     text_copy(job->shown, sizeof job->shown, item->text);
     first_free = job->next_free;
+    newest = id;
     if (taken_count++ == 0 && id)
         task_warn_if_infeasible(pool, id);
     if (error)
@@ -172,7 +210,7 @@ static bool start_jobs(void)
     if (!item.text)
         items_read(false);
 
-    while (taken_count - written_count < window) {
+    while (taken_count - written_count < allowance) {
         if (!item.text && !items_next(&item)) {
             item.text = NULL;
             return true;
@@ -198,11 +236,13 @@ static void run_jobs(void)
             pool, wants_input && !items_are_all_read() ? INPUT_LOOK_NS : PROGRESS_LOOK_NS, results,
             RESULTS_AT_ONCE);
         cli_check(count);
+        if (count == 0 && !wants_input)
+            allow_more_if_none_waits();
         for (int i = 0; i < count; i++)
             take_result(&jobs[results[i].tag], &results[i]);
         progress_show(ended_count, failed_count, items_total());
     }
-    progress_clear();
+    progress_make_way(STDERR_FILENO, true);
 }
 
 int command_map(int argc, char **argv)
@@ -213,9 +253,15 @@ int command_map(int argc, char **argv)
     given->queue.capture_stderr = true;
     task = given;
 
+    // The cap is on a class, which other runs of the same command would otherwise share.
+    char class_name[32];
+    snprintf(class_name, sizeof class_name, "map-%d", getpid());
+    if (given->queue.cap && !given->queue.class_name)
+        given->queue.class_name = class_name;
+
     pool = cli_connect();
     cli_check(weir_queue_open(pool, &task->queue, &queue));
-    window = choose_window();
+    choose_window();
     jobs = calloc(window, sizeof *jobs);
     if (!jobs)
         abort();

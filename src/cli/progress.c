@@ -14,12 +14,15 @@
 enum { BAR_WIDTH = 24 };
 
 static bool is_shown;
+static bool is_line_begun; // drawing would wipe it out
 
-void progress_clear(void)
+void progress_make_way(int fd, bool ends_line)
 {
     if (is_shown)
         fputs("\r\033[K", stderr);
     is_shown = false;
+    if (isatty(fd))
+        is_line_begun = !ends_line;
 }
 
 static void describe(FILE *line, uint64_t done, uint64_t failed, uint64_t total, double seconds)
@@ -50,7 +53,7 @@ void progress_show(uint64_t done, uint64_t failed, uint64_t total)
     static int64_t shown_ns;
     int64_t now_ns = clock_now_ns();
     start_ns = start_ns ?: now_ns;
-    if (now_ns - MAX(shown_ns, start_ns) < INTERVAL_NS)
+    if (is_line_begun || now_ns - MAX(shown_ns, start_ns) < INTERVAL_NS)
         return;
     shown_ns = now_ns;
 

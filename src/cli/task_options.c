@@ -22,10 +22,12 @@ const char task_options_help[] =
     "  --on NODES        in a cluster, only on these: a name, a|b, or labels as in "
     "zone=east,disk!=hdd\n"
     "  --local           only on this node\n"
-    "  --strategy NAME   spill (the default), hybrid, spread, or prefer (the nodes of --on);\n"
-    "                    for a gang, pack (the default), spread, strict-pack or strict-spread\n"
-    "  --gang N          `run` only: N copies that start together, with WEIR_RANK and WEIR_SIZE\n"
-    "  --min M           start the gang once M copies fit, and the rest as there is room\n\n";
+    "  --strategy NAME   spill (the default), hybrid, spread, or prefer (the nodes of --on)\n";
+
+const char gang_options_help[] =
+    "  --gang N          N copies that start together, with WEIR_RANK and WEIR_SIZE; their\n"
+    "                    strategy is pack (the default), spread, strict-pack or strict-spread\n"
+    "  --min M           start the gang once M copies fit, and the rest as there is room\n";
 
 static int read_integer(const char *option, int min, int max)
 {
@@ -69,13 +71,15 @@ static void read_option(int letter, struct task *task)
     weir_queue_options *queue = &task->queue;
     task->keeps_order |= letter == 'k';
     task->is_null_separated |= letter == '0';
-    queue->preemptible |= letter == 'P';
+    queue->preemptible |= letter == 'e';
     queue->fail_if_infeasible |= letter == 'f';
 
     if (letter == 'n')
         read_needs(queue);
     else if (letter == 'c')
         queue->class_name = optarg;
+    else if (letter == 'j' || letter == 'P')
+        queue->cap = read_integer("jobs", 1, INT_MAX);
     else if (letter == 'p')
         queue->priority = read_integer("priority", INT_MIN, INT_MAX);
     else if (letter == 'r')
@@ -102,7 +106,7 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
         {"needs", required_argument, NULL, 'n'},
         {"class", required_argument, NULL, 'c'},
         {"priority", required_argument, NULL, 'p'},
-        {"preemptible", no_argument, NULL, 'P'},
+        {"preemptible", no_argument, NULL, 'e'},
         {"retries", required_argument, NULL, 'r'},
         {"timeout", required_argument, NULL, 't'},
         {"deadline", required_argument, NULL, 'd'},
@@ -112,6 +116,7 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
         {"fail-if-infeasible", no_argument, NULL, 'f'},
         {"on", required_argument, NULL, 'o'},
         {"local", no_argument, NULL, 'l'},
+        {"jobs", required_argument, NULL, 'j'},
         {"keep-order", no_argument, NULL, 'k'},
         {"null", no_argument, NULL, '0'},
         {"strategy", required_argument, NULL, 's'},
@@ -125,9 +130,10 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
     for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
         read_option(letter, &task);
 
-    if (is_for_map ? task.gang_size > 0 : task.keeps_order || task.is_null_separated)
+    if (is_for_map ? task.gang_size > 0
+                   : task.keeps_order || task.is_null_separated || task.queue.cap)
         cli_usage_error(is_for_map ? "--gang is for `weir run`"
-                                   : "--keep-order and --null are for `weir map`");
+                                   : "--jobs, --keep-order and --null are for `weir map`");
     if (task.gang_min > task.gang_size)
         cli_usage_error(task.gang_size ? "--min %d is more than the gang's size, %d"
                                        : "--min needs --gang",

@@ -18,7 +18,7 @@ from_help() {
         sub(/^usage: /, "") { print ".SH SYNOPSIS\n" $0 "\n.SH DESCRIPTION"; next }
         sub(/^Example: /, "") { print ".SH EXAMPLE\n.nf\n" $0 "\n.fi"; next }
         sub(/^    +/, "") { print; next }
-        sub(/^[ *] /, "") { name = $0; if (!sub(/  .*/, "", name)) sub(/ .*/, "", name)
+        sub(/^  /, "") { name = $0; if (!sub(/  .*/, "", name)) sub(/ .*/, "", name)
                          text = substr($0, length(name) + 1); sub(/^ +/, "", text)
                          print ".TP\n\\fB" name "\\fR\n" text; next }
         /^$/ { gap = 1; next }

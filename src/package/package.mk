@@ -43,8 +43,9 @@ deb: all python
 	rm -rf $(BUILD)/deb
 	$(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(abspath $(STAGE))
 	install -D -m 644 -t $(MODULE) $(PYTHON_FILES) $(PACKAGE)/_core.abi3.so
-	install -D -m 644 -t $(STAGE)/usr/share/doc/weir README.md docs/*.md
-	install -D -m 644 -t $(STAGE)/usr/share/doc/weir/examples docs/examples/*.c
+	install -D -m 644 -t $(STAGE)/usr/share/doc/weir README.md
+	install -D -m 644 -t $(STAGE)/usr/share/doc/weir/docs docs/*.md docs/*.svg
+	install -D -m 644 -t $(STAGE)/usr/share/doc/weir/docs/examples docs/examples/*.c
 	strip --strip-unneeded $(STAGE)/usr/bin/weir $(STAGE)/usr/lib/weir/* $(MODULE)/*.so \
 	    $(STAGE)/usr/lib/libweir.so.$(VERSION)
 	gzip -9nr $(STAGE)/usr/share/man

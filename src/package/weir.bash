@@ -18,6 +18,8 @@ _weir() {
     elif [[ $previous == --set ]]; then
         words=$("$weir" start --help | sed -n '/^Settings/,$s/^  \([a-z_]\+\) .*/\1=/p')
         compopt -o nospace 2> /dev/null
+    elif [[ ${COMP_WORDS[1]} == perf && $word != -* ]]; then
+        words=$("$weir" perf --help | sed -n 's/^  \([a-z]\+\) .*/\1/p')
     elif [[ $word == -* ]]; then
         words=$("$weir" "${COMP_WORDS[1]}" --help 2> /dev/null |
             sed -n '/^usage/p; s/^  \(\(-., \)\?--[a-z-]*\).*/\1/p' | grep -o -e '--[a-z][a-z-]*' | sort -u)

@@ -50,23 +50,26 @@ static int to_words(PyObject *list, const char **words)
     return !PyErr_Occurred();
 }
 
-// Returns the size of a list of buffers, and copies them to `to` unless it is NULL; or -1.
-static Py_ssize_t join(PyObject *pieces, char *to)
+// Returns the size of a list of buffers; or -1. Unless `to` is NULL it copies them there, and they
+// must still fit in `room`, though another thread may have resized one.
+static Py_ssize_t join(PyObject *pieces, char *to, Py_ssize_t room)
 {
     Py_ssize_t size = 0;
-    for (Py_ssize_t i = 0; i < PyList_Size(pieces); i++) {
+    for (Py_ssize_t i = 0; i < PyList_Size(pieces) && !PyErr_Occurred(); i++) {
         Py_buffer piece;
         if (PyObject_GetBuffer(PyList_GetItem(pieces, i), &piece, PyBUF_ANY_CONTIGUOUS) < 0)
             return -1;
 
-        if (to && piece.len >= LARGE_SIZE)
+        if (to && piece.len > room - size)
+            PyErr_SetString(PyExc_BufferError, "a buffer grew while it was being sent");
+        else if (to && piece.len >= LARGE_SIZE)
             WITHOUT_GIL(!memcpy(to + size, piece.buf, piece.len));
         else if (to)
             memcpy(to + size, piece.buf, piece.len);
         size += piece.len;
         PyBuffer_Release(&piece);
     }
-    return size;
+    return PyErr_Occurred() ? -1 : size;
 }
 
 // ---- The client ---------------------------------------------------------------------------------
@@ -122,42 +125,45 @@ FUNCTION(open_queue)
     return error ? fail(error) : PyCapsule_New(queue, NULL, NULL);
 }
 
-// Never waits for room. Returns the task's id.
+// Never waits for room. Sets `future._task` to the task's id.
 FUNCTION(submit)
 {
     weir_pool *pool;
     weir_queue *queue;
     PyObject *pieces;
+    PyObject *future;
     unsigned long long tag;
-    if (!PyArg_ParseTuple(arguments, "O&O&KO!", to_handle, &pool, to_handle, &queue, &tag,
-                          &PyList_Type, &pieces))
+    if (!PyArg_ParseTuple(arguments, "O&O&KO!O", to_handle, &pool, to_handle, &queue, &tag,
+                          &PyList_Type, &pieces, &future))
         return NULL;
 
     void *input;
     weir_task task;
     weir_task_options options = {.size = sizeof options, .tag = tag, .nonblocking = true};
-    Py_ssize_t size = join(pieces, NULL);
+    Py_ssize_t size = join(pieces, NULL, 0);
     int error = size < 0 ? 0 : weir_reserve(queue, size, &options, &input, &task);
     if (size < 0 || error)
         return error ? fail(error) : NULL;
 
-    if (join(pieces, input) >= 0 && (error = weir_commit(pool, task, size)) == 0)
-        return PyLong_FromUnsignedLongLong(task);
+    if (join(pieces, input, size) >= 0 && (error = weir_commit(pool, task, size)) == 0)
+        return PyObject_CallMethod(future, "__setattr__", "sK", "_task", (unsigned long long)task);
     if (error)
         fail(error);
     weir_release(pool, task);
     return NULL;
 }
 
-// Calls `take(tag, status, code, message, output)`, and releases the task. The output is a view
-// that is valid only during that call.
-static bool hand_over(weir_pool *pool, const weir_result *result, PyObject *take)
+// Calls `take(status, code, message, output)` with a view that is valid only during that call,
+// releases the task, and calls `settle(tag, what take returned)`.
+static bool hand_over(weir_pool *pool, const weir_result *result, PyObject *take, PyObject *settle)
 {
-    PyObject *none = PyObject_CallFunction(
-        take, "KiiyN", (unsigned long long)result->tag, result->status, result->code,
-        result->message,
+    PyObject *taken = PyObject_CallFunction(
+        take, "iiyN", result->status, result->code, result->message,
         PyMemoryView_FromMemory((char *)result->data, (Py_ssize_t)result->size, PyBUF_READ));
     weir_release(pool, result->task);
+
+    PyObject *none =
+        taken ? PyObject_CallFunction(settle, "KN", (unsigned long long)result->tag, taken) : NULL;
     Py_XDECREF(none);
     return none != NULL;
 }
@@ -167,14 +173,15 @@ FUNCTION(collect)
 {
     weir_pool *pool;
     PyObject *take;
+    PyObject *settle;
     long long timeout_ns;
-    if (!PyArg_ParseTuple(arguments, "O&LO", to_handle, &pool, &timeout_ns, &take))
+    if (!PyArg_ParseTuple(arguments, "O&LOO", to_handle, &pool, &timeout_ns, &take, &settle))
         return NULL;
 
     weir_result results[RESULTS_AT_ONCE];
     int count = WITHOUT_GIL(weir_wait_any(pool, timeout_ns, results, RESULTS_AT_ONCE));
     for (int i = 0; i < count; i++)
-        if (!hand_over(pool, &results[i], take))
+        if (!hand_over(pool, &results[i], take, settle))
             return NULL;
     return count < 0 ? fail(count) : PyLong_FromLong(count);
 }
@@ -187,7 +194,8 @@ FUNCTION(cancel)
     int even_running;
     if (!PyArg_ParseTuple(arguments, "O&Kp", to_handle, &pool, &task, &even_running))
         return NULL;
-    return PyBool_FromLong((even_running ? weir_cancel : weir_withdraw)(pool, task) == 0);
+    return PyBool_FromLong(WITHOUT_GIL((even_running ? weir_cancel : weir_withdraw)(pool, task)) ==
+                           0);
 }
 
 // "" if the task has gone.
@@ -199,7 +207,7 @@ FUNCTION(why)
         return NULL;
 
     char *sentence;
-    const char *text = weir_why(pool, task, &sentence) == 0 ? sentence : "";
+    const char *text = WITHOUT_GIL(weir_why(pool, task, &sentence)) == 0 ? sentence : "";
     PyObject *string = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
     free(sentence);
     return string;
@@ -214,7 +222,7 @@ static int write_output(weir_call *call, PyObject *answer)
     int code;
     PyObject *pieces;
     Py_ssize_t size = answer && PyArg_ParseTuple(answer, "iO!", &code, &PyList_Type, &pieces)
-                          ? join(pieces, NULL)
+                          ? join(pieces, NULL, 0)
                           : -1;
     if (size < 0) {
         PyErr_Print();
@@ -223,7 +231,14 @@ static int write_output(weir_call *call, PyObject *answer)
 
     // With no room, Weir's own message says so.
     void *output = weir_output(call, size);
-    return output && join(pieces, output) >= 0 ? code : -1;
+    if (output && join(pieces, output, size) >= 0)
+        return code;
+
+    if (output) {
+        weir_output(call, 0);
+        PyErr_Print();
+    }
+    return -1;
 }
 
 // The handler takes a view of the input, and returns the code and a list of buffers.
@@ -252,10 +267,9 @@ FUNCTION(serve)
 
 PyMODINIT_FUNC PyInit__core(void)
 {
-#define METHOD(name)                           \
-    {                                          \
-#name, core_##name, METH_VARARGS, NULL \
-    }
+    // clang-format off
+#define METHOD(name) {#name, core_##name, METH_VARARGS, NULL}
+    // clang-format on
     static PyMethodDef methods[] = {
         METHOD(connect), METHOD(launch), METHOD(disconnect), METHOD(open_queue), METHOD(submit),
         METHOD(collect), METHOD(cancel), METHOD(why),        METHOD(serve),      {0}};

@@ -113,8 +113,11 @@ def test_a_worker_that_cannot_fetch_a_function_is_sent_it():
     with weir.Executor(1, initializer=set_state, initargs=("s" * 500,)) as executor:
         executor._session._shelf._path = "/proc/self/fd/0"
         os.pwrite(executor._session._shelf._fd, b"spoilt", 0)
-        calls = [executor.submit(lambda n=n: (n, len(get_state()))) for n in range(1100)]
-        assert [call.result() for call in calls] == [(n, 500) for n in range(1100)]
+        calls, changing = [], [0]
+        for n in range(1100):
+            changing[0] = n
+            calls.append(executor.submit(lambda given, n=n: (n, given, len(get_state())), changing))
+        assert [call.result() for call in calls] == [(n, [n], 500) for n in range(1100)]
 
 
 def test_a_large_buffer_is_copied_only_into_the_pool_and_out(executor):
@@ -182,6 +185,61 @@ with weir.Executor(2, initializer=load, initargs=("big",)) as executor:
     assert Point(0).bound() == 2
     executor.submit(print, "fine")
 """)
+
+
+def test_what_main_defines_behaves_in_a_worker_as_at_home():
+    assert "fine" in run_script("""
+import dataclasses, functools, multiprocessing, os, sys, weir
+
+@dataclasses.dataclass
+class Config:
+    x: int = 1
+
+class Model:
+    weights, calls = None, 0
+    class Config:
+        pass
+    @classmethod
+    def load(cls, progress):
+        cls.weights = open(os.devnull)
+        progress.put("loaded")
+    def use(self):
+        Model.calls += 1
+        return self, Model.weights.name, Model.calls
+
+@functools.cache
+def fibonacci(n):
+    return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+def fork():
+    return os.waitstatus_to_exitcode(os.waitpid(os.fork() or sys.exit(3), 0)[1])
+
+progress = multiprocessing.Manager().Queue()
+ours, theirs = multiprocessing.Pipe()
+with weir.Executor(1, initializer=Model.load, initargs=(progress,)) as executor:
+    assert executor.submit(dataclasses.asdict, Config()).result() == {"x": 1}
+    assert type(executor.submit(lambda: Model.Config()).result()) is Model.Config
+    for count in 1, 2:
+        model, *rest = executor.submit(Model().use).result()
+        assert (type(model), rest, Model.calls) == (Model, [os.devnull, count], 0)
+    assert executor.submit(fibonacci, 80).result() == 23416728348467685
+    assert executor.submit(fork).result() == 3
+    executor.submit(lambda pipe: pipe.send("fine"), theirs).result()
+assert progress.get() == "loaded"
+print(ours.recv())
+""")
+
+
+def test_a_callback_may_submit_to_a_full_pool():
+    with weir.Executor(1, settings={"shared_memory": "16M"}) as executor:
+        later = []
+        first = executor.submit(hold)
+        first.add_done_callback(
+            lambda _: later.extend([executor.submit(len, b"x" * 2**20) for _ in range(20)])
+        )
+        pathlib.Path("gate").touch()
+        eventually(lambda: later)
+        assert [future.result(PATIENCE) for future in later] == [2**20] * 20
 
 
 def test_the_interpreter_waits_for_pending_calls_at_exit():

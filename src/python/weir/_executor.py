@@ -6,8 +6,8 @@ import concurrent.futures
 import copy
 import dataclasses
 import itertools
+import multiprocessing
 import os
-import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import TracebackType
@@ -83,11 +83,14 @@ class Executor(concurrent.futures.Executor):
         if pool is not None and (resources or settings):
             raise ValueError("resources and settings are for a private pool, and not with pool=")
 
-        main = vars(sys.modules["__main__"])
-        class_names = [name for name, value in main.items() if isinstance(value, type)]
-        setup = b"".join(_wire.dump((class_names, initializer, tuple(initargs))))
+        # A manager's proxy among the arguments needs the key in order to be unpickled.
+        setup = _wire.dump_bytes((initializer, tuple(initargs)))
+        setup = _wire.dump_bytes((bytes(multiprocessing.current_process().authkey), setup))
         try:
-            handle = _core.connect(pool) if pool is not None else _launch(max_workers, resources, settings)
+            if pool is None:
+                handle = _launch(max_workers, resources, settings)
+            else:
+                handle = _core.connect(pool)
         except _core.Error as error:
             raise _errors.from_call(error) from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import functools
 import itertools
 import os
@@ -15,23 +16,27 @@ from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from . import _core, _errors, _wire
+from . import _core, _errors, _shelf, _wire
 
 _LOOK_NS = 20_000_000
 _ROOM_PAUSE_SECONDS = 0.002
 
-_BOOTSTRAP = "import sys; sys.path[:] = {path!r}; import weir._worker as w; w.main({setup!r}, {argv!r})"
+_RETURN, _RAISE, _CANCEL, _SEND_AGAIN = range(4)
+
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = {path!r}; import weir._worker as w; w.main({setup!r}, {argv!r})"
+)
 
 
 class Future(concurrent.futures.Future[Any]):
     """Whether it has started is the pool's to say, so these two ask."""
 
-    def __init__(self, session: Session, queue: _core.Queue, call: tuple[Any, ...]) -> None:
+    def __init__(self, session: Session, queue: _core.Queue) -> None:
         super().__init__()
         self._session = session
         self._queue = queue
-        self._call = call
-        self._task = 0
+        self._function_data: bytes | None = None
+        self._task = 0  # _core.submit() sets it, so that Ctrl-C cannot come in between
 
     def cancel(self) -> bool:
         return (self.cancelled() or self._session.withdraw(self)) and super().cancel()
@@ -45,8 +50,8 @@ class Session:
         self._pool: _core.Pool | None = pool
         self._pid = os.getpid()
         self._setup = setup
-        self._shelf = _wire.Shelf()
-        self._parcels: weakref.WeakKeyDictionary[Any, tuple[_wire.Parcel, bytes]]
+        self._shelf = _shelf.Shelf()
+        self._parcels: weakref.WeakKeyDictionary[Any, tuple[_shelf.Parcel, bytes]]
         self._parcels = weakref.WeakKeyDictionary()
         self._queues: dict[tuple[Any, ...], _core.Queue] = {}
 
@@ -62,7 +67,7 @@ class Session:
         self._lock = threading.RLock()
         self._has_work = threading.Event()
         self._pending: dict[int, Future] = {}
-        self._resends: list[tuple[int, Future]] = []
+        self._unsent: list[tuple[Future, bytes]] = []  # for the collector, when there is room
         self._tags = itertools.count()
         self._is_closing = False
         self._breakage: BaseException | None = None
@@ -91,16 +96,16 @@ class Session:
                     raise _errors.from_call(error) from None
             return self._queues[terms]
 
-    def _wrap(self, function: Callable[..., Any]) -> tuple[_wire.Parcel | None, bytes | None]:
+    def _wrap(self, function: Callable[..., Any]) -> tuple[_shelf.Parcel | None, bytes | None]:
         """Only a plain function is sent once. Any other callable may have state that changes."""
-        is_builtin = type(function) is types.BuiltinFunctionType
-        if type(function) is not types.FunctionType and not (
+        is_builtin = isinstance(function, types.BuiltinFunctionType)
+        if not isinstance(function, types.FunctionType) and not (
             is_builtin and isinstance(getattr(function, "__self__", None), types.ModuleType)
         ):
             return None, None
 
         if function not in self._parcels:
-            data = b"".join(_wire.dump(function))
+            data = _wire.dump_bytes(function)
             with self._lock:
                 self._open_pool()
                 self._parcels[function] = self._shelf.add(data), data
@@ -115,44 +120,48 @@ class Session:
             args, kwargs = function.args + args, function.keywords | kwargs
             function = function.func
 
-        future = Future(self, queue, ())
+        future = Future(self, queue)
         try:
-            parcel, data = self._wrap(function)
+            parcel, future._function_data = self._wrap(function)
             call = parcel, None if parcel else function, args, kwargs
             is_plain = bool(parcel) and _wire.are_plain(args) and _wire.are_plain(kwargs.values())
-            pieces = _wire.dump((*call, None), is_plain)
+            pieces = _wire.dump(call, is_plain)
         except Exception as error:
             self._open_pool()
             future.set_exception(error)
             return future
 
-        future._call = call, data
-        while not self._send(next(self._tags), future, pieces, self._open_pool):
+        while not self._send(future, pieces, self._open_pool):
+            # A callback cannot wait for room that only its own thread would make.
+            if threading.current_thread() is self._thread:
+                self._unsent.append((future, b"".join(pieces)))
+                break
             time.sleep(_ROOM_PAUSE_SECONDS)
         return future
 
-    def _send(
-        self, tag: int, future: Future, pieces: list[Any], pool: Callable[[], _core.Pool]
-    ) -> bool:
+    def _send(self, future: Future, pieces: list[Any], pool: Callable[[], _core.Pool]) -> bool:
         """Returns False if the pool has no room for now."""
         with self._lock:
-            handle = pool()
-            self._pending[tag] = future
+            handle, tag = pool(), next(self._tags)
+            is_alone = not self._pending
             try:
-                future._task = _core.submit(handle, future._queue, tag, pieces)
-            except _core.Error as error:
-                del self._pending[tag]
-                code = error.args[0]
-                if code == _core.EAGAIN or (code == _core.EFULL and self._pending):
-                    return False
-                if code == _core.ECLOSED:
-                    raise _errors.from_call(error) from None
-                future.set_exception(_errors.from_call(error))
+                self._pending[tag] = future
+                _core.submit(handle, future._queue, tag, pieces, future)
                 return True
+            except _core.Error as error:
+                code, failure = error.args[0], _errors.from_call(error)
             finally:
+                if not future._task:
+                    self._pending.pop(tag, None)
                 if not self._has_work.is_set():
                     self._has_work.set()
-            return True
+
+        if code == _core.EAGAIN or (code == _core.EFULL and not is_alone):
+            return False
+        if code == _core.ECLOSED:
+            raise failure
+        future.set_exception(failure)
+        return True
 
     def withdraw(self, future: Future) -> bool:
         with self._lock:
@@ -164,26 +173,34 @@ class Session:
 
     # ---- Collecting
 
-    def _take(self, tag: int, status: int, code: int, message: bytes, output: memoryview) -> None:
-        future = self._pending.pop(tag)
+    def _take(self, status: int, code: int, message: bytes, output: memoryview) -> tuple[int, Any]:
+        """Copies a result out of the pool's memory. _settle() gets it once that is released."""
         if status == _core.FAILED and code == _wire.LACKS_PARCEL:
-            self._resends.append((tag, future))
-            return
-
-        future._call = ()
+            return _SEND_AGAIN, bytes(output)
         if status == _core.CANCELLED:
-            concurrent.futures.Future.cancel(future)
-            future.set_running_or_notify_cancel()
-            return
+            return _CANCEL, None
 
         try:
-            result = self._read(status, code, message, output)
+            return _RETURN, self._read(status, code, message, output)
         except BaseException as error:
             # Its traceback would keep a view of the pool's memory.
             output.release()
-            future.set_exception(error.with_traceback(None))
+            return _RAISE, error.with_traceback(None)
+
+    def _settle(self, tag: int, outcome: tuple[int, Any]) -> None:
+        future = self._pending.pop(tag)
+        step, value = outcome
+        if step == _RETURN:
+            future.set_result(value)
+        elif step == _RAISE:
+            future.set_exception(value)
+        elif step == _CANCEL:
+            concurrent.futures.Future.cancel(future)
+            future.set_running_or_notify_cancel()
         else:
-            future.set_result(result)
+            future._task = 0
+            call = value, self._setup, future._function_data
+            self._unsent.append((future, b"".join(_wire.dump(call, is_plain=True))))
 
     def _read(self, status: int, code: int, message: bytes, output: memoryview) -> Any:
         if status == _core.DONE:
@@ -203,27 +220,21 @@ class Session:
             error = self._breakage = BrokenProcessPool(f"the initializer raised {error!r}")
         raise error from _errors.RemoteTraceback(f'\n"""\n{text}"""')
 
-    def _resend(self, pool: _core.Pool) -> None:
-        while self._resends:
-            tag, future = self._resends[0]
-            call, data = future._call
-            try:
-                if not self._send(tag, future, _wire.dump((*call, (self._setup, data))), lambda: pool):
-                    return
-            except Exception as error:
-                future.set_exception(error)
-            self._resends.pop(0)
+    def _send_unsent(self, pool: _core.Pool) -> None:
+        while self._unsent and self._send(self._unsent[0][0], [self._unsent[0][1]], lambda: pool):
+            self._unsent.pop(0)
 
     def _collect(self) -> None:
         pool = self._pool
         assert pool is not None
         try:
-            while not self._breakage and (self._pending or self._resends or self._await_work(pool)):
-                _core.collect(pool, _LOOK_NS, self._take)
-                if self._resends:
-                    self._resend(pool)
+            while not self._breakage and (self._pending or self._unsent or self._await_work(pool)):
+                _core.collect(pool, _LOOK_NS, self._take, self._settle)
+                self._send_unsent(pool)
         except _core.Error as error:
             self._breakage = BrokenProcessPool(error.args[1])
+        except BrokenProcessPool as error:
+            self._breakage = error
         except BaseException as error:
             self._breakage = BrokenProcessPool(f"a future's callback raised {error!r}")
 
@@ -231,15 +242,15 @@ class Session:
             self._pool = None
         _core.disconnect(pool)
         self._shelf.close()
-        for future in [*self._pending.values(), *(future for _, future in self._resends)]:
-            if not future.done():
+        for future in [*self._pending.values(), *(future for future, _ in self._unsent)]:
+            with contextlib.suppress(concurrent.futures.InvalidStateError):
                 future.set_exception(self._breakage)
-            elif future.cancelled():
+            if future.cancelled():
                 future.set_running_or_notify_cancel()
 
     def _await_work(self, pool: _core.Pool) -> bool:
         """Returns False when there will be no more. The next task often follows at once."""
-        if not self._is_closing and _core.collect(pool, _LOOK_NS, self._take):
+        if not self._is_closing and _core.collect(pool, _LOOK_NS, self._take, self._settle):
             return True
         with self._lock:
             if self._pending or self._is_closing:
@@ -259,8 +270,9 @@ class Session:
 
             # From the newest, so that none starts in the place of one that has been ended.
             futures = [*self._pending.copy().values()][::-1] if cancel_waiting else []
-            for future in futures if cancel_running and self._pool is not None else []:
-                _core.cancel(self._pool, future._task, True)
+            if cancel_running and self._pool is not None:
+                for future in futures:
+                    _core.cancel(self._pool, future._task, True)
         for future in futures:
             future.cancel()
 

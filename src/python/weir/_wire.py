@@ -1,19 +1,15 @@
 """What passes between an executor and its workers.
 
-A task's input is a pickle of (function, args, kwargs), and its output one of the result. A pickle
-is a list of pieces, in which a large buffer is the caller's own and not a copy.
-
-In place of a plain function the input has its parcel: the function's own pickle if that is short,
-and else where to fetch it. The executor writes such pickles to an unnamed file, which workers read
-through /proc. A worker that cannot, as on another host, says so, and the task is sent again with
-the pickles in it.
+A task's input is a pickle of (parcel, function, args, kwargs), and its output one of the result. A
+pickle is a list of pieces, in which a large buffer is the caller's own and not a copy.
 """
 
-import hashlib
-import os
+import dataclasses
+import functools
 import pickle
-import sys
-from collections import OrderedDict
+import socket
+from multiprocessing.connection import Connection
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import cloudpickle
@@ -21,13 +17,8 @@ import cloudpickle
 # A task's code.
 RETURNED, RAISED, LACKS_PARCEL, INITIALIZER_FAILED = range(4)
 
-# A pickle, or (digest, path, offset, size).
-Parcel = bytes | tuple[str, str, int, int]
-
 _PROTOCOL = 5
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-_SHORT_SIZE = 100
-_SHELVED_MAX = 1024
 
 # In a worker, the globals of __main__ as the initializer left them.
 initialized: dict[str, Any] = {}
@@ -37,10 +28,6 @@ def _initialize(namespaces: list[dict[str, Any]]) -> None:
     for namespace in namespaces:
         if namespace.get("__name__") == "__main__":
             namespace.update(initialized)
-
-
-def _main_class(name: str) -> Any:
-    return getattr(sys.modules["__main__"], name)
 
 
 class _Pieces(list[Any]):
@@ -57,18 +44,60 @@ class _Namespaces:
         return _initialize, (list(self._namespaces.values()),)
 
 
-class _HomewardPickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    """Names the caller's own classes, where cloudpickle would overwrite them with copies."""
+# The classes that have gone by value: in the caller by their tokens, and in a worker the reverse.
+_sent_classes: dict[int, type] = {}
+_class_tokens: dict[type, int] = {}
+
+
+def _sent_class(token: int) -> type:
+    return _sent_classes[token]
+
+
+def _fill_class_once(cls: type, state: tuple[int, Any, Any]) -> None:
+    """cloudpickle would fill it in again for each task, and so undo what the last one stored."""
+    token, fill, attributes = state
+    if cls not in _class_tokens:
+        fill(cls, attributes)
+        _class_tokens[cls] = token
+
+
+def _cached(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
+
+
+# Module dataclasses compares these by identity.
+_MARKS = {
+    id(getattr(dataclasses, name)): name
+    for name in ("MISSING", "_FIELD", "_FIELD_CLASSVAR", "_FIELD_INITVAR")
+}
+
+
+class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
+    homeward = False
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and value.__name__ in main_class_names:
-            if value.__module__ == "__main__":
-                return _main_class, (value.__name__,)
+        if isinstance(value, type):
+            return self._reduce_class(value)
+        if id(value) in _MARKS:
+            return getattr, (dataclasses, _MARKS[id(value)])
+        if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+            return _cached, (value.__wrapped__, getattr(value, "cache_parameters")())
+
+        # Only multiprocessing knows how to pass a descriptor.
+        if isinstance(value, (Connection, socket.socket)):
+            return pickle.loads, (bytes(ForkingPickler.dumps(value)),)
         return super().reducer_override(value)
 
+    def _reduce_class(self, cls: type) -> Any:
+        if self.homeward and cls in _class_tokens:
+            return _sent_class, (_class_tokens[cls],)
 
-# In a worker, the classes that the caller's __main__ had when the executor was made.
-main_class_names: set[str] = set()
+        reduced = super().reducer_override(cls)
+        if self.homeward or reduced is NotImplemented or len(reduced) < 6:
+            return reduced
+        make, arguments, attributes, _, _, fill = reduced
+        _sent_classes[id(cls)] = cls
+        return make, arguments, (id(cls), fill, attributes), None, None, _fill_class_once
 
 
 def dump(value: Any, is_plain: bool = False, homeward: bool = False) -> list[Any]:
@@ -76,9 +105,14 @@ def dump(value: Any, is_plain: bool = False, homeward: bool = False) -> list[Any
     if is_plain:
         pickle.dump((value, None), pieces, _PROTOCOL)
     else:
-        pickler = (_HomewardPickler if homeward else cloudpickle.CloudPickler)(pieces, _PROTOCOL)
+        pickler = _Pickler(pieces, _PROTOCOL)
+        pickler.homeward = homeward
         pickler.dump((value, None if homeward else _Namespaces(pickler)))
     return pieces
+
+
+def dump_bytes(value: Any) -> bytes:
+    return b"".join(dump(value))
 
 
 def load(data: bytes | memoryview) -> Any:
@@ -88,50 +122,3 @@ def load(data: bytes | memoryview) -> Any:
 def are_plain(values: Any) -> bool:
     """Whether the standard pickler, which starts much faster, will do."""
     return _PLAIN.issuperset(map(type, values))
-
-
-class Shelf:
-    """The executor's file of pickles. After a thousand it starts again, but for the first."""
-
-    def __init__(self) -> None:
-        self._fd = os.memfd_create("weir-functions")
-        self._path = f"/proc/{os.getpid()}/fd/{self._fd}"
-        self._end = 0
-        self._parcels: OrderedDict[str, tuple[str, str, int, int]] = OrderedDict()
-
-    def add(self, data: bytes) -> Parcel:
-        if len(data) <= _SHORT_SIZE:
-            return data
-
-        digest = hashlib.blake2b(data, digest_size=16).hexdigest()
-        if digest not in self._parcels:
-            os.pwrite(self._fd, data, self._end)
-            self._parcels[digest] = (digest, self._path, self._end, len(data))
-            self._end += len(data)
-        parcel = self._parcels[digest]
-
-        # Workers find that what they fetch has the wrong digest, and ask for the pickle itself.
-        if len(self._parcels) > _SHELVED_MAX:
-            self._end = next(iter(self._parcels.values()))[3]
-            self._parcels = OrderedDict([next(iter(self._parcels.items()))])
-        return parcel
-
-    def close(self) -> None:
-        os.close(self._fd)
-
-
-def fetch(parcel: Parcel) -> bytes | None:
-    if isinstance(parcel, bytes):
-        return parcel
-
-    # On another host the path is some other process's, so it is read only if it has our name.
-    digest, path, offset, size = parcel
-    try:
-        if not os.readlink(path).startswith("/memfd:weir-functions"):
-            return None
-        with open(path, "rb") as shelf:
-            shelf.seek(offset)
-            data = shelf.read(size)
-    except OSError:
-        return None
-    return data if hashlib.blake2b(data, digest_size=16).hexdigest() == digest else None

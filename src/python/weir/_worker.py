@@ -1,11 +1,14 @@
 """A worker process. It serves one executor."""
 
+import io
+import multiprocessing
+import os
 import sys
 import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import _core, _wire
+from . import _core, _shelf, _wire
 
 _FUNCTIONS_KEPT = 1024
 
@@ -13,11 +16,12 @@ Answer = tuple[int, list[Any]]
 
 
 class _Worker:
-    def __init__(self, setup: _wire.Parcel) -> None:
-        self._functions: dict[_wire.Parcel, Callable[..., Any]] = {}
+    def __init__(self, setup: _shelf.Parcel) -> None:
+        self._functions: dict[_shelf.Parcel, Callable[..., Any]] = {}
+        self._pid = os.getpid()
         self._is_set_up = False
         self._failure: Answer | None = None
-        self._set_up(_wire.fetch(setup))
+        self._set_up(_shelf.fetch(setup))
 
     def _set_up(self, data: bytes | None) -> None:
         if data is None:
@@ -25,8 +29,8 @@ class _Worker:
 
         self._is_set_up = True
         try:
-            class_names, initializer, initargs = _wire.load(data)
-            _wire.main_class_names.update(class_names)
+            multiprocessing.current_process().authkey, rest = _wire.load(data)
+            initializer, initargs = _wire.load(rest)
             if initializer is not None:
                 initializer(*initargs)
         except BaseException as error:
@@ -40,8 +44,8 @@ class _Worker:
         if namespace.get("__name__") == "__main__":
             _wire.initialized.update(namespace)
 
-    def _unwrap(self, parcel: _wire.Parcel, data: bytes | None) -> Callable[..., Any] | None:
-        data = data or _wire.fetch(parcel)
+    def _unwrap(self, parcel: _shelf.Parcel, data: bytes | None) -> Callable[..., Any] | None:
+        data = data or _shelf.fetch(parcel)
         if data is None:
             return None
         if len(self._functions) >= _FUNCTIONS_KEPT:
@@ -50,17 +54,20 @@ class _Worker:
         return function
 
     def _call(self, view: memoryview) -> Answer:
-        parcel, function, args, kwargs, enclosed = _wire.load(view)
-        if not self._is_set_up and enclosed:
-            self._set_up(enclosed[0])
-            return self._call(view)
+        call, data = _wire.load(view), None
+        if len(call) == 3:
+            original, setup, data = call
+            if not self._is_set_up:
+                self._set_up(setup)
+            call = _wire.load(original)
         if self._failure:
             return self._failure
 
+        parcel, function, args, kwargs = call
         if parcel and self._is_set_up:
-            function = self._functions.get(parcel) or self._unwrap(parcel, enclosed and enclosed[1])
+            function = self._functions.get(parcel) or self._unwrap(parcel, data)
         if function is None or not self._is_set_up:
-            return _wire.LACKS_PARCEL, []
+            return _wire.LACKS_PARCEL, [view]
 
         result = function(*args, **kwargs)
         return _wire.RETURNED, _wire.dump(result, _wire.are_plain((result,)), homeward=True)
@@ -69,6 +76,11 @@ class _Worker:
         try:
             return self._call(view)
         except BaseException as error:
+            # In a child that the task has forked, it ends the process as it would a program.
+            if os.getpid() != self._pid:
+                sys.stdout.flush()
+                code = error.code if isinstance(error, SystemExit) else 1
+                os._exit(code if isinstance(code, int) else code is not None)
             return _wire.RAISED, _describe(error)
 
 
@@ -86,9 +98,10 @@ def _describe(error: BaseException) -> list[Any]:
     return _wire.dump((b"".join(pieces), text), is_plain=True)
 
 
-def main(setup: _wire.Parcel, argv: list[str]) -> None:
+def main(setup: _shelf.Parcel, argv: list[str]) -> None:
     sys.argv = argv
 
     # What a task prints just before it crashes is what its author most wants to see.
-    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     _core.serve(_Worker(setup).run)

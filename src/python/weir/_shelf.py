@@ -1,0 +1,65 @@
+"""How a function is sent once.
+
+In place of a plain function the input has its parcel: the function's own pickle if that is short,
+and else where to fetch it. The executor writes such pickles to an unnamed file, which workers read
+through /proc. A worker that cannot, as on another host, hands the input back, and the task is sent
+again as (that input, the set-up's pickle, the function's).
+"""
+
+import hashlib
+import os
+from collections import OrderedDict
+
+# A pickle, or (digest, path, offset, size).
+Parcel = bytes | tuple[str, str, int, int]
+
+_SHORT_SIZE = 100
+_SHELVED_MAX = 1024
+
+
+class Shelf:
+    """The executor's file of pickles. After a thousand it starts again, but for the first."""
+
+    def __init__(self) -> None:
+        self._fd = os.memfd_create("weir-functions")
+        self._path = f"/proc/{os.getpid()}/fd/{self._fd}"
+        self._end = 0
+        self._parcels: OrderedDict[str, tuple[str, str, int, int]] = OrderedDict()
+
+    def add(self, data: bytes) -> Parcel:
+        """The first is the set-up, which has a key in it, and so is never its own parcel."""
+        if self._parcels and len(data) <= _SHORT_SIZE:
+            return data
+
+        digest = hashlib.blake2b(data, digest_size=16).hexdigest()
+        if digest not in self._parcels:
+            os.pwrite(self._fd, data, self._end)
+            self._parcels[digest] = (digest, self._path, self._end, len(data))
+            self._end += len(data)
+        parcel = self._parcels[digest]
+
+        # Workers find that what they fetch has the wrong digest, and ask for the pickle itself.
+        if len(self._parcels) > _SHELVED_MAX:
+            self._end = next(iter(self._parcels.values()))[3]
+            self._parcels = OrderedDict([next(iter(self._parcels.items()))])
+        return parcel
+
+    def close(self) -> None:
+        os.close(self._fd)
+
+
+def fetch(parcel: Parcel) -> bytes | None:
+    if isinstance(parcel, bytes):
+        return parcel
+
+    # On another host the path is some other process's, so it is read only if it has our name.
+    digest, path, offset, size = parcel
+    try:
+        if not os.readlink(path).startswith("/memfd:weir-functions"):
+            return None
+        with open(path, "rb") as shelf:
+            shelf.seek(offset)
+            data = shelf.read(size)
+    except OSError:
+        return None
+    return data if hashlib.blake2b(data, digest_size=16).hexdigest() == digest else None
