@@ -33,7 +33,10 @@ LANGUAGE := -std=gnu11 -D_GNU_SOURCE -Iinclude -Isrc -I. -isystem $(BUILD)/gener
 # A task's path runs through many small functions in many files. Each object also holds plain code,
 # for libweir.a; clang cannot do that.
 LTO ?= $(if $(SANITIZE)$(findstring clang,$(shell $(CC) --version)),,-flto=auto -ffat-lto-objects)
-COMPILE = $(CC) $(LTO) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -fPIC \
+
+# gcc would clear a struct of a hundred bytes with `rep stos`, which takes a tenth of a task's time.
+TUNING := $(shell $(CC) -mstringop-strategy=libcall -E - < /dev/null > /dev/null 2>&1 && echo -mstringop-strategy=libcall)
+COMPILE = $(CC) $(LTO) $(TUNING) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -fPIC \
           -fno-semantic-interposition $(SANITIZER) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(LTO) -fno-semantic-interposition $(SANITIZER) $(CFLAGS) $(LDFLAGS)
 

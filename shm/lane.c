@@ -5,7 +5,7 @@
 // A slot is 0, or an id under these bits, which tell most garbage from an id that is merely stale.
 #define SLOT_MARK ((uint64_t)0x15 << TASK_ID_BITS)
 
-enum { PEEK_STEPS_MAX = 4096 };
+enum { PEEK_STEPS_MAX = 4096, FETCH_DISTANCE = 3 };
 
 static union lane_position position_load(const _Atomic uint64_t *word)
 {
@@ -14,8 +14,16 @@ static union lane_position position_load(const _Atomic uint64_t *word)
 
 static struct chunk *chunk_at(const struct segment *segment, union lane_position position)
 {
-    return position.slot < CHUNK_SLOTS ? (struct chunk *)segment_cell(segment, position.chunk)
-                                       : NULL;
+    return &segment_cell(segment, position.chunk)->chunk;
+}
+
+// For a position that has been read from the segment. NULL if it is in no chunk.
+static const struct chunk *chunk_look_up(const struct segment *segment,
+                                         union lane_position position)
+{
+    return position.slot < CHUNK_SLOTS && segment_has_cell(segment, position.chunk)
+               ? chunk_at(segment, position)
+               : NULL;
 }
 
 // A slow reader's chunk may have become a task, which is being written. The reader then finds that
@@ -148,7 +156,9 @@ void lane_abandon(struct lane_writer *writer, struct stock *stock)
 static const struct task *slot_task(const struct segment *segment, uint64_t slot, weir_task *id)
 {
     *id = slot ^ SLOT_MARK;
-    return *id >> TASK_ID_BITS ? NULL : task_at(segment, *id);
+    return *id >> TASK_ID_BITS || !segment_has_cell(segment, task_cell(*id))
+               ? NULL
+               : task_at(segment, *id);
 }
 
 static bool is_queued_in(union task_state state, lane_id lane)
@@ -162,7 +172,7 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
 
     for (int steps = 0; steps < PEEK_STEPS_MAX; steps++) {
         front->head = position_load(head);
-        const struct chunk *chunk = chunk_at(segment, front->head);
+        const struct chunk *chunk = chunk_look_up(segment, front->head);
         if (!chunk)
             return front->head.chunk ? LANE_GARBLED : LANE_EMPTY;
 
@@ -182,6 +192,25 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
         lane_advance(segment, lane, front->head);
     }
     return LANE_UNSURE;
+}
+
+bool lane_is_unmoved(const struct segment *segment, lane_id lane, const struct lane_front *front)
+{
+    return atomic_load(&segment->board->lanes[lane].head) == front->head.word;
+}
+
+// The chunk may be stale, but a fetch changes nothing.
+void lane_fetch_ahead(const struct segment *segment, union lane_position head)
+{
+    const struct chunk *chunk = chunk_at(segment, head);
+    unsigned slot = head.slot + FETCH_DISTANCE;
+    if (slot >= CHUNK_SLOTS) {
+        slot -= CHUNK_SLOTS;
+        chunk = chunk_look_up(segment, chunk_after(chunk, head));
+    }
+
+    if (chunk)
+        task_fetch(segment, task_cell(slot_load(chunk, (union lane_position){.slot = slot})));
 }
 
 void lane_advance(const struct segment *segment, lane_id lane, union lane_position head)
@@ -220,7 +249,7 @@ uint64_t lane_walk(const struct segment *segment, lane_id lane, uint64_t steps,
     union lane_position position = position_load(&segment->board->lanes[lane].head);
     uint64_t passed = 0;
 
-    for (const struct chunk *chunk; passed < steps && (chunk = chunk_at(segment, position));) {
+    for (const struct chunk *chunk; passed < steps && (chunk = chunk_look_up(segment, position));) {
         weir_task id;
         const struct task *task = slot_task(segment, slot_load(chunk, position), &id);
         if (!task || (is_queued_in(task_state(task, id), lane) && !visit(id, context)))

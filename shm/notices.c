@@ -3,6 +3,7 @@
 #include "base/fault.h"
 #include "shm/bits.h"
 #include "shm/block.h"
+#include "shm/task.h"
 
 enum { TOP_WORDS = PAGES_MAX / 64 / 64, PAGE_WORDS = UNIT_CELLS / 64 };
 
@@ -44,6 +45,11 @@ static bool may_read_page(const struct notice_reader *reader)
     return reader->page < stock->segment->books->page_units && stock_uses_page(stock, reader->page);
 }
 
+static cell_id cell_at(const struct notice_reader *reader, unsigned bit)
+{
+    return reader->page * UNIT_CELLS + (reader->leaf_index - 1) * 64 + bit;
+}
+
 static bool take_cells(struct notice_reader *reader)
 {
     if (reader->cells)
@@ -54,6 +60,9 @@ static bool take_cells(struct notice_reader *reader)
     _Atomic uint64_t *words = leaves(reader->stock->segment, reader->stock->client);
     while (!reader->cells && reader->leaf_index < PAGE_WORDS)
         reader->cells = bits_take(&words[reader->page * PAGE_WORDS + reader->leaf_index++]);
+
+    for (uint64_t cells = reader->cells; cells;)
+        task_fetch(reader->stock->segment, cell_at(reader, bits_pop(&cells)));
     return reader->cells != 0;
 }
 
@@ -74,7 +83,7 @@ cell_id notices_next(struct notice_reader *reader)
         }
     }
 
-    return reader->page * UNIT_CELLS + (reader->leaf_index - 1) * 64 + bits_pop(&reader->cells);
+    return cell_at(reader, bits_pop(&reader->cells));
 }
 
 bool notices_posted(const struct segment *segment, client_id client)

@@ -7,6 +7,7 @@
 
 #define BUSY_SPIN_NS (4 * MICROSECOND_NS)
 #define SWITCHING_YIELD_NS (1 * MICROSECOND_NS)
+#define TIMER_SLACK_NS (50 * MICROSECOND_NS) // the kernel adds this to a sleep
 #define SLOW_YIELD_NS (1 * MILLISECOND_NS)
 #define YIELD_BAN_MIN_NS (2 * MILLISECOND_NS)
 #define YIELD_BAN_MAX_NS (2 * SECOND_NS)
@@ -91,4 +92,17 @@ void spin_end(struct spin *spin, bool slept)
     spin->patience->misses = missed ? spin->patience->misses + 1 : 0;
     spin->patience->smooth +=
         spin->now_ns >= spin->patience->yield_after_ns && spin->patience->smooth < SMOOTH_ENOUGH;
+}
+
+void patience_pause(struct patience *patience, int64_t limit_ns, int64_t duration_ns)
+{
+    if (duration_ns > TIMER_SLACK_NS) {
+        struct timespec duration = clock_timespec(duration_ns - TIMER_SLACK_NS);
+        nanosleep(&duration, NULL);
+        return;
+    }
+
+    struct spin spin = spin_begin(patience, MIN(limit_ns, duration_ns));
+    while (spin_turn(&spin))
+        continue;
 }

@@ -32,3 +32,7 @@ bool spin_turn(struct spin *spin);
 
 // Learns from a wait that is over.
 void spin_end(struct spin *spin, bool slept);
+
+// Lets up to `duration_ns` pass without looking at anything: awake if that is too short to sleep
+// for.
+void patience_pause(struct patience *patience, int64_t limit_ns, int64_t duration_ns);

@@ -29,9 +29,7 @@ union task_state seat_claim(const struct segment *segment, worker_id worker, lan
 weir_task seat_task(const struct segment *segment, worker_id worker, union task_state *state)
 {
     weir_task id = atomic_load(&segment->board->seats[worker].task);
-    const struct task *task = task_at(segment, id);
-
-    *state = task ? task_state(task, id) : (union task_state){.phase = TASK_FREE};
+    *state = task_look_up(segment, id);
     return task_is_with_worker(*state, worker) ? id : 0;
 }
 

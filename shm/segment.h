@@ -36,9 +36,12 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
 // Commits memory to some units now, so that touching them cannot raise SIGBUS.
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count);
 
-// NULL if there is no such cell.
+static inline bool segment_has_cell(const struct segment *segment, cell_id cell)
+{
+    return cell >= UNIT_CELLS && cell < segment->cell_count;
+}
+
 static inline union cell *segment_cell(const struct segment *segment, cell_id cell)
 {
-    return cell >= UNIT_CELLS && cell < segment->cell_count ? (union cell *)segment->units + cell
-                                                            : NULL;
+    return (union cell *)segment->units + cell;
 }

@@ -15,9 +15,11 @@ static void add(_Atomic uint64_t *counter, uint64_t amount)
 
 void histogram_add(struct histogram *histogram, int64_t duration_ns)
 {
-    uint64_t microseconds = duration_ns > 0 ? ((uint64_t)duration_ns - 1) / 1000 : 0;
-    int bucket = microseconds ? (65 - __builtin_clzll(microseconds)) / 2 : 0;
-    add(&histogram->counts[MIN(bucket, HISTOGRAM_BUCKETS - 1)], 1);
+    int bucket = 0;
+    if (duration_ns > histogram_bound_ns(0))
+        bucket = MIN((65 - __builtin_clzll(((uint64_t)duration_ns - 1) / 1000)) / 2,
+                     HISTOGRAM_BUCKETS - 1);
+    add(&histogram->counts[bucket], 1);
     add(&histogram->sum_ns, MAX(duration_ns, 0));
 }
 

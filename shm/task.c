@@ -133,8 +133,7 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
 
 bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result)
 {
-    const struct task *task = task_at(segment, id);
-    union task_state state = task ? task_state(task, id) : (union task_state){.phase = TASK_FREE};
+    union task_state state = task_look_up(segment, id);
     if (state.phase == TASK_FINISHED)
         task_result(segment, id, state, result);
     return state.phase == TASK_FINISHED;

@@ -61,17 +61,37 @@ static inline weir_task task_id(cell_id cell, union task_state state)
     return (weir_task)state.generation << CELL_BITS | cell;
 }
 
-// The cell that `id` names, whatever it holds now; NULL if there is no such cell.
+// The cell that `id` names, whatever it holds now. There must be such a cell.
 static inline struct task *task_at(const struct segment *segment, weir_task id)
 {
     return (struct task *)segment_cell(segment, task_cell(id));
+}
+
+// Asks for the lines that a small task uses, to be written. A trip to another core's cache takes
+// as long as a whole task, so each side does this a few tasks ahead. Any `cell` is harmless.
+static inline void task_fetch(const struct segment *segment, cell_id cell)
+{
+    const unsigned char *bytes = segment->units + (size_t)cell * CELL_SIZE;
+#if defined(__x86_64__)
+    __asm__("prefetchw %0; prefetchw %1" : : "m"(bytes[0]), "m"(bytes[64]));
+#else
+    __builtin_prefetch(bytes, 1);
+    __builtin_prefetch(bytes + 64, 1);
+#endif
 }
 
 // The state of the task `id`, which is FREE if its cell has moved on.
 static inline union task_state task_state(const struct task *task, weir_task id)
 {
     union task_state state = {.word = atomic_load(&task->state)};
-    return task_id(task_cell(id), state) == id ? state : (union task_state){.word = 0};
+    return state.generation == id >> CELL_BITS ? state : (union task_state){.word = 0};
+}
+
+// The same for a number that may be no id at all.
+static inline union task_state task_look_up(const struct segment *segment, weir_task id)
+{
+    return segment_has_cell(segment, task_cell(id)) ? task_state(task_at(segment, id), id)
+                                                    : (union task_state){.word = 0};
 }
 
 // The id of whatever task the cell holds.

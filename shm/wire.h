@@ -121,8 +121,8 @@ struct link {
 
 // Sends a request and waits for the reply, however long the scheduler takes. Returns the reply's
 // error, or WEIR_ECLOSED if the pool hangs up. `value`, `sent` and `received` may be NULL.
-int link_ask(struct link *link, struct request *request, const struct fds *sent, uint64_t *value,
-             struct fds *received);
+RARE int link_ask(struct link *link, struct request *request, const struct fds *sent,
+                  uint64_t *value, struct fds *received);
 
 // Says hello, and maps the segment. Returns the caller's id as a client or as a worker.
 int link_greet(struct link *link, const struct fds *sent, struct segment *segment);

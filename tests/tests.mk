@@ -12,7 +12,7 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs partition slurm deps-root
+        test-programs partition slurm deps-root budget
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
@@ -33,6 +33,12 @@ $(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c perf/broker.c,tests/chao
 
 $(TESTS_BIN)/chaos-tasks.so: $(call objects,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
+
+$(TESTS_BIN)/weir-budget: $(call objects,tests/budget/*.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib)
+
+budget: all $(TESTS_BIN)/weir-budget
+	tests/budget/check.sh $(abspath $(TESTS_BIN))/weir-budget
 
 test-programs: all $(TEST_PROGRAMS)
 

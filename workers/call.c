@@ -29,7 +29,7 @@ static block_id take_output_block(struct call *call, unsigned size_class)
     }
 }
 
-static bool grow_output(struct call *call, size_t size)
+RARE static bool grow_output(struct call *call, size_t size)
 {
     const struct segment *segment = &call->worker->segment;
     if (call->worker->fork_depth != process_fork_depth()) {
@@ -193,7 +193,7 @@ static bool earns_retry(const struct call *call)
 
 // What a command printed before its last attempt ran out of time is worth having. A function has
 // nothing to show, and is not over until its worker is.
-static bool finish_timed_out(struct call *call)
+RARE static bool finish_timed_out(struct call *call)
 {
     const struct segment *segment = &call->worker->segment;
     struct task *task = task_at(segment, call->id);

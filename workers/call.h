@@ -54,4 +54,4 @@ enum call_end {
 enum call_end call_finish(struct call *call);
 
 // For runners: makes the present error's detail the result's message, and returns `status`.
-weir_status call_explain(struct call *call, weir_status status, int code);
+RARE weir_status call_explain(struct call *call, weir_status status, int code);

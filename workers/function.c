@@ -28,7 +28,7 @@ void runner_for_function(struct runner *runner, weir_function *function, void *s
     *runner = (struct runner){.run = run_given, .function = function, .state = state};
 }
 
-static void *look_up(const char *name)
+RARE static void *look_up(const char *name)
 {
     void *symbol = dlsym(library, name);
     if (!symbol)

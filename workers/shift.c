@@ -9,6 +9,16 @@
 #include "shm/seat.h"
 #include "shm/spans.h"
 
+// After a run of tasks more are probably on their way. Taking each as it lands would pull the
+// lane's cache line away from the submitter every time, so a few are left to gather.
+#define GATHER_NS (8 * MICROSECOND_NS)
+
+// Two workers take tasks this short from one lane more slowly than one does alone.
+#define TINY_TASK_NS MICROSECOND_NS
+#define GIVE_WAY_NS (40 * MICROSECOND_NS)
+
+enum { TINY_TASKS_PER_TURN = 16 }; // from one lane, where others get one
+
 struct shift {
     struct worker *worker;
     const struct segment *segment;
@@ -17,6 +27,8 @@ struct shift {
     struct channel *channel;
     int post;
     bool has_run_task;
+    bool had_tiny_task;
+    unsigned run_length; // since it was last idle
     bool must_exit;
     bool is_actor;
 
@@ -34,7 +46,7 @@ struct shift {
     struct span span;
 };
 
-static void list_lanes(struct shift *shift)
+RARE static void list_lanes(struct shift *shift)
 {
     const struct books *books = shift->segment->books;
     shift->version = books->channels.at[shift->channel_id].version;
@@ -93,6 +105,13 @@ static void leave_post(struct shift *shift)
     shift->post = POST_NONE;
 }
 
+// With a post, so that nobody wakes a sleeper meanwhile.
+RARE static void stand_by(struct shift *shift, int64_t duration_ns)
+{
+    take_post(shift);
+    patience_pause(&shift->worker->patience, shift->segment->books->spin_ns, duration_ns);
+}
+
 // Submitters may have counted on this worker, which is about to be busy or gone.
 static bool hand_over(struct shift *shift)
 {
@@ -118,6 +137,7 @@ static int64_t end_span(struct shift *shift, int64_t now_ns)
         return now_ns;
 
     span->ended_ns = now_ns;
+    shift->had_tiny_task = now_ns - span->started_ns < TINY_TASK_NS;
     histogram_add(&shift->worker->seat->times.runs, now_ns - span->started_ns);
     if (atomic_load_explicit(&shift->segment->books->is_traced, memory_order_relaxed))
         spans_write(shift->segment, shift->worker->id, span);
@@ -125,10 +145,13 @@ static int64_t end_span(struct shift *shift, int64_t now_ns)
     return now_ns;
 }
 
-static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union task_state state)
+// Returns whether another task was waiting when this one began.
+static bool run_claimed(struct shift *shift, lane_id lane, weir_task id, union task_state state)
 {
     struct worker *worker = shift->worker;
     bool more = hand_over(shift);
+    if (more)
+        lane_fetch_ahead(shift->segment, shift->front.head);
 
     struct span *span = &shift->span;
     span->submitted_ns = task_at(shift->segment, id)->submitted_ns;
@@ -138,11 +161,12 @@ static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
     struct call call;
     call_run(&call, worker, shift->runner, lane, id, state);
     shift->has_run_task = true;
+    shift->run_length++;
 
     // If the task forked, and this is the child, the seat is not ours.
     if (worker->fork_depth != process_fork_depth()) {
         shift->must_exit = true;
-        return;
+        return false;
     }
 
     // The submitter may answer the result with another task at once, and should find a lookout.
@@ -155,26 +179,32 @@ static void run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
     span->task = end == CALL_LOST ? 0 : id;
     shift->must_exit =
         end != CALL_OVER || (task_limit && worker->seat->tasks_run >= (uint64_t)task_limit);
+    return more;
 }
 
 // Runs tasks until there is none or the lease is to go back. `seen` is whether look() has just
 // found one.
-static void run_tasks(struct shift *shift, bool seen)
+BUSY_PATH static void run_tasks(struct shift *shift, bool seen)
 {
-    for (; !shift->must_exit && may_claim(shift) && (seen || look(shift)); seen = false) {
+    for (; !shift->must_exit && may_claim(shift) && (seen || look(shift));) {
         lane_id lane = shift->lane;
+        seen = false;
         weir_task id = shift->front.id;
         shift->span.started_ns = end_span(shift, clock_now_ns());
         union task_state state = seat_claim(shift->segment, shift->worker->id, lane, &shift->front,
                                             shift->span.started_ns);
-        if (state.phase != TASK_RUNNING)
+        shift->turn += !shift->had_tiny_task || shift->run_length % TINY_TASKS_PER_TURN == 0;
+        if (state.phase != TASK_RUNNING) {
+            if (shift->had_tiny_task && shift->lane_count == 1)
+                stand_by(shift, GIVE_WAY_NS);
             continue;
+        }
 
-        shift->turn++;
         if (lease_load(shift->worker->seat).state == LEASE_SEIZED)
             shift->must_exit = !task_refer(shift->segment, id, state, false);
         else
-            run_claimed(shift, lane, id, state);
+            seen = run_claimed(shift, lane, id, state) && !shift->is_actor &&
+                   lane_is_unmoved(shift->segment, shift->lane, &shift->front);
     }
 
     // Before the lease can be taken back, and its times added to its class.
@@ -218,6 +248,9 @@ static bool enlist_and_look(void *context)
 // Returns whether a look() has just found a task.
 static bool idle(struct shift *shift)
 {
+    if (shift->run_length > 1)
+        stand_by(shift, GATHER_NS);
+
     struct spin spin = spin_begin(&shift->worker->patience, shift->segment->books->spin_ns);
     bool awake = watch(shift, &spin);
     if (!awake) {
@@ -249,6 +282,7 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
 
     for (bool seen = false; lease_begin(worker->seat, channel); seen = idle(&shift)) {
         doorbell_rouse(shift.segment);
+        shift.run_length = 0;
         run_tasks(&shift, seen);
         if (shift.must_exit) {
             leave_post(&shift);

@@ -5,6 +5,11 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof(array)[0])
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
+// A task passes through many small functions, and calling them would be a third of its cost. So
+// all that a BUSY_PATH function calls is compiled into it, but for what is RARE.
+#define BUSY_PATH __attribute__((flatten))
+#define RARE __attribute__((noinline))
+
 // These read each argument once, which matters when another process may be writing it.
 #define PICK(a, comparison, b, serial) PICK_NAMED(a, comparison, b, serial)
 #define PICK_NAMED(a, comparison, b, serial)                                \

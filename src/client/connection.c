@@ -27,6 +27,8 @@ enum { GREETINGS_MAX = 4 };
 
 enum { GATEWAY_SECONDS_MAX = 2 };
 
+static _Thread_local struct patience patience;
+
 static int no_pool(const char *name)
 {
     if (strcmp(name, "default") == 0)
@@ -207,8 +209,8 @@ static int sleep_until(struct connection *connection, const struct waiting *wait
     }
 }
 
-static int lend_and_sleep(struct connection *connection, const struct waiting *waiting,
-                          int64_t end_ns)
+RARE static int lend_and_sleep(struct connection *connection, const struct waiting *waiting,
+                               int64_t end_ns)
 {
     const struct segment *segment = &connection->segment;
     weir_task parent = nesting_parent(segment);
@@ -222,11 +224,14 @@ static int lend_and_sleep(struct connection *connection, const struct waiting *w
     return error;
 }
 
+void connection_pause(const struct connection *connection, int64_t duration_ns)
+{
+    patience_pause(&patience, connection->segment.books->spin_ns, duration_ns);
+}
+
 int connection_wait(struct connection *connection, const struct waiting *waiting,
                     int64_t timeout_ns)
 {
-    static _Thread_local struct patience patience;
-
     if (waiting->ready(waiting->context))
         return 0;
     if (timeout_ns <= 0)

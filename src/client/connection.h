@@ -21,8 +21,8 @@ int connection_open(struct connection *connection, const char *pool_name);
 void connection_close(struct connection *connection);
 
 // link_ask(), from any thread.
-int connection_ask(struct connection *connection, struct request *request, const struct fds *sent,
-                   uint64_t *value, struct fds *received);
+RARE int connection_ask(struct connection *connection, struct request *request,
+                        const struct fds *sent, uint64_t *value, struct fds *received);
 
 // The same of the gateway. Returns WEIR_ENOPOOL if there is none, or it does not answer.
 int connection_ask_gateway(const struct connection *connection, struct request *request,
@@ -39,6 +39,8 @@ int connection_probe(struct connection *connection, int64_t now_ns);
 
 // Returns once the keeper and the scheduler are both gone.
 void connection_await_end(const struct connection *connection);
+
+void connection_pause(const struct connection *connection, int64_t duration_ns);
 
 struct waiting {
     struct bell *bell;

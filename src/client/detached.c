@@ -73,7 +73,7 @@ static int make_copy(weir_pool *pool, weir_task id)
 
 static int read_copy(weir_pool *pool, weir_task id, bool make, weir_result *result)
 {
-    pthread_mutex_lock(&pool->lock);
+    pool_relock(pool);
     int error = find_copy(pool, id) ? 0 : make ? make_copy(pool, id) : WEIR_ENOENT;
     if (!error)
         *result = find_copy(pool, id)->result;

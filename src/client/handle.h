@@ -1,6 +1,9 @@
 // The two handles that users hold. Each part of them belongs to the module that is named beside it.
 #pragma once
 
+#include <sys/single_threaded.h>
+
+#include "client/cadence.h"
 #include "client/connection.h"
 #include "client/roster.h"
 #include "shm/lane.h"
@@ -9,6 +12,7 @@
 // wait.c
 struct inbox {
     struct notice_reader reader;
+    struct cadence cadence;
     atomic_bool holds_notices;
     atomic_bool is_polled;
     int event_fd;
@@ -21,6 +25,7 @@ struct weir_pool {
     bool is_gateways; // it alerts channels itself, and may submit to a pool that is draining
 
     pthread_mutex_t lock; // over all that follows, and the queues
+    bool is_locked;
     struct roster roster;
     struct inbox inbox;
     struct tracer *tracer;          // trace.c
@@ -44,17 +49,31 @@ struct weir_queue {
     struct list in_siblings;
 };
 
+// A program with one thread cannot start another while it is in here, and so needs no lock.
+static inline void pool_relock(weir_pool *pool)
+{
+    if (__libc_single_threaded)
+        return;
+
+    pthread_mutex_lock(&pool->lock);
+    pool->is_locked = true;
+}
+
 // Takes the lock, unless the handle was inherited: the lock may then be held by no thread at all.
 static inline int pool_lock(weir_pool *pool)
 {
     int error = connection_check_owner(&pool->connection);
     if (!error)
-        pthread_mutex_lock(&pool->lock);
+        pool_relock(pool);
     return error;
 }
 
 static inline void pool_unlock(weir_pool *pool)
 {
+    if (!pool->is_locked)
+        return;
+
+    pool->is_locked = false;
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -76,11 +95,11 @@ void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes ar
 // wait.c
 void inbox_open(struct inbox *inbox, const struct stock *stock);
 void inbox_close(struct inbox *inbox);
-int error_stale(weir_task id);
+RARE int error_stale(weir_task id);
 int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns); // until it finishes or is freed
 
 // detached.c
 int detached_check(const struct segment *segment, weir_task id);
-int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
-int detached_release(weir_pool *pool, weir_task id); // with the lock held
+RARE int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
+RARE int detached_release(weir_pool *pool, weir_task id); // with the lock held
 void detached_release_all(weir_pool *pool);

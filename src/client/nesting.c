@@ -21,6 +21,5 @@ void nesting_enter_worker(const struct seat *seat)
 weir_task nesting_parent(const struct segment *segment)
 {
     weir_task id = own_seat ? atomic_load(&own_seat->task) : own_command;
-    const struct task *task = task_at(segment, id);
-    return task && task_state(task, id).phase == TASK_RUNNING ? id : 0;
+    return task_look_up(segment, id).phase == TASK_RUNNING ? id : 0;
 }

@@ -90,7 +90,7 @@ bool roster_mark_collected(struct note *note)
 
 struct note *roster_find(const struct roster *roster, weir_task id)
 {
-    if (!task_at(roster->stock.segment, id))
+    if (!segment_has_cell(roster->stock.segment, task_cell(id)))
         return NULL;
 
     struct note *note = &roster->notes[task_cell(id)];
@@ -107,7 +107,7 @@ static void free_task(struct roster *roster, struct note *note)
     roster->on_freed(roster, note->queue);
 }
 
-static void unpin(struct roster *roster, struct note *note)
+RARE static void unpin(struct roster *roster, struct note *note)
 {
     for (const weir_task *id = note->pinned; *id; id++) {
         struct note *needed = &roster->notes[task_cell(*id)];

@@ -30,7 +30,7 @@ static bool has_rung(void *context)
 }
 
 // Returns 0 if it is worth trying again to take a block of this class.
-static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
+RARE static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
 {
     struct connection *connection = &pool->connection;
     struct request request = {.kind = REQUEST_GROW, .number = size_class};
@@ -51,7 +51,7 @@ static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
     pool_unlock(pool);
     connection_wait(connection, &(struct waiting){bell, has_rung, &listener, AWAITS_TIME},
                     ROOM_RETRY_NS);
-    pthread_mutex_lock(&pool->lock);
+    pool_relock(pool);
     return 0;
 }
 
@@ -194,7 +194,7 @@ static int publish(weir_pool *pool, weir_task id, struct note *note)
 }
 
 // The scheduler copies the draft into the pool's own memory, as a task with another id.
-static int detach(weir_pool *pool, weir_task draft_id, weir_task *id)
+RARE static int detach(weir_pool *pool, weir_task draft_id, weir_task *id)
 {
     struct request request = {.kind = REQUEST_DETACH, .subject = draft_id};
     return connection_ask(&pool->connection, &request, NULL, id, NULL);
@@ -216,7 +216,7 @@ static int submit(weir_queue *queue, const struct iovec *source, const weir_task
     if (source->iov_len > COPY_LOCKED_SIZE_MAX) {
         pool_unlock(pool);
         memcpy(input, source->iov_base, source->iov_len);
-        pthread_mutex_lock(&pool->lock);
+        pool_relock(pool);
     } else if (source->iov_len > 0) {
         memcpy(input, source->iov_base, source->iov_len);
     }
@@ -229,8 +229,8 @@ static int submit(weir_queue *queue, const struct iovec *source, const weir_task
     return error;
 }
 
-int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
-                      const weir_task_options *given, weir_task *tasks)
+BUSY_PATH int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
+                                const weir_task_options *given, weir_task *tasks)
 {
     weir_task_options options;
     int error = options_read(&options, sizeof options, given, "weir_task_options");
@@ -256,7 +256,7 @@ int weir_submit_with(weir_queue *queue, const void *input, size_t size,
     return MIN(accepted, 0);
 }
 
-int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task)
+BUSY_PATH int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task)
 {
     return weir_submit_with(queue, input, size, NULL, task);
 }

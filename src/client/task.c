@@ -14,7 +14,7 @@ static int release(weir_pool *pool, weir_task id)
     return 0;
 }
 
-int weir_release(weir_pool *pool, weir_task task)
+BUSY_PATH int weir_release(weir_pool *pool, weir_task task)
 {
     int error = pool_lock(pool);
     if (error)

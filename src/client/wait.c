@@ -4,9 +4,11 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "client/handle.h"
+#include "client/nesting.h"
 #include "shm/desk.h"
 
 int error_stale(weir_task id)
@@ -26,11 +28,32 @@ static bool has_ended(void *context)
     return phase == TASK_FINISHED || phase <= TASK_DRAFT;
 }
 
-int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns)
+RARE int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns)
 {
     struct task *task = task_at(&pool->connection.segment, id);
     struct waiting waiting = {&task->bell, has_ended, &(struct awaited){task, id}, id};
     return connection_wait(&pool->connection, &waiting, timeout_ns);
+}
+
+// Lets results gather if they are coming in a stream, and returns what is left of the time-out. It
+// gives up the lock. A task does not dawdle, since it would be holding its CPU.
+RARE static int64_t keep_cadence(weir_pool *pool, int64_t submitted_ns, int64_t timeout_ns)
+{
+    int64_t now_ns = clock_now_ns();
+    int64_t delay_ns =
+        MIN(cadence_next_look_ns(&pool->inbox.cadence, submitted_ns, now_ns) - now_ns, timeout_ns);
+    pool_unlock(pool);
+    if (delay_ns <= 0 || nesting_parent(&pool->connection.segment))
+        return timeout_ns;
+
+    connection_pause(&pool->connection, delay_ns);
+    return timeout_ns == WEIR_FOREVER ? timeout_ns : timeout_ns - delay_ns;
+}
+
+static void hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result)
+{
+    cadence_count(&pool->inbox.cadence, task_at(&pool->connection.segment, id)->submitted_ns);
+    task_result(&pool->connection.segment, id, state, result);
 }
 
 static int collect(weir_pool *pool, weir_task id, weir_result *result)
@@ -43,26 +66,27 @@ static int collect(weir_pool *pool, weir_task id, weir_result *result)
         return error_stale(id);
 
     roster_mark_collected(note);
-    task_result(&pool->connection.segment, id, state, result);
+    hand_out(pool, id, state, result);
     return 0;
 }
 
-int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result)
+BUSY_PATH int weir_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result)
 {
     int error = pool_lock(pool);
     if (error)
         return error;
+    if (!roster_find(&pool->roster, id)) {
+        pool_unlock(pool);
+        return detached_wait(pool, id, timeout_ns, result);
+    }
 
-    bool is_own = roster_find(&pool->roster, task) != NULL;
-    pool_unlock(pool);
-    if (!is_own)
-        return detached_wait(pool, task, timeout_ns, result);
+    const struct task *task = task_at(&pool->connection.segment, id);
+    if (!has_ended(&(struct awaited){task, id})) {
+        error = task_await(pool, id, keep_cadence(pool, task->submitted_ns, timeout_ns));
+        pool_relock(pool);
+    }
 
-    error = task_await(pool, task, timeout_ns) ?: pool_lock(pool);
-    if (error)
-        return error;
-
-    error = collect(pool, task, result);
+    error = error ?: collect(pool, id, result);
     pool_unlock(pool);
     return error;
 }
@@ -91,7 +115,7 @@ struct harvest {
     int count;
 };
 
-static bool gather(void *context)
+BUSY_PATH static bool gather(void *context)
 {
     struct harvest *harvest = context;
     weir_pool *pool = harvest->pool;
@@ -100,7 +124,7 @@ static bool gather(void *context)
         return false;
 
     // Set before any notice leaves the board, so that another thread always finds it somewhere.
-    pthread_mutex_lock(&pool->lock);
+    pool_relock(pool);
     atomic_store(&pool->inbox.holds_notices, true);
 
     cell_id cell;
@@ -109,7 +133,7 @@ static bool gather(void *context)
         union task_state state = task_state(task_at(segment, id), id);
         struct note *note = roster_find(&pool->roster, id);
         if (note && state.phase == TASK_FINISHED && roster_mark_collected(note))
-            task_result(segment, id, state, &harvest->results[harvest->count++]);
+            hand_out(pool, id, state, &harvest->results[harvest->count++]);
     }
 
     if (!notices_held(&pool->inbox.reader))
@@ -136,6 +160,11 @@ int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, siz
         return error;
     if (max == 0)
         return error_set(WEIR_EINVAL, "there is room for no result: max is 0");
+
+    if (timeout_ns > 0 && !atomic_load(&pool->inbox.holds_notices)) {
+        pool_relock(pool);
+        timeout_ns = keep_cadence(pool, 0, timeout_ns);
+    }
 
     struct harvest harvest = {pool, results, .max = (int)MIN(max, INT_MAX)};
     struct bell *bell = &connection->segment.board->desks[connection->client].bell;

@@ -95,9 +95,9 @@ static void ask_for_demand(struct inquiry *inquiry)
 // The scheduler calls a task infeasible by the outlet's reach, so that is brought up to date first.
 static void explain_here(struct inquiry *inquiry, weir_task id)
 {
-    const struct task *task = task_at(segment, id);
-    queue_id queue =
-        task && task_state(task, id).phase == TASK_QUEUED ? task->queue % QUEUES_MAX : 0;
+    queue_id queue = task_look_up(segment, id).phase == TASK_QUEUED
+                         ? task_at(segment, id)->queue % QUEUES_MAX
+                         : 0;
     channel_id channel = books->queues.at[queue].channel;
     group_id group = books->channels.at[channel].key.group;
     struct outlet *outlet =

@@ -86,7 +86,7 @@ static bool judge(struct edge *edge)
 
 static void add_edge(struct dependent *dependent, weir_task needed)
 {
-    if (!task_at(segment, needed)) {
+    if (!segment_has_cell(segment, task_cell(needed))) {
         dependent->failed = needed ?: dependent->id;
         return;
     }

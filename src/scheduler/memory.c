@@ -235,9 +235,8 @@ static bool try_slab(client_id client, unsigned size_class, enum memory_use use)
 // An input is freed when its task finishes, with no help from the client.
 static bool is_of_unfinished_task(block_id block, weir_task holder)
 {
-    const struct task *task = task_at(segment, holder);
-    enum task_phase phase = task ? task_state(task, holder).phase : TASK_FREE;
-    return phase > TASK_DRAFT && task->input_block == block;
+    return task_look_up(segment, holder).phase > TASK_DRAFT &&
+           task_at(segment, holder)->input_block == block;
 }
 
 // Clients that are themselves waiting for room will release nothing.

@@ -20,7 +20,7 @@ bool strays_read_notices(void)
         cell_id cell = notices_next(&reader);
         if (!cell)
             return true;
-        if (!task_at(segment, cell))
+        if (!segment_has_cell(segment, cell))
             continue;
 
         dependencies_notice(cell);

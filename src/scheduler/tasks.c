@@ -344,7 +344,7 @@ void tasks_repeat_notice(weir_task id)
     if (tasks_state(id, &client).phase == TASK_FINISHED) {
         task_announce(segment, client, id, task_at(segment, id)->input_block);
         clients_check(client);
-    } else if (task_at(segment, id)) {
+    } else if (segment_has_cell(segment, task_cell(id))) {
         dependencies_notice(task_cell(id));
     }
     tasks_review(id);
