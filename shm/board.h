@@ -13,6 +13,17 @@
 // Two cache lines, since processors fetch them in pairs.
 #define APART _Alignas(128)
 
+// Asks for a cache line, to be written soon. Getting one from another core takes as long as a small
+// task does, and twice that if it is read first.
+static inline void line_fetch(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
 enum {
     CELL_SIZE = 256,
     UNIT_SIZE = 128 * 1024,

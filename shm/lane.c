@@ -186,6 +186,7 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
         if (!task)
             return LANE_GARBLED;
 
+        task_fetch(segment, task_cell(front->id));
         front->state = task_state(task, front->id);
         if (is_queued_in(front->state, lane))
             return LANE_READY;

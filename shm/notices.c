@@ -16,7 +16,7 @@ void notices_post(const struct segment *segment, client_id reader, cell_id cell)
 {
     struct desk *desk = &segment->board->desks[reader];
 
-    bits_set(leaves(segment, reader), cell);
+    atomic_fetch_or(&leaves(segment, reader)[cell / 64], bit_of(cell));
     bits_set(desk->notice_pages, cell / UNIT_CELLS);
     bits_set(desk->notice_groups, cell / UNIT_CELLS / 64);
 }

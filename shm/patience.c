@@ -1,18 +1,25 @@
 #include "shm/patience.h"
 
 #include <sched.h>
+#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/macros.h"
 
 #define BUSY_SPIN_NS (4 * MICROSECOND_NS)
-#define SWITCHING_YIELD_NS (1 * MICROSECOND_NS)
 #define TIMER_SLACK_NS (50 * MICROSECOND_NS) // the kernel adds this to a sleep
 #define SLOW_YIELD_NS (1 * MILLISECOND_NS)
+#define SMOOTH_NS (20 * MILLISECOND_NS)
 #define YIELD_BAN_MIN_NS (2 * MILLISECOND_NS)
 #define YIELD_BAN_MAX_NS (2 * SECOND_NS)
 
-enum { TURNS_PER_CLOCK = 16, MISSES_MAX = 8, MISSES_PER_TRIAL = 64, SMOOTH_ENOUGH = 500 };
+enum {
+    TURNS_PER_CLOCK = 16,
+    YIELDS_PER_CHECK = 16,
+    MISSES_MAX = 8,
+    MISSES_PER_TRIAL = 64,
+    SMOOTH_WAITS = 50
+};
 
 static void relax(void)
 {
@@ -41,33 +48,38 @@ struct spin spin_begin(struct patience *patience, int64_t limit_ns)
 
 // Beside a busy stranger a yield gives away a whole time slice, where a sleeper would be woken at
 // once. So a slow yield bans yielding, for longer each time. One that follows a long smooth run was
-// more likely an accident, such as the hypervisor taking the core.
+// more likely an accident, such as a daemon that ran once.
 static void ban_yields(struct patience *patience, int64_t now_ns)
 {
     patience->yield_ban_ns =
-        patience->smooth >= SMOOTH_ENOUGH
+        patience->smooth >= SMOOTH_WAITS && now_ns - patience->yield_after_ns >= SMOOTH_NS
             ? patience->yield_ban_ns / 8
             : MIN(MAX(4 * patience->yield_ban_ns, YIELD_BAN_MIN_NS), YIELD_BAN_MAX_NS);
     patience->yield_after_ns = now_ns + patience->yield_ban_ns;
     patience->smooth = 0;
 }
 
-static bool yield(struct spin *spin)
+// Time alone would not tell another process from a slow kernel, or from the hypervisor.
+static bool has_been_switched(struct patience *patience)
+{
+    struct rusage usage = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    bool switched = usage.ru_nivcsw != patience->switch_count;
+    patience->switch_count = usage.ru_nivcsw;
+    return switched;
+}
+
+static void yield(struct spin *spin)
 {
     struct patience *patience = spin->patience;
     int64_t start_ns = spin->now_ns;
-    if (start_ns < patience->yield_after_ns)
-        return false;
-
     sched_yield();
     spin->now_ns = clock_now_ns();
 
-    patience->crowded = spin->now_ns - start_ns > SWITCHING_YIELD_NS;
-    if (spin->now_ns - start_ns > SLOW_YIELD_NS)
+    if (!patience->crowded || ++patience->yield_count % YIELDS_PER_CHECK == 0)
+        patience->crowded = has_been_switched(patience);
+    if (patience->crowded && spin->now_ns - start_ns > SLOW_YIELD_NS)
         ban_yields(patience, spin->now_ns);
-    else
-        patience->smooth += patience->smooth < SMOOTH_ENOUGH;
-    return true;
 }
 
 bool spin_turn(struct spin *spin)
@@ -75,9 +87,16 @@ bool spin_turn(struct spin *spin)
     if (spin->now_ns >= spin->end_ns)
         return false;
 
-    // On a shared core the process that we wait for cannot run until we yield.
-    if (spin->patience->crowded || spin->now_ns - spin->start_ns >= BUSY_SPIN_NS)
-        return yield(spin);
+    // On a shared core the process that we wait for cannot run until we yield. But if the core is
+    // shared with a stranger, that process is probably on another, and may be about to answer.
+    bool may_yield = spin->now_ns >= spin->patience->yield_after_ns;
+    bool has_spun = spin->now_ns - spin->start_ns >= BUSY_SPIN_NS;
+    if (may_yield && (has_spun || spin->patience->crowded)) {
+        yield(spin);
+        return true;
+    }
+    if (has_spun)
+        return false;
 
     relax();
     if (++spin->turns % TURNS_PER_CLOCK == 0)
@@ -87,11 +106,11 @@ bool spin_turn(struct spin *spin)
 
 void spin_end(struct spin *spin, bool slept)
 {
-    // A wait that slept includes the time it took to wake, which spinning would have saved.
-    bool missed = slept && clock_now_ns() - spin->start_ns > 2 * spin->limit_ns;
+    // A short sleep is no miss: spinning for a little longer would have saved it.
+    bool missed = slept && clock_now_ns() - spin->start_ns > spin->limit_ns / 2;
     spin->patience->misses = missed ? spin->patience->misses + 1 : 0;
     spin->patience->smooth +=
-        spin->now_ns >= spin->patience->yield_after_ns && spin->patience->smooth < SMOOTH_ENOUGH;
+        spin->now_ns >= spin->patience->yield_after_ns && spin->patience->smooth < SMOOTH_WAITS;
 }
 
 void patience_pause(struct patience *patience, int64_t limit_ns, int64_t duration_ns)

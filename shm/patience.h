@@ -7,9 +7,11 @@
 
 // What a waiter has learnt. Starts zeroed.
 struct patience {
-    unsigned misses;        // waits in a row that were too long to spin through
-    unsigned smooth;        // waits and yields since the last slow yield
-    bool crowded;           // the last yield let another process run
+    unsigned misses; // waits in a row that were too long to spin through
+    unsigned smooth; // waits since the last slow yield
+    bool crowded;    // another process has lately had this core
+    unsigned yield_count;
+    long switch_count;      // the kernel's, as last read
     int64_t yield_after_ns; // no yielding until then
     int64_t yield_ban_ns;   // how long the last such ban was
 };

@@ -67,17 +67,12 @@ static inline struct task *task_at(const struct segment *segment, weir_task id)
     return (struct task *)segment_cell(segment, task_cell(id));
 }
 
-// Asks for the lines that a small task uses, to be written. A trip to another core's cache takes
-// as long as a whole task, so each side does this a few tasks ahead. Any `cell` is harmless.
+// Fetches the two lines that a small task uses. Any `cell` is harmless.
 static inline void task_fetch(const struct segment *segment, cell_id cell)
 {
     const unsigned char *bytes = segment->units + (size_t)cell * CELL_SIZE;
-#if defined(__x86_64__)
-    __asm__("prefetchw %0; prefetchw %1" : : "m"(bytes[0]), "m"(bytes[64]));
-#else
-    __builtin_prefetch(bytes, 1);
-    __builtin_prefetch(bytes + 64, 1);
-#endif
+    line_fetch(bytes);
+    line_fetch(bytes + offsetof(struct task, bytes));
 }
 
 // The state of the task `id`, which is FREE if its cell has moved on.

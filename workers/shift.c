@@ -150,7 +150,7 @@ static bool run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
 {
     struct worker *worker = shift->worker;
     bool more = hand_over(shift);
-    if (more)
+    if (more && shift->had_tiny_task)
         lane_fetch_ahead(shift->segment, shift->front.head);
 
     struct span *span = &shift->span;
@@ -170,7 +170,9 @@ static bool run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
     }
 
     // The submitter may answer the result with another task at once, and should find a lookout.
-    if (!more)
+    if (more)
+        line_fetch(&shift->segment->board->lanes[shift->lane].head);
+    else
         take_post(shift);
 
     int task_limit = call.queue ? call.queue->terms.tasks_per_worker : 0;

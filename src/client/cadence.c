@@ -6,9 +6,9 @@
 #include "base/units.h"
 
 #define STREAM_INTERVAL_NS (100 * MICROSECOND_NS) // the most, between results
-#define DELAY_MAX_NS (500 * MICROSECOND_NS)
+#define DELAY_MAX_NS MILLISECOND_NS
 
-enum { STREAK_MIN = 64, AGE_FRACTION = 8 };
+enum { STREAK_MIN = 64, AGE_FRACTION = 4 };
 
 void cadence_count(struct cadence *cadence, int64_t submitted_ns)
 {

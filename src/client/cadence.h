@@ -1,6 +1,6 @@
 // When results come in a stream, looking for each as it lands costs more than the task did: the
 // look pulls cache lines away from the worker, or takes a wake-up. So a waiter in a stream lets a
-// few gather. It lets an eighth of the youngest result's age pass between looks, so the workers
+// few gather. It lets a quarter of the youngest result's age pass between looks, so the workers
 // still have most of the backlog before them, and a task that came back fast ends the delay.
 //
 // Not for use by two threads at once.

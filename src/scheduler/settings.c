@@ -213,7 +213,7 @@ int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_
     unless_set(&settings->workers_max,
                MIN(MAX(MAX(4 * cpus, 256), settings->workers), WORKERS_MAX));
     unless_set(&settings->workers, MIN(real_cpus, settings->workers_max));
-    unless_set(&settings->spin, host_cpu > AMOUNT_ONE ? 100 * MICROSECOND_NS : 0);
+    unless_set(&settings->spin, 100 * MICROSECOND_NS);
     unless_set(&settings->shared_memory,
                MAX(MIN(host_memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
     unless_set(&settings->client_memory, settings->shared_memory / 2);

@@ -7,19 +7,20 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 WEIR_RUNTIME_DIR=$work WEIR_WAKEUPS=futex "$1"
-[ -z "${KEEP:-}" ] || cp ./*.out "$KEEP"
 
+# A line of costs is a position, the instructions and the system calls.
 check() {
     awk -v role="$1" -v budget="$2" -v tasks=1000 '
-        /^c?fn=(malloc|calloc|realloc|free|.*memalign|aligned_alloc)$/ { allocator = $0 }
+        /^fn=/ { allocates = /^fn=(malloc|calloc|realloc|free|.*memalign|aligned_alloc)$/ }
+        /^[-+*0-9]/ && allocates { allocating += $2 }
         /^totals:/ { instructions = $2 / tasks; calls = $3 }
         END {
-            printf "%s: %d instructions for a task (budget %d), %d system calls%s\n", role, instructions,
-                budget, calls, allocator ? ", and " allocator : ""
-            exit !(instructions > budget / 2 && instructions <= budget && calls == 0 && !allocator)
+            printf "%s: %d instructions for a task (budget %d); in all, %d system calls, and %d instructions in the allocator\n",
+                role, instructions, budget, calls, allocating
+            exit !(instructions > budget / 2 && instructions <= budget && calls == 0 && allocating == 0)
         }' "$1.out"
 }
 
-check client 1400 || true
-check worker 1400
+check client 760
+check worker 870
 echo "2 passed, 0 failed"
