@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <weir.h>
 
@@ -213,6 +214,16 @@ FUNCTION(why)
     return string;
 }
 
+// Some builds of Python, conda's among them, lack os.memfd_create().
+FUNCTION(memfd_create)
+{
+    const char *name;
+    if (!PyArg_ParseTuple(arguments, "s", &name))
+        return NULL;
+    int fd = memfd_create(name, MFD_CLOEXEC);
+    return fd < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(fd);
+}
+
 // ---- The worker ---------------------------------------------------------------------------------
 
 static PyThreadState *worker_thread;
@@ -270,9 +281,17 @@ PyMODINIT_FUNC PyInit__core(void)
     // clang-format off
 #define METHOD(name) {#name, core_##name, METH_VARARGS, NULL}
     // clang-format on
-    static PyMethodDef methods[] = {
-        METHOD(connect), METHOD(launch), METHOD(disconnect), METHOD(open_queue), METHOD(submit),
-        METHOD(collect), METHOD(cancel), METHOD(why),        METHOD(serve),      {0}};
+    static PyMethodDef methods[] = {METHOD(connect),
+                                    METHOD(launch),
+                                    METHOD(disconnect),
+                                    METHOD(open_queue),
+                                    METHOD(submit),
+                                    METHOD(collect),
+                                    METHOD(cancel),
+                                    METHOD(why),
+                                    METHOD(memfd_create),
+                                    METHOD(serve),
+                                    {0}};
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "weir._core", .m_size = -1,
                                      .m_methods = methods};
 

@@ -13,7 +13,7 @@ check() {
     awk -v role="$1" -v budget="$2" -v tasks=1000 '
         /^fn=/ { allocates = /^fn=(malloc|calloc|realloc|free|.*memalign|aligned_alloc)$/ }
         /^[-+*0-9]/ && allocates { allocating += $2 }
-        /^totals:/ { instructions = $2 / tasks; calls = $3 }
+        /^totals:/ { instructions = $2 / tasks; calls = $3 + 0 }
         END {
             printf "%s: %d instructions for a task (budget %d); in all, %d system calls, and %d instructions in the allocator\n",
                 role, instructions, budget, calls, allocating

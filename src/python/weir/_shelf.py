@@ -10,6 +10,8 @@ import hashlib
 import os
 from collections import OrderedDict
 
+from . import _core
+
 # A pickle, or (digest, path, offset, size).
 Parcel = bytes | tuple[str, str, int, int]
 
@@ -21,7 +23,7 @@ class Shelf:
     """The executor's file of pickles. After a thousand it starts again, but for the first."""
 
     def __init__(self) -> None:
-        self._fd = os.memfd_create("weir-functions")
+        self._fd = _core.memfd_create("weir-functions")
         self._path = f"/proc/{os.getpid()}/fd/{self._fd}"
         self._end = 0
         self._parcels: OrderedDict[str, tuple[str, str, int, int]] = OrderedDict()
