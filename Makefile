@@ -40,7 +40,8 @@ COMPILE = $(CC) $(LTO) $(TUNING) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werro
           -fno-semantic-interposition $(SANITIZER) $(CPPFLAGS) $(CFLAGS)
 LINK = $(CC) $(LTO) -fno-semantic-interposition $(SANITIZER) $(CFLAGS) $(LDFLAGS)
 
-# In our programs only. In the library it would replace the host program's malloc.
+# In our programs only. In the library it would replace the host program's malloc. Nor in `weir`, which
+# would take twice as long to start, since jemalloc loads the C++ library.
 JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--pop-state)
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(2),$(wildcard $(1))))
@@ -98,7 +99,7 @@ define program
 endef
 
 $(BUILD)/bin/weir: $(call objects,src/cli/*.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,../lib,-ljansson $(JEMALLOC))
+	$(call program,../lib,-ljansson)
 
 # These two are programs of their own, so that every `weir run` need not load their libraries.
 $(LIB)/weir/weir-top: $(call objects,src/cli/top/*.c) $(INTERNAL) $(LIB)/libweir.so

@@ -22,4 +22,5 @@ bench: all python $(BUILD)/bench/contender
 	PATH="$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench:$$PATH:/usr/sbin" \
 	    PYTHONPATH=$(abspath $(BUILD))/python unshare --map-root-user --net --pid --fork --mount-proc \
 	    sh -c 'ip link set lo up && $(or $(PEER_PYTHON),$(PYTHON)) perf/peers/bench.py $(ROUNDS)'
-	$(BUILD)/bin/weir perf spinning sleeping turns throughput crowd work contended payloads depth idle
+	$(BUILD)/bin/weir perf --svg $(BUILD)/bench/latency.svg \
+	    spinning sleeping turns throughput crowd work contended payloads depth idle

@@ -53,7 +53,10 @@ int channel_post_lookout(struct channel *channel, worker_id worker)
 {
     for (int post = 0; post < LOOKOUTS; post++) {
         worker_id nobody = 0;
-        if (atomic_compare_exchange_strong(&channel->lookouts[post], &nobody, worker)) {
+
+        // A swap that fails would still take the line from every submitter.
+        if (!channel_post_is_manned(channel, post) &&
+            atomic_compare_exchange_strong(&channel->lookouts[post], &nobody, worker)) {
             FAULT_POINT(lookout_posted);
             return post;
         }

@@ -46,7 +46,11 @@ RATIOS = [
 
 
 def run_program(*words: str) -> Rows:
-    rows: Rows = json.loads(subprocess.check_output(words).splitlines()[-1])
+    """What it says besides is shown only if it fails."""
+    program = subprocess.run(words, capture_output=True, text=True)
+    if program.returncode != 0:
+        sys.exit(f"{' '.join(words)} failed:\n{program.stderr}")
+    rows: Rows = json.loads(program.stdout.splitlines()[-1])
     return rows
 
 
