@@ -23,7 +23,7 @@ static void race_echo(json_t *scenario, slice_function *slice)
 {
     weir_pool *target = join("target", plan.workers);
     struct contender contenders[] = {pool_contender("weir, spilled", join("origin", 0)),
-                                     nats_echo(&broker)};
+                                     nats_echo(&broker, false)};
     contenders[0].partner = target;
     contenders[0].broker = broker.pid;
 

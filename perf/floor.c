@@ -15,7 +15,7 @@ static struct line {
 enum { CLIENT };
 
 static int hops;
-static bool sleeps;
+static enum { SPINS, YIELDS, SLEEPS } waiting;
 static bool has_ring;
 static struct ring ring;
 static uint32_t round_number;
@@ -24,7 +24,7 @@ static struct message sent;
 static void give(int place, uint32_t number)
 {
     atomic_store_explicit(&lines[place].bell.word, number, memory_order_release);
-    if (sleeps)
+    if (waiting == SLEEPS)
         syscall(SYS_futex, &lines[place].bell.word, FUTEX_WAKE, 1);
 }
 
@@ -32,7 +32,9 @@ static void await(int place, uint32_t number)
 {
     struct bell *bell = &lines[place].bell;
     while (atomic_load_explicit(&bell->word, memory_order_acquire) != number) {
-        if (!sleeps)
+        if (waiting == SPINS)
+            continue;
+        if (waiting == YIELDS)
             sched_yield();
         else if (has_ring)
             ring_sleep(&ring, bell, number - 1);
@@ -50,7 +52,7 @@ static void start(struct contender *self)
     int place = hops - 1;
     while (place != CLIENT && (self->processes[place - 1] = perf_fork()) != 0)
         place--;
-    has_ring = sleeps && ring_open(&ring, 1, RING_OP_FUTEX_WAIT);
+    has_ring = waiting == SLEEPS && ring_open(&ring, 1, RING_OP_FUTEX_WAIT);
 
     for (uint32_t number = 1; place != CLIENT; number++) {
         await(place, number);
@@ -58,15 +60,21 @@ static void start(struct contender *self)
     }
 }
 
+static void open_busy(struct contender *self)
+{
+    waiting = SPINS;
+    start(self);
+}
+
 static void open_spinning(struct contender *self)
 {
-    sleeps = false;
+    waiting = YIELDS;
     start(self);
 }
 
 static void open_sleeping(struct contender *self)
 {
-    sleeps = true;
+    waiting = SLEEPS;
     start(self);
     self->name = hops > 2   ? "3-hop sleeping floor"
                  : has_ring ? "io_uring futex floor"
@@ -106,6 +114,13 @@ struct contender floor_spinning(void)
                               .send = send_one,
                               .receive = receive_one,
                               .close = stop};
+}
+
+struct contender floor_busy(void)
+{
+    struct contender contender = floor_spinning();
+    contender.open = open_busy;
+    return contender;
 }
 
 struct contender floor_sleeping(int hop_count)

@@ -1,10 +1,11 @@
-// A bare NATS echo: a queue group of responders, with each message sent at once and nothing sealed.
+// A bare NATS echo: a queue group of responders, with nothing sealed.
 #include <nats/nats.h>
 #include <string.h>
 
 #include "perf/broker.h"
 #include "perf/perf.h"
 
+static bool batches;
 static natsConnection *connection;
 static natsSubscription *subscription;
 
@@ -17,7 +18,7 @@ static void check_nats(natsStatus status)
 static void subscribe(const struct broker *broker, const char *subject)
 {
     natsOptions *options;
-    check_nats(natsOptions_Create(&options) ?: natsOptions_SetURL(options, broker->url) ?: natsOptions_SetSendAsap(options, true) ?: natsConnection_Connect(&connection, options));
+    check_nats(natsOptions_Create(&options) ?: natsOptions_SetURL(options, broker->url) ?: natsOptions_SetSendAsap(options, !batches) ?: natsConnection_Connect(&connection, options));
     check_nats(natsConnection_QueueSubscribeSync(&subscription, connection, subject, "all")
                    ?: natsConnection_Flush(connection));
     natsOptions_Destroy(options);
@@ -40,8 +41,9 @@ static int receive(struct contender *self, int64_t timeout_ns, struct message *m
 }
 
 // The responders are forked before this process has any of libnats's threads.
-struct contender nats_echo(const struct broker *broker)
+struct contender nats_echo(const struct broker *broker, bool may_batch)
 {
+    batches = may_batch;
     struct contender echo = {.name = "NATS echo",
 
                              .send = send_request,

@@ -68,7 +68,8 @@ struct contender {
 };
 
 // floor.c: one process answers another, with no queue and no payload, so nothing can be faster.
-struct contender floor_spinning(void);
+struct contender floor_busy(void);              // never lets another process have its core
+struct contender floor_spinning(void);          // yields after each look
 struct contender floor_sleeping(int hop_count); // with 3, a third stands for a scheduler
 
 // mutex.c: a ring in shared memory under a mutex and a condition variable.
@@ -76,7 +77,7 @@ struct contender mutex_queue(void);
 
 // nats.c
 struct broker;
-struct contender nats_echo(const struct broker *broker);
+struct contender nats_echo(const struct broker *broker, bool may_batch); // or send each at once
 void nats_end_echo(const struct contender *echo);
 
 // pool.c

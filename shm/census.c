@@ -1,5 +1,8 @@
 #include "shm/census.h"
 
+#include <inttypes.h>
+
+#include "base/error.h"
 #include "shm/seat.h"
 
 struct amounts census_free(const struct segment *segment)
@@ -34,4 +37,14 @@ struct resource_list census_name(const struct books *books, const struct amounts
         if (amounts->of[resource] > 0)
             resources_default(&list, books->resource_names[resource], amounts->of[resource]);
     return list;
+}
+
+struct group_entry *census_find_group(struct books *books, weir_group id)
+{
+    struct group_entry *entry = &books->groups.at[id % GROUPS_MAX];
+    if (entry->live && entry->id == id && id != 0)
+        return entry;
+
+    error_describe("group %" PRIu64 " has been removed, or is unknown here", id);
+    return NULL;
 }

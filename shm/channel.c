@@ -49,9 +49,9 @@ void channel_alert(const struct segment *segment, channel_id id)
     doorbell_call(segment, &segment->board->wanted_channels, id);
 }
 
-int channel_post_lookout(struct channel *channel, worker_id worker)
+int channel_post_lookout(struct channel *channel, worker_id worker, int post)
 {
-    for (int post = 0; post < LOOKOUTS; post++) {
+    for (; post < LOOKOUTS; post++) {
         worker_id nobody = 0;
 
         // A swap that fails would still take the line from every submitter.

@@ -12,13 +12,13 @@
 
 #include "shm/segment.h"
 
-enum { POST_NONE = -1, POST_FIRST = 0 };
+enum { POST_NONE = -1, POST_FIRST, POST_SECOND };
 
 void channel_alert(const struct segment *segment, channel_id channel);
 bool channel_has_lookout(const struct channel *channel);
 
-// Returns the post that the worker now has, or POST_NONE if both are taken.
-int channel_post_lookout(struct channel *channel, worker_id worker);
+// Gives the worker the first free post from `post` on, and returns it; or POST_NONE.
+int channel_post_lookout(struct channel *channel, worker_id worker, int post);
 bool channel_post_is_manned(const struct channel *channel, int post);
 void channel_leave_post(struct channel *channel, worker_id worker, int post);
 

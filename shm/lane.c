@@ -195,11 +195,6 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
     return LANE_UNSURE;
 }
 
-bool lane_is_unmoved(const struct segment *segment, lane_id lane, const struct lane_front *front)
-{
-    return atomic_load(&segment->board->lanes[lane].head) == front->head.word;
-}
-
 // The chunk may be stale, but a fetch changes nothing.
 void lane_fetch_ahead(const struct segment *segment, union lane_position head)
 {

@@ -65,9 +65,6 @@ enum lane_sight {
 // Finds the first task that is still queued, and moves the head up to it.
 enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct lane_front *front);
 
-// Whether another peek would find the same slot.
-bool lane_is_unmoved(const struct segment *segment, lane_id lane, const struct lane_front *front);
-
 // Starts to fetch a task some way behind `head` into this core's cache.
 void lane_fetch_ahead(const struct segment *segment, union lane_position head);
 

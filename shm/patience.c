@@ -64,7 +64,10 @@ static bool has_been_switched(struct patience *patience)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_THREAD, &usage);
-    bool switched = usage.ru_nivcsw != patience->switch_count;
+
+    // Where nothing is counted, as in some sandboxes, it is safer to think so.
+    bool switched =
+        usage.ru_nivcsw != patience->switch_count || usage.ru_nivcsw + usage.ru_nvcsw == 0;
     patience->switch_count = usage.ru_nivcsw;
     return switched;
 }

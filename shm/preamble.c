@@ -4,20 +4,13 @@
 #include <string.h>
 
 #include "base/macros.h"
+#include "base/text.h"
 #include "shm/task.h"
 
 struct header {
     uint32_t dependency_count;
     uint32_t argument_count;
 };
-
-static size_t word_count(const char *const *words)
-{
-    size_t count = 0;
-    while (words && words[count])
-        count++;
-    return count;
-}
 
 size_t preamble_size(const weir_task_options *options)
 {
@@ -29,7 +22,7 @@ size_t preamble_size(const weir_task_options *options)
 
 void preamble_write(unsigned char *preamble, const weir_task_options *options)
 {
-    struct header header = {options->after_count, word_count(options->arguments)};
+    struct header header = {options->after_count, text_count(options->arguments)};
     char *next = mempcpy(preamble, &header, sizeof header);
     if (options->after_count > 0)
         next = mempcpy(next, options->after, options->after_count * sizeof(weir_task));
@@ -71,7 +64,7 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
     if (text_size < 0)
         return NULL;
 
-    size_t fixed = word_count(program);
+    size_t fixed = text_count(program);
     size_t count = fixed + header.argument_count;
     char **words = calloc(1, (count + 1) * sizeof *words + text_size + 1);
     if (!words)

@@ -1,5 +1,6 @@
 #include "shm/task.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -8,6 +9,11 @@
 #include "shm/bits.h"
 #include "shm/block.h"
 #include "shm/desk.h"
+
+int task_error_stale(weir_task id)
+{
+    return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
+}
 
 weir_task task_draft(const struct segment *segment, cell_id cell)
 {

@@ -121,6 +121,9 @@ static inline bool task_is_with_worker(union task_state state, worker_id worker)
     return (state.phase == TASK_RUNNING || state.phase == TASK_ENDING) && state.owner == worker;
 }
 
+// The error for an id whose task is not there.
+RARE int task_error_stale(weir_task id);
+
 // Starts a new task in a free cell, with no input and no output.
 weir_task task_draft(const struct segment *segment, cell_id cell);
 

@@ -126,3 +126,7 @@ RARE int link_ask(struct link *link, struct request *request, const struct fds *
 
 // Says hello, and maps the segment. Returns the caller's id as a client or as a worker.
 int link_greet(struct link *link, const struct fds *sent, struct segment *segment);
+
+static_assert(LAYOUT_VERSION == 1 &&
+                  sizeof(struct books) + sizeof(struct board) + sizeof(struct request) == 507428712,
+              "the layout has changed: raise LAYOUT_VERSION, and put both new numbers here");

@@ -16,7 +16,8 @@ SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
-                         $(filter %/line.o %/buffer.o %.pb-c.o,$(GATEWAY)) $(INTERNAL) $(LIB)/libweir.so
+                         $(filter %/line.o %/buffer.o %.pb-c.o,$(GATEWAY)) \
+                         $(call objects,src/client/cadence.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
 
 $(call objects,tests/line_test.c): $(PROTOCOL).h
@@ -99,7 +100,7 @@ CORE := $(wildcard src/base/*.c shm/*.c)
 threads:
 	@mkdir -p $(TESTS_BIN)
 	$(INSTRUMENTED) -fsanitize=thread tests/threads.c $(CORE) src/client/nesting.c \
-	    $(addprefix workers/,shift.c call.c worker.c function.c) -luring -o $(TESTS_BIN)/threads
+	    $(addprefix workers/,shift.c rota.c stopwatch.c call.c worker.c function.c) -luring -o $(TESTS_BIN)/threads
 	TSAN_OPTIONS=halt_on_error=1 setarch -R $(TESTS_BIN)/threads
 
 FUZZ_SECONDS ?= 10
@@ -117,6 +118,7 @@ fuzz-%:
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 
 lint: $(PROTOCOL).h
+	tests/layers.sh
 	flake8 src/python perf tests
 	cd src/python && mypy --cache-dir=$(abspath $(BUILD))/mypy weir backend.py ../../perf/peers/*.py
 	clang-format --dry-run -Werror $(SOURCES)

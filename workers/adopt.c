@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "shm/wire.h"
 
 #define DEVICES_PREFIX "CUDA_VISIBLE_DEVICES="
@@ -17,14 +18,6 @@ int adopt_place(const struct identity *identity)
     if (chdir(identity->directory) < 0)
         return error_system("cannot enter the directory %s", identity->directory);
     return 0;
-}
-
-static size_t length_of(const char *const *list)
-{
-    size_t length = 0;
-    while (list[length])
-        length++;
-    return length;
 }
 
 // In a pool with GPUs, a task that asked for none sees none.
@@ -45,9 +38,9 @@ char **adopt_environment(const struct worker *worker, const struct identity *ide
                          const char *const *extra)
 {
     const char *const *own = (const char *const *)environ;
-    size_t given_count = length_of(identity->environment);
-    size_t extra_count = length_of(extra);
-    char **list = calloc(given_count + length_of(own) + extra_count + 2, sizeof *list);
+    size_t given_count = text_count(identity->environment);
+    size_t extra_count = text_count(extra);
+    char **list = calloc(given_count + text_count(own) + extra_count + 2, sizeof *list);
     if (!list)
         return NULL;
 

@@ -5,6 +5,7 @@
 #include "shm/patience.h"
 #include "shm/ring.h"
 #include "shm/wire.h"
+#include "workers/rota.h"
 
 struct worker {
     struct segment segment;
@@ -16,10 +17,9 @@ struct worker {
     bool has_ring;
     struct ring ring;
 
-    // shift.c keeps these between shifts, so that short ones do not favour the first lanes.
+    // shift.c keeps these between shifts.
     struct patience patience;
-    unsigned turn;
-    lane_id lanes[QUEUES_MAX];
+    struct rota rota;
 
     // call.c. Task code never gets a pointer into a page of cells: small payloads pass through
     // here.

@@ -40,6 +40,8 @@ RATIOS = [
     ("Ray", ROUND_TRIP, "Weir", "at least 1,000"),
     ("Ray", START, "weir map", "at least 200"),
     ("weir map", THROUGHPUT, "xargs -P2", "at least 0.9"),
+    ("weir.Executor", THROUGHPUT, "Ray", "none"),
+    ("Ray", ROUND_TRIP, "weir.Executor", "none"),
     ("weir.Executor", ROUND_TRIP, "ProcessPoolExecutor", "at most 0.2"),
     ("weir.Executor", THROUGHPUT, "ProcessPoolExecutor", "at least 5"),
 ]
@@ -74,12 +76,15 @@ def run_map() -> Rows:
 def list_contenders() -> dict[str, Callable[[], Rows]]:
     in_c = {
         "Weir": "weir",
+        "Weir, in a program with threads": "weir-threaded",
+        "spin floor": "floor-busy",
         "spin+yield floor": "floor",
         "Weir, spin=0": "weir-asleep",
         "sleeping floor": "floor-asleep",
         "mutex queue": "mutex",
         "ZeroMQ": "zeromq",
-        "NATS": "nats",
+        "NATS, sending at once": "nats",
+        "NATS, batching": "nats-batching",
         "Gearman": "gearman",
     }
     in_python = {

@@ -1,4 +1,5 @@
 // contender NAME: one round of one contender in C, for bench.py. It prints a row for each measure.
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,8 +10,19 @@
 
 static struct broker broker;
 
+static void *do_nothing(void *nothing)
+{
+    return nothing;
+}
+
 static struct contender enter(const char *name)
 {
+    // A program that has ever had a second thread takes the handle's lock.
+    pthread_t thread;
+    if (strcmp(name, "weir-threaded") == 0 && pthread_create(&thread, NULL, do_nothing, NULL) == 0)
+        return pool_contender(name, pool_open(NULL));
+    if (strcmp(name, "floor-busy") == 0)
+        return floor_busy();
     if (strcmp(name, "weir") == 0)
         return pool_contender(name, pool_open(NULL));
     if (strcmp(name, "weir-asleep") == 0)
@@ -25,12 +37,12 @@ static struct contender enter(const char *name)
         return zeromq_pipeline();
     if (strcmp(name, "gearman") == 0)
         return gearman_jobs();
-    if (strcmp(name, "nats") != 0)
+    if (strcmp(name, "nats") != 0 && strcmp(name, "nats-batching") != 0)
         perf_fail("there is no contender \"%s\"", name);
 
     if (broker_start(&broker) < 0)
         perf_fail("%s", error_detail());
-    return nats_echo(&broker);
+    return nats_echo(&broker, strcmp(name, "nats") != 0);
 }
 
 static json_t *measure(struct contender *contender, slice_function *slice)

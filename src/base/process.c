@@ -30,6 +30,18 @@ void process_signal(int pidfd, int signal)
     syscall(SYS_pidfd_send_signal, pidfd, signal, NULL, 0);
 }
 
+struct ending process_ending(int wait_status)
+{
+    struct ending ending;
+    if (WIFSIGNALED(wait_status))
+        snprintf(ending.text, sizeof ending.text, "was killed by signal %d (%s)",
+                 WTERMSIG(wait_status), strsignal(WTERMSIG(wait_status)));
+    else
+        snprintf(ending.text, sizeof ending.text, "exited with status %d",
+                 WEXITSTATUS(wait_status));
+    return ending;
+}
+
 bool process_is_stopped(pid_t pid)
 {
     char path[64];

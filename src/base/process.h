@@ -9,6 +9,12 @@ int process_open(pid_t pid); // a pidfd, or -1 and errno
 bool process_is_pidfd(int fd);
 void process_signal(int pidfd, int signal);
 
+// "exited with status 1", or "was killed by signal 9 (Killed)".
+struct ending {
+    char text[96];
+};
+struct ending process_ending(int wait_status);
+
 // Whether a signal or a debugger has stopped it.
 bool process_is_stopped(pid_t pid);
 

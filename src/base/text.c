@@ -63,6 +63,14 @@ static size_t character_width(const unsigned char *text, size_t length)
     return code >= lowest[width] && code <= 0x10ffff && !surrogate ? width : 0;
 }
 
+size_t text_count(const char *const *list)
+{
+    size_t count = 0;
+    while (list && list[count])
+        count++;
+    return count;
+}
+
 bool text_is_utf8(const char *text)
 {
     for (size_t length = strlen(text), width; length > 0; text += width, length -= width) {

@@ -26,7 +26,7 @@ int detached_check(const struct segment *segment, weir_task id)
     client_id owner;
     if (!block_page_owner(segment, task_cell(id) / UNIT_CELLS, &owner) ||
         task_state(task_at(segment, id), id).phase <= TASK_DRAFT)
-        return error_stale(id);
+        return task_error_stale(id);
     if (owner != CLIENT_POOL)
         return error_set(WEIR_ESTALE,
                          "task %" PRIu64 " is not detached, so only the handle that "
@@ -60,7 +60,7 @@ static int make_copy(weir_pool *pool, weir_task id)
     atomic_thread_fence(memory_order_acquire);
     if (state.phase != TASK_FINISHED || task_state(task, id).word != state.word) {
         free(copy);
-        return error_stale(id);
+        return task_error_stale(id);
     }
 
     copy->result = result;

@@ -1,5 +1,4 @@
 // Groups. The scheduler keeps them; a client reads how far one has got from the books.
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "client/handle.h"
 #include "client/options.h"
+#include "shm/census.h"
 #include "shm/desk.h"
 
 // The needs of each bundle, with a NUL after it.
@@ -54,9 +54,9 @@ int weir_group_open(weir_pool *pool, const weir_group_options *given, weir_group
 }
 
 struct watch {
-    const struct books *books;
+    struct books *books;
     weir_group id;
-    int bundle_count; // or -1 if the group has gone
+    int bundle_count; // or an error
 };
 
 static bool is_settled(void *context)
@@ -67,7 +67,8 @@ static bool is_settled(void *context)
         MAX(MIN(entry->reserved, entry->kept), watch->books->channels.at[entry->channel].placed);
     uint32_t min = entry->min;
 
-    watch->bundle_count = entry->live && entry->id == watch->id && watch->id != 0 ? (int)held : -1;
+    // Last, since the entry may have become another group's meanwhile.
+    watch->bundle_count = census_find_group(watch->books, watch->id) ? (int)held : WEIR_ENOENT;
     return watch->bundle_count < 0 || held >= min;
 }
 
@@ -80,9 +81,6 @@ int weir_group_wait(weir_pool *pool, weir_group group, int64_t timeout_ns)
 
     int error =
         connection_check_owner(connection) ?: connection_wait(connection, &waiting, timeout_ns);
-    if (!error && watch.bundle_count < 0)
-        return error_set(WEIR_ENOENT, "group %" PRIu64 " has been removed, or is unknown here",
-                         group);
     return error ?: watch.bundle_count;
 }
 

@@ -9,7 +9,7 @@
 #include "shm/lane.h"
 #include "shm/notices.h"
 
-// wait.c
+// inbox.c
 struct inbox {
     struct notice_reader reader;
     struct cadence cadence;
@@ -92,10 +92,16 @@ void queue_note_freed(struct roster *roster, queue_id queue);
 int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
 void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes are done with
 
-// wait.c
+// inbox.c
 void inbox_open(struct inbox *inbox, const struct stock *stock);
 void inbox_close(struct inbox *inbox);
-RARE int error_stale(weir_task id);
+
+// With the lock held. The second lets it go, waits a little if results are coming in a stream, and
+// returns what is left of the time-out.
+void inbox_hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result);
+RARE int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns);
+
+// wait.c
 int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns); // until it finishes or is freed
 
 // detached.c

@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "base/install.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "client/handle.h"
 #include "client/options.h"
 
@@ -70,10 +71,7 @@ static int run_keeper(const char *const *arguments)
 
 static int start_pool(const weir_pool_options *options, const char *name)
 {
-    size_t setting_count = 0;
-    while (options->settings && options->settings[setting_count])
-        setting_count++;
-
+    size_t setting_count = text_count(options->settings);
     const char **arguments = calloc(FIXED_ARGUMENTS_MAX + 2 * setting_count, sizeof *arguments);
     if (!arguments)
         return error_system("cannot start a pool");

@@ -54,6 +54,7 @@ weir_task roster_add(struct roster *roster, queue_id queue, bool nonblocking)
     weir_task id = task_draft(roster->stock.segment, cell);
     roster->notes[cell] =
         (struct note){.id = id, .queue = queue, .is_draft = true, .nonblocking = nonblocking};
+    roster->uncollected_count++;
     return id;
 }
 
@@ -81,10 +82,11 @@ int roster_pin(struct roster *roster, weir_task id, const weir_task *after, size
     return 0;
 }
 
-bool roster_mark_collected(struct note *note)
+bool roster_mark_collected(struct roster *roster, struct note *note)
 {
     bool first = !note->collected;
     note->collected = true;
+    roster->uncollected_count -= first;
     return first;
 }
 
@@ -135,6 +137,7 @@ static void abandon(struct roster *roster, struct note *note)
 void roster_release(struct roster *roster, weir_task id)
 {
     struct note *note = &roster->notes[task_cell(id)];
+    roster_mark_collected(roster, note);
     if (!note->is_draft &&
         task_state(task_at(roster->stock.segment, id), id).phase != TASK_FINISHED) {
         abandon(roster, note);

@@ -25,6 +25,7 @@ struct roster {
     cell_id last_abandoned;
     uint32_t abandoned_count; // of those that were unfinished
     uint32_t pinning_count;
+    uint32_t uncollected_count; // of those that have not been released
     void (*on_freed)(struct roster *roster, queue_id queue);
 };
 
@@ -40,7 +41,7 @@ void roster_mark_queued(struct note *note);
 int roster_pin(struct roster *roster, weir_task id, const weir_task *after, size_t count);
 
 // Returns whether this is the first time.
-bool roster_mark_collected(struct note *note);
+bool roster_mark_collected(struct roster *roster, struct note *note);
 
 // NULL unless `id` is in the roster and has not been abandoned.
 struct note *roster_find(const struct roster *roster, weir_task id);

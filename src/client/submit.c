@@ -282,7 +282,7 @@ static int commit(weir_pool *pool, weir_task id, size_t size)
 {
     struct note *note = roster_find(&pool->roster, id);
     if (!note)
-        return error_stale(id);
+        return task_error_stale(id);
     if (!note->is_draft)
         return error_set(WEIR_EINVAL, "the task has been submitted already");
     if (pool->queues[note->queue]->is_closed)

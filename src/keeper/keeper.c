@@ -15,6 +15,7 @@
 #include "base/clock.h"
 #include "base/process.h"
 #include "scheduler/gateway.h"
+#include "scheduler/log.h"
 #include "shm/doorbell.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
@@ -100,14 +101,11 @@ static void note_scheduler_death(int status)
     failures = failed ? failures + 1 : 0;
     books->counters.scheduler_restarts++;
 
-    char stamp[32];
-    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&(time_t){time(NULL)}, &(struct tm){0}));
     if (scheduler_was_stopped)
-        dprintf(estate->log, "%s the scheduler was stopped; replacing it\n", stamp);
+        dprintf(estate->log, "%sthe scheduler was stopped; replacing it\n", log_stamp());
     else
-        dprintf(estate->log, "%s the scheduler %s %d; starting another\n", stamp,
-                WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
-                WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+        dprintf(estate->log, "%sthe scheduler %s; starting another\n", log_stamp(),
+                process_ending(status).text);
     scheduler_was_stopped = false;
 }
 

@@ -149,7 +149,7 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
 
     estate.host = host_detect();
     return gpus_detect(&invocation->gpus, &estate.settings.resources)
-               ?: settings_complete(&estate.settings, estate.host.cpu, estate.host.memory_size);
+               ?: settings_complete(&estate.settings, &estate.host);
 }
 
 // The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.

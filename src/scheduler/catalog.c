@@ -54,7 +54,7 @@ static void announce_channel(channel_id channel)
         .needs = key->needs,
     };
 
-    if (!key->identity) {
+    if (is_groups_own(channel)) {
         groups_announce(key->group, channel, &terms);
     } else {
         terms.group = key->group ? books->groups.at[key->group].channel : 0;
@@ -143,7 +143,7 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
         copied &= (entry->streams[i] = fcntl(wanted->streams[i], F_DUPFD_CLOEXEC, 0)) >= 0;
     if (!copied) {
         close_streams(entry);
-        return error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)");
+        return error_out_of_descriptors();
     }
 
     note_rank(entry);
@@ -341,10 +341,12 @@ void catalog_start(void)
         classes_announce(class);
 
     // Groups come before the channels in their bundles.
-    for (int in_turn = 0; in_turn <= 1; in_turn++)
-        FOR_EACH_LIVE(channel, books->channels)
-            if ((key_of(channel)->identity != 0) == in_turn)
-                announce_channel(channel);
+    FOR_EACH_LIVE(channel, books->channels)
+        if (is_groups_own(channel))
+            announce_channel(channel);
+    FOR_EACH_LIVE(channel, books->channels)
+        if (!is_groups_own(channel))
+            announce_channel(channel);
     catalog_loosen();
 }
 
@@ -370,12 +372,12 @@ static void sweep_channels(void)
     FOR_EACH_LIVE(channel, books->channels) {
         if (first_queues[channel] || leased[channel] || books->channels.at[channel].permits > 0)
             inhabited[key_of(channel)->group] = true;
-        else if (key_of(channel)->identity)
+        else if (!is_groups_own(channel))
             drop_channel(channel);
     }
 
     FOR_EACH_LIVE(channel, books->channels)
-        if (!key_of(channel)->identity && !inhabited[key_of(channel)->group] &&
+        if (is_groups_own(channel) && !inhabited[key_of(channel)->group] &&
             groups_vacate(key_of(channel)->group))
             drop_channel(channel);
 }

@@ -174,8 +174,7 @@ static int admit(int socket)
 
     client_id client = find_vacancy();
     if (!client)
-        return error_set(WEIR_ELIMIT, "the pool has reached its limit of %d connections",
-                         CLIENTS_MAX - 1);
+        return error_table_full("connections", CLIENTS_MAX);
 
     desk_reset(&board->desks[client]);
     books->clients.at[client] = (struct client_entry){
@@ -199,8 +198,7 @@ static void on_caller(uint16_t unused)
         file_close(&spare_fd);
         socket = accept4(estate->listener, NULL, NULL, SOCK_CLOEXEC);
         if (socket >= 0)
-            refuse(socket,
-                   error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)"));
+            refuse(socket, error_out_of_descriptors());
     }
 
     if (spare_fd < 0)

@@ -119,7 +119,7 @@ static struct backlog measure_lanes(channel_id channel)
         backlog.heads += front.head.word;
     }
 
-    backlog.oldest_ns = MAX(MIN(backlog.oldest_ns, now_ns), 0);
+    backlog.oldest_ns = past_ns(backlog.oldest_ns);
     return backlog;
 }
 
@@ -249,7 +249,8 @@ static struct demand measure_queues(channel_id channel)
 bool demand_measure(channel_id channel)
 {
     list_remove(&gauges[channel].in_touched);
-    struct demand demand = (key_of(channel)->identity ? measure_queues : measure_group)(channel);
+    struct demand demand =
+        is_groups_own(channel) ? measure_group(channel) : measure_queues(channel);
 
     // An actor has been waiting since it was first seen to.
     struct gauge *gauge = &gauges[channel];

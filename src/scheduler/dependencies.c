@@ -75,7 +75,7 @@ static void forget(struct dependent *dependent)
 // Returns false if the dependency is unfinished.
 static bool judge(struct edge *edge)
 {
-    union task_state state = tasks_state(edge->needed, &(client_id){0});
+    union task_state state = tasks_state(edge->needed);
     if (is_unfinished(state))
         return false;
 
@@ -157,7 +157,7 @@ weir_task dependencies_awaited(weir_task id, weir_task *failed)
 void dependencies_notice(cell_id cell)
 {
     struct node *node = &nodes[cell];
-    if (node->dependent && !is_unfinished(tasks_state(node->dependent->id, &(client_id){0})))
+    if (node->dependent && !is_unfinished(tasks_state(node->dependent->id)))
         forget(node->dependent);
 
     // Those that wait for an earlier task in this cell come first.
@@ -187,7 +187,7 @@ void dependencies_sweep(void)
     for (struct list *link = all.next, *next; link != &all; link = next) {
         struct dependent *dependent = LIST_OWNER(link, struct dependent, in_all);
         next = link->next;
-        if (!is_unfinished(tasks_state(dependent->id, &(client_id){0})))
+        if (!is_unfinished(tasks_state(dependent->id)))
             forget(dependent);
     }
 }

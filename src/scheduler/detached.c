@@ -231,7 +231,7 @@ int detached_submit(client_id client, uint64_t request, weir_task draft, weir_ta
     *id = entry->stamp_task;
     if (entry->stamp_request == request && *id == 0)
         return error_set(WEIR_EFULL, "the pool has no room for the task");
-    if (entry->stamp_request == request && tasks_state(*id, &(client_id){0}).phase > TASK_DRAFT)
+    if (entry->stamp_request == request && tasks_state(*id).phase > TASK_DRAFT)
         return 0;
 
     const struct queue_entry *original = tasks_queue(draft);

@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -55,21 +54,12 @@ static void watch(void)
     events_watch(books->gateway.output, on_output, 0);
 }
 
-static void vacate(void)
-{
-    struct worker_entry *entry = &books->gateway;
-    entry->live = false;
-    events_close(&entry->socket);
-    events_close(&entry->output);
-    events_close(&entry->pidfd);
-}
-
 void gateway_start(void)
 {
     if (books->gateway.live && spawn_resume(&books->gateway))
         watch();
     else if (books->gateway.live)
-        vacate();
+        spawn_vacate(&books->gateway);
 }
 
 static void rest(void)
@@ -108,15 +98,13 @@ static void bury(void)
 
     int status = entry->wait_status;
     if (books->phase != POOL_ENDED) {
-        log_line("the gateway %s %d",
-                 WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
-                 WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
+        log_line("the gateway %s", process_ending(status).text);
         books->counters.gateway_restarts++;
     }
 
     if (status == SIGKILL || now_ns - entry->granted_ns > HEALTHY_NS)
         failures = 0;
-    vacate();
+    spawn_vacate(&books->gateway);
     rest();
 }
 

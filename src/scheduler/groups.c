@@ -107,17 +107,11 @@ void groups_announce(group_id group, channel_id channel, const struct channel_te
     policy_group_shrinks(policy, channel, entry->kept);
 }
 
-static struct group_entry *find_group(weir_group id)
-{
-    struct group_entry *entry = &books->groups.at[id % GROUPS_MAX];
-    return entry->live && entry->id == id && id != 0 ? entry : NULL;
-}
-
 int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
 {
-    const struct group_entry *entry = find_group(id);
+    const struct group_entry *entry = census_find_group(books, id);
     if (!entry)
-        return error_set(WEIR_ENOENT, "group %" PRIu64 " has been removed, or is unknown here", id);
+        return WEIR_ENOENT;
     if (bundle < 0 || (uint32_t)bundle >= entry->count)
         return error_set(WEIR_EINVAL, "the group has no bundle %d; it has 0 to %u", bundle,
                          entry->count - 1);
@@ -163,7 +157,7 @@ void groups_shrink(channel_id channel, unsigned kept)
 
 void groups_remove(weir_group id)
 {
-    struct group_entry *entry = find_group(id);
+    struct group_entry *entry = census_find_group(books, id);
     if (!entry)
         return;
 

@@ -38,8 +38,10 @@ static void apply_folder(struct host *host, const char *folder)
         quota = read_numbers(folder, "cpu.cfs_quota_us", NULL);
         period = read_numbers(folder, "cpu.cfs_period_us", NULL);
     }
-    if (quota > 0 && period > 0)
-        host->cpu = MIN(host->cpu, quota * AMOUNT_ONE / period);
+    if (quota > 0 && period > 0 && quota * AMOUNT_ONE / period < host->cpu) {
+        host->cpu = quota * AMOUNT_ONE / period;
+        host->has_quota = true;
+    }
 
     int64_t size = read_numbers(folder, "memory.max", NULL)
                        ?: read_numbers(folder, "memory.limit_in_bytes", NULL);

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 struct host {
-    int64_t cpu; // an amount
+    int64_t cpu;    // an amount
+    bool has_quota; // that is a share of time, on more cores
     int64_t memory_size;
     char memory_cgroup[PATH_MAX]; // the folder of the one that sets that size, or ""
 };

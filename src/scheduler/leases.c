@@ -12,6 +12,7 @@
 #include "scheduler/lending.h"
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
+#include "scheduler/settle.h"
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
 #include "shm/bell.h"
@@ -220,25 +221,43 @@ void leases_bequeath(worker_id worker)
         grant(channel, entry->devices);
 }
 
-// Returns false if no worker could be had.
+// These two return false if no worker could be had.
+static bool grant_if_wanted(channel_id channel)
+{
+    // The tasks may have gone since they were counted.
+    if (!demand_measure(channel))
+        return true;
+
+    pool_stir();
+    if (!is_groups_own(channel))
+        return !out_of_workers && grant(channel, 0);
+
+    groups_reserve(channel);
+    return true;
+}
+
 static bool obey(struct decision decision)
 {
-    static const enum lease_urge urges[] = {[ACTION_CONTEST] = LEASE_WHEN_IDLE,
-                                            [ACTION_RECALL] = LEASE_AFTER_TASK,
-                                            [ACTION_HALT] = LEASE_AT_ONCE};
-
-    if (decision.action == ACTION_EVICT) {
+    switch (decision.action) {
+    case ACTION_GRANT:
+        return grant_if_wanted(decision.channel);
+    case ACTION_CONTEST:
+        urge(decision.lease, LEASE_WHEN_IDLE);
+        break;
+    case ACTION_RECALL:
+        urge(decision.lease, LEASE_AFTER_TASK);
+        break;
+    case ACTION_HALT:
+        urge(decision.lease, LEASE_AT_ONCE);
+        break;
+    case ACTION_EVICT:
         leases_evict(decision.lease, STATUS_PREEMPTED);
-    } else if (decision.action == ACTION_SHRINK) {
+        break;
+    case ACTION_SHRINK:
         groups_shrink(decision.channel, decision.kept);
-    } else if (decision.action != ACTION_GRANT) {
-        urge(decision.lease, urges[decision.action]);
-    } else if (demand_measure(
-                   decision.channel)) { // the tasks may have gone since they were counted
-        pool_stir();
-        if (key_of(decision.channel)->identity)
-            return !out_of_workers && grant(decision.channel, 0);
-        groups_reserve(decision.channel);
+        break;
+    case ACTION_NONE:
+        break;
     }
     return true;
 }
@@ -254,8 +273,10 @@ bool leases_schedule(void)
         struct decision decision = policy_next(policy, now_ns);
         if (decision.action == ACTION_NONE)
             return true;
-        if (!obey(decision))
-            return out_of_workers = true;
+        if (!obey(decision)) {
+            out_of_workers = true;
+            return true;
+        }
         grants += decision.action == ACTION_GRANT;
     }
     return false;
@@ -271,6 +292,11 @@ struct holders leases_count_holders(channel_id channel)
         counts.preparing += !board->seats[worker].prepared;
     }
     return counts;
+}
+
+bool leases_has_actor(channel_id channel)
+{
+    return key_of(channel)->actor && !list_is_empty(holders_of(channel));
 }
 
 int leases_wake_idle(channel_id channel, uint64_t count)
@@ -309,7 +335,7 @@ static bool seize_if_stopped(worker_id worker)
 
     // Nobody can stand in for an actor.
     if (entry->is_actor) {
-        tasks_repeat_notice(seat->task);
+        settle_notice(seat->task);
         return false;
     }
 
@@ -327,7 +353,7 @@ static bool seize_if_stopped(worker_id worker)
 static void report_task(worker_id worker)
 {
     const struct seat *seat = &board->seats[worker];
-    int64_t started_ns = has_task(worker) ? MAX(MIN(seat->started_ns, now_ns), 0) : NEVER_NS;
+    int64_t started_ns = has_task(worker) ? past_ns(seat->started_ns) : NEVER_NS;
     policy_lease_runs(policy, worker, started_ns, books->workers.at[worker].kill_ns != 0);
 }
 
@@ -362,7 +388,7 @@ bool leases_tick(void)
         // It may have been stopped between finishing a task and saying so.
         if (holders[worker].owes_notice && !has_task(worker)) {
             holders[worker].owes_notice = false;
-            tasks_repeat_notice(board->seats[worker].task);
+            settle_notice(board->seats[worker].task);
         }
     }
     return active;

@@ -36,6 +36,9 @@ struct holders {
 
 struct holders leases_count_holders(channel_id channel);
 
+// Whether it is an actor's channel, and the actor has a worker here.
+bool leases_has_actor(channel_id channel);
+
 // Rings up to `count` of the holders that have no task. Returns how many were asleep.
 int leases_wake_idle(channel_id channel, uint64_t count);
 

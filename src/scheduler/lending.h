@@ -1,5 +1,5 @@
 // Tasks that are blocked on other tasks. A task waits through a client of its own, which says so at
-// its desk. The scheduler lends its CPU meanwhile, and looks for waits that can never end.
+// its desk. The scheduler lends its CPU meanwhile.
 #pragma once
 
 #include "shm/books.h"
@@ -8,5 +8,5 @@
 void lending_touch(void);
 void lending_update(void);
 
-// Fails one task of a deadlock.
-void lending_tick(void);
+// The worker whose task is blocked in this client, or 0.
+worker_id lending_worker(client_id client);

@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "scheduler/pool.h"
 
-enum { LINE_SIZE_MAX = 4096 };
+enum { STAMP_SIZE = 32, LINE_SIZE_MAX = 4096 };
 
 static char buffer[16 * LINE_SIZE_MAX];
 static size_t buffered;
@@ -35,20 +35,24 @@ void log_flush(void)
     buffered = 0;
 }
 
-void log_buffer(const char *prefix, const char *text, size_t length)
+const char *log_stamp(void)
 {
-    static char stamp[32];
+    static char stamp[STAMP_SIZE];
     static time_t stamped;
 
     time_t now = time(NULL);
     if (now != stamped)
         strftime(stamp, sizeof stamp, "%FT%TZ ", gmtime_r(&now, &(struct tm){0}));
     stamped = now;
+    return stamp;
+}
 
-    if (sizeof buffer - buffered < sizeof stamp + strlen(prefix) + LINE_SIZE_MAX)
+void log_buffer(const char *prefix, const char *text, size_t length)
+{
+    if (sizeof buffer - buffered < STAMP_SIZE + strlen(prefix) + LINE_SIZE_MAX)
         log_flush();
 
-    char *end = stpcpy(stpcpy(buffer + buffered, stamp), prefix);
+    char *end = stpcpy(stpcpy(buffer + buffered, log_stamp()), prefix);
     end += strlen(text_escape(end, LINE_SIZE_MAX, text, length));
     *end++ = '\n';
     buffered = end - buffer;

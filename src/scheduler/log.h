@@ -8,3 +8,6 @@ void log_line(const char *format, ...) PRINTF_LIKE(1);
 // The same for many lines at a time: they are written when the buffer fills, or by log_flush().
 void log_buffer(const char *prefix, const char *text, size_t length);
 void log_flush(void);
+
+// What a line begins with. The keeper writes its own.
+const char *log_stamp(void);

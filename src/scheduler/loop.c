@@ -8,13 +8,13 @@
 #include "base/clock.h"
 #include "scheduler/catalog.h"
 #include "scheduler/clients.h"
+#include "scheduler/deadlocks.h"
 #include "scheduler/demand.h"
 #include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/events.h"
 #include "scheduler/gateway.h"
 #include "scheduler/leases.h"
-#include "scheduler/lending.h"
 #include "scheduler/log.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
@@ -119,7 +119,7 @@ static bool look_at_everything(void)
 {
     tasks_tick();
     pressure_tick();
-    lending_tick();
+    deadlocks_tick();
     bool active = demand_tick();
     active |= leases_tick();
     active |= workers_tick();

@@ -2,8 +2,12 @@
 // its name; channels and queues by catalog.c, slabs by memory.c, and workers' leases by leases.c.
 #pragma once
 
+#include "base/error.h"
 #include "policy/policy.h"
 #include "scheduler/scheduler.h"
+
+#define error_out_of_descriptors() \
+    error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)")
 
 extern const struct estate *estate;
 extern const struct settings *settings;
@@ -16,6 +20,18 @@ extern int64_t now_ns; // when the present step began
 static inline const struct channel_key *key_of(channel_id channel)
 {
     return &books->channels.at[channel].key;
+}
+
+// A group gets its bundles through a channel of its own, which has no tasks.
+static inline bool is_groups_own(channel_id channel)
+{
+    return key_of(channel)->identity == 0;
+}
+
+// A time from the board, which may be garbage, brought into the past.
+static inline int64_t past_ns(int64_t time_ns)
+{
+    return MAX(MIN(time_ns, now_ns), 0);
 }
 
 // Something is going on: keep ticking for a while.

@@ -10,12 +10,10 @@
 #include "scheduler/classes.h"
 #include "scheduler/demand.h"
 #include "scheduler/dependencies.h"
-#include "scheduler/detached.h"
 #include "scheduler/events.h"
 #include "scheduler/leases.h"
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
-#include "scheduler/tasks.h"
 #include "scheduler/why.h"
 #include "shm/census.h"
 #include "shm/gate.h"
@@ -23,7 +21,7 @@
 #include "shm/seat.h"
 
 // A report must not hold the scheduler up for long.
-enum { TASKS_COUNTED_MAX = 100000, TASKS_LISTED_MAX = 20000 };
+enum { TASKS_COUNTED_MAX = 100000 };
 
 json_t *json_text(const char *text)
 {
@@ -33,7 +31,7 @@ json_t *json_text(const char *text)
 }
 
 // An id has more bits than many JSON readers keep of a number.
-static json_t *json_id(weir_task id)
+json_t *json_id(weir_task id)
 {
     return id ? json_sprintf("%" PRIu64, id) : json_null();
 }
@@ -71,14 +69,13 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     usage->tasks_run += seat->tasks_run;
     usage->wakeups[wakeups] = true;
 
-    return json_pack(
-        "{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", entry->pid, "state",
-        worker_state(worker, task), "class",
-        entry->channel ? books->classes.at[channel->key.class].name : NULL, "task", json_id(task),
-        "task_seconds",
-        task ? json_real((double)(now_ns - MAX(MIN(seat->started_ns, now_ns), 0)) / SECOND_NS)
-             : json_null(),
-        "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
+    return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", entry->pid, "state",
+                     worker_state(worker, task), "class",
+                     entry->channel ? books->classes.at[channel->key.class].name : NULL, "task",
+                     json_id(task), "task_seconds",
+                     task ? json_real((double)(now_ns - past_ns(seat->started_ns)) / SECOND_NS)
+                          : json_null(),
+                     "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
 json_t *report_resources(void)
@@ -127,7 +124,7 @@ static json_t *report_why(channel_id channel)
 {
     char clause[MESSAGE_SIZE / 2] = "it depends on other tasks";
     struct obstacle obstacle = why_channel(channel);
-    if (key_of(channel)->actor && leases_count_holders(channel).count > 0)
+    if (leases_has_actor(channel))
         obstacle.kind = OBSTACLE_CAP;
     if (report_count_queued(channel) > 0)
         why_obstacle(channel, &obstacle, clause, sizeof clause);
@@ -215,46 +212,6 @@ static json_t *report_status(void)
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
         "counters", report_counters(&usage), "node", books->membership.node, "cluster",
         report_cluster());
-}
-
-static json_t *listed_tasks;
-
-static void list_task(weir_task id, client_id client)
-{
-    const struct task *task = task_at(segment, id);
-    union task_state state = task_state(task, id);
-    bool running = task_is_with_worker(state, state.owner);
-    bool finished = state.phase == TASK_FINISHED;
-    if (state.phase <= TASK_DRAFT || (finished && client != CLIENT_POOL) ||
-        (!running && json_array_size(listed_tasks) >= TASKS_LISTED_MAX))
-        return;
-
-    struct label label;
-    const struct queue_entry *queue = finished ? NULL : tasks_queue(id);
-    (client == CLIENT_POOL ? detached_label : describe_task)(id, &label);
-    int64_t submitted_ns = MAX(MIN(task->submitted_ns, now_ns), 0);
-
-    json_array_append_new(
-        listed_tasks,
-        json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "priority",
-                  queue ? json_integer(key_of(queue->channel)->priority) : json_null(), "state",
-                  finished                      ? status_name(state.status)
-                  : running                     ? "running"
-                  : state.phase == TASK_SPILLED ? "spilled"
-                                                : "queued",
-                  "class", json_text(label.class_name), "work", json_text(label.work), "code",
-                  finished ? json_integer(task->code) : json_null(), "attempt",
-                  (int)state.retries + 1, "detached", client == CLIENT_POOL, "age_seconds",
-                  (double)(now_ns - submitted_ns) / SECOND_NS));
-}
-
-static json_t *report_tasks(void)
-{
-    listed_tasks = json_array();
-    memory_visit_tasks(CLIENT_POOL, list_task);
-    FOR_EACH_LIVE(client, books->clients)
-        memory_visit_tasks(client, list_task);
-    return listed_tasks;
 }
 
 int report_write(const char *subject, char **text)

@@ -160,7 +160,7 @@ json_t *report_demand(void)
     FOR_EACH_LIVE(channel, books->channels) {
         const struct channel_key *key = key_of(channel);
         enum obstacle_kind obstacle = obstacle_in_cluster(channel);
-        if (!key->identity)
+        if (is_groups_own(channel))
             tally_group(&tally, channel, obstacle);
         else if (!key->group)
             (key->actor ? tally_actor : tally_tasks)(&tally, channel, obstacle);

@@ -124,7 +124,7 @@ static int grow_for_worker(struct exchange *exchange)
 static int grow_for_gateway(struct exchange *exchange)
 {
     client_id client;
-    if (tasks_state(exchange->request.subject, &client).phase != TASK_SPILLED)
+    if (tasks_locate(exchange->request.subject, &client).phase != TASK_SPILLED)
         return error_set(WEIR_EINVAL, "the gateway does not have the task");
     return memory_grow(client, (uint64_t)exchange->request.number % SIZE_CLASSES,
                        MEMORY_FOR_RESULT);
@@ -327,7 +327,7 @@ static enum outcome serve(int socket, uint16_t peer, const struct route *routes)
 
     int fault = size < 0 ? 0 : check(&exchange, size, routes);
     struct reply reply = {.version = LAYOUT_VERSION, .serial = fault ? 0 : exchange.request.serial};
-    reply.error = size < 0 ? error_set(WEIR_ELIMIT, "the pool is out of descriptors (see ulimit -n)")
+    reply.error = size < 0 ? error_out_of_descriptors()
                            : fault ?: handle(&exchange, &routes[exchange.request.kind]);
     reply.value = exchange.value;
     if (reply.error)

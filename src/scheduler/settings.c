@@ -200,22 +200,23 @@ static void unless_set(int64_t *setting, int64_t value)
         *setting = value;
 }
 
-int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_memory_size)
+int settings_complete(struct settings *settings, const struct host *host)
 {
-    int error = resources_default(&settings->resources, "cpu", host_cpu);
+    int error = resources_default(&settings->resources, "cpu", host->cpu);
     error =
-        error ?: resources_default(&settings->resources, "memory", host_memory_size * AMOUNT_ONE);
+        error ?: resources_default(&settings->resources, "memory", host->memory_size * AMOUNT_ONE);
     if (error)
         return error;
 
     int64_t cpus = howmany(resources_amount(&settings->resources, "cpu"), AMOUNT_ONE);
-    int64_t real_cpus = MIN(cpus, howmany(host_cpu, AMOUNT_ONE));
+    int64_t real_cpus = MIN(cpus, howmany(host->cpu, AMOUNT_ONE));
     unless_set(&settings->workers_max,
                MIN(MAX(MAX(4 * cpus, 256), settings->workers), WORKERS_MAX));
     unless_set(&settings->workers, MIN(real_cpus, settings->workers_max));
-    unless_set(&settings->spin, 100 * MICROSECOND_NS);
+    unless_set(&settings->spin,
+               host->has_quota && host->cpu <= AMOUNT_ONE ? 0 : 100 * MICROSECOND_NS);
     unless_set(&settings->shared_memory,
-               MAX(MIN(host_memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
+               MAX(MIN(host->memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
     unless_set(&settings->client_memory, settings->shared_memory / 2);
 
     if (settings->memory_limit > 0 && settings->memory_limit < (int64_t)MIB)

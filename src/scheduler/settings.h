@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/resources.h"
+#include "scheduler/host.h"
 #include "shm/membership.h"
 
 // A default of NULL is worked out from the host, in settings_complete().
@@ -88,6 +89,6 @@ int settings_set(struct settings *settings, const char *key, const char *value);
 int settings_assign(struct settings *settings, const char *assignment);
 
 // Fills in whatever was not set, given what the host has.
-int settings_complete(struct settings *settings, int64_t host_cpu, int64_t host_memory_size);
+int settings_complete(struct settings *settings, const struct host *host);
 
 void settings_print_help(FILE *stream);

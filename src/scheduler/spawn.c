@@ -14,6 +14,7 @@
 #include "base/fault.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "scheduler/events.h"
 #include "scheduler/pool.h"
 #include "shm/wire.h"
 
@@ -103,4 +104,12 @@ int spawn_helper(struct worker_entry *entry, enum helper helper)
 
     spawn_resume(entry);
     return 0;
+}
+
+void spawn_vacate(struct worker_entry *entry)
+{
+    entry->live = false;
+    events_close(&entry->socket);
+    events_close(&entry->output);
+    events_close(&entry->pidfd);
 }

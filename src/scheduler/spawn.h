@@ -9,3 +9,6 @@ int spawn_helper(struct worker_entry *entry, enum helper helper);
 
 // Completes an entry that an earlier scheduler made. False if no process was started.
 bool spawn_resume(struct worker_entry *entry);
+
+// Frees the entry of one that has gone, or never started.
+void spawn_vacate(struct worker_entry *entry);

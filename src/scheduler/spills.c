@@ -47,8 +47,8 @@ bool spills_is_elsewhere(channel_id channel)
         (books->channels.at[channel].permits > 0 || books->actors.at[key->actor].is_proxy))
         return true;
     if (key->group)
-        return key->identity ? books->channels.at[group->channel].permits > 0
-                             : is_group_elsewhere(group);
+        return is_groups_own(channel) ? is_group_elsewhere(group)
+                                      : books->channels.at[group->channel].permits > 0;
     if (!placement_may_leave(&key->placement))
         return false;
 
@@ -121,7 +121,7 @@ static void set_permits(channel_id channel, uint32_t permits)
     classes_announce(key->class);
     demand_touch(channel);
 
-    if (!key->identity)
+    if (is_groups_own(channel))
         FOR_EACH_LIVE(inside, books->channels)
             if (key_of(inside)->group == key->group)
                 demand_touch(inside);
@@ -134,9 +134,9 @@ static void set_permits(channel_id channel, uint32_t permits)
 static int64_t room_for_permits(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
-    if (!key->identity)
+    if (is_groups_own(channel))
         return books->groups.at[key->group].reserved == 0 && books->groups.at[key->group].id;
-    if (key->actor && leases_count_holders(channel).count > 0)
+    if (leases_has_actor(channel))
         return 0;
     if (books->actors.at[key->actor].is_proxy)
         return 1;

@@ -6,6 +6,7 @@
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
+#include "scheduler/settle.h"
 #include "scheduler/tasks.h"
 #include "shm/bell.h"
 #include "shm/notices.h"
@@ -93,7 +94,8 @@ void strays_start(void)
 
 static void gather_spilled(weir_task id, client_id client)
 {
-    enum task_phase phase = tasks_state(id, &client).phase;
+    (void)client;
+    enum task_phase phase = tasks_state(id).phase;
     if (phase == TASK_SPILLED || phase == TASK_HELD || phase == TASK_FINISHED)
         strays[stray_count++] = (struct stray){task_at(segment, id)->submitted_ns, id};
 }
@@ -102,6 +104,6 @@ void strays_settle_spilled(const char *cause)
 {
     gather(gather_spilled);
     for (size_t i = 0; i < stray_count; i++)
-        tasks_settle_spilled(strays[i].id, cause);
+        settle_spilled(strays[i].id, cause);
     free(strays);
 }

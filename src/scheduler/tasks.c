@@ -11,7 +11,6 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "scheduler/catalog.h"
-#include "scheduler/clients.h"
 #include "scheduler/dependencies.h"
 #include "scheduler/detached.h"
 #include "scheduler/memory.h"
@@ -20,7 +19,6 @@
 #include "scheduler/workers.h"
 #include "shm/gate.h"
 #include "shm/seat.h"
-#include "shm/spans.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
 enum { SWAPS_MAX = 16 };
@@ -33,10 +31,15 @@ bool tasks_owner(weir_task id, client_id *client)
     return block_page_owner(segment, task_cell(id) / UNIT_CELLS, client);
 }
 
-union task_state tasks_state(weir_task id, client_id *client)
+union task_state tasks_locate(weir_task id, client_id *client)
 {
     return tasks_owner(id, client) ? task_state(task_at(segment, id), id)
                                    : (union task_state){.phase = TASK_FREE};
+}
+
+union task_state tasks_state(weir_task id)
+{
+    return tasks_locate(id, &(client_id){0});
 }
 
 const struct queue_entry *tasks_queue(weir_task id)
@@ -82,9 +85,12 @@ static void write_message(weir_task id, client_id client, const char *message)
     task->output_kind = OUTPUT_MESSAGE;
 }
 
-static void finish(weir_task id, client_id client, union task_state state, weir_status status,
-                   int code, const char *message)
+void tasks_finish(weir_task id, union task_state state, weir_status status, int code,
+                  const char *message)
 {
+    client_id client = CLIENT_POOL;
+    tasks_owner(id, &client);
+
     wipe_output(id);
     task_at(segment, id)->code = code;
     if (message && is_present(client))
@@ -96,7 +102,7 @@ static void requeue(weir_task id, client_id client, union task_state held)
 {
     const struct queue_entry *queue = tasks_queue(id);
     if (!queue || !is_present(client)) {
-        finish(id, client, held, WEIR_CANCELLED, 0, NULL);
+        tasks_finish(id, held, WEIR_CANCELLED, 0, NULL);
         return;
     }
 
@@ -105,15 +111,15 @@ static void requeue(weir_task id, client_id client, union task_state held)
     if (dependencies_awaited(id, &failed))
         return;
     if (failed) {
-        union task_state state = tasks_state(failed, &(client_id){0});
+        union task_state state = tasks_state(failed);
         error_describe("it depends on task %" PRIu64 ", whose status is: %s", failed,
                        state.phase == TASK_FINISHED ? status_name(state.status) : "gone");
-        finish(id, client, held, WEIR_DEPENDENCY_FAILED, 0, error_detail());
+        tasks_finish(id, held, WEIR_DEPENDENCY_FAILED, 0, error_detail());
         return;
     }
 
     if (!returns_prepare(queue->channel)) {
-        finish(id, client, held, WEIR_NOT_STARTED, ENOMEM, error_detail());
+        tasks_finish(id, held, WEIR_NOT_STARTED, ENOMEM, error_detail());
         return;
     }
 
@@ -130,10 +136,10 @@ static void requeue(weir_task id, client_id client, union task_state held)
 void tasks_review(weir_task id)
 {
     client_id client;
-    union task_state state = tasks_state(id, &client);
+    union task_state state = tasks_locate(id, &client);
 
     if (state.phase == TASK_HELD && state.status && state.status != STATUS_PREEMPTED)
-        finish(id, client, state, state.status, 0, NULL);
+        tasks_finish(id, state, state.status, 0, NULL);
     else if (state.phase == TASK_HELD)
         requeue(id, client, state);
     else if (state.phase == TASK_FINISHED && client == CLIENT_POOL)
@@ -142,14 +148,13 @@ void tasks_review(weir_task id)
 
 void tasks_refuse(weir_task id, weir_status status, const char *message)
 {
-    client_id client;
-    union task_state state = tasks_state(id, &client);
+    union task_state state = tasks_state(id);
     union task_state held = task_next(state, TASK_HELD, 0, status);
     if (state.phase != TASK_QUEUED || !task_swap(task_at(segment, id), state, held))
         return;
 
     FAULT_POINT(task_held);
-    finish(id, client, held, status, 0, message);
+    tasks_finish(id, held, status, 0, message);
 }
 
 bool tasks_expire(weir_task id)
@@ -185,13 +190,13 @@ static bool end_running(weir_task id, union task_state state, int status)
 
 worker_id tasks_worker(weir_task id)
 {
-    union task_state state = tasks_state(id, &(client_id){0});
+    union task_state state = tasks_state(id);
     return is_really_running(id, state) ? state.owner : 0;
 }
 
 worker_id tasks_end(weir_task id, int status, const char *message)
 {
-    union task_state state = tasks_state(id, &(client_id){0});
+    union task_state state = tasks_state(id);
     if (state.phase != TASK_RUNNING || !is_really_running(id, state) ||
         !end_running(id, state, status))
         return 0;
@@ -200,18 +205,18 @@ worker_id tasks_end(weir_task id, int status, const char *message)
     return state.owner;
 }
 
-int tasks_unknown(weir_task id)
+const char *tasks_reason(worker_id worker)
 {
-    return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
+    return *reasons[worker] ? reasons[worker] : NULL;
 }
 
 static int cancel(weir_task id, bool even_running)
 {
     for (int swaps = 0; swaps < SWAPS_MAX; swaps++) {
         client_id client;
-        union task_state state = tasks_state(id, &client);
+        union task_state state = tasks_locate(id, &client);
         if (state.phase == TASK_FREE)
-            return tasks_unknown(id);
+            return task_error_stale(id);
         if (state.phase == TASK_DRAFT)
             return error_set(WEIR_EINVAL, "the task is only reserved; weir_release() drops it");
 
@@ -239,9 +244,9 @@ int tasks_cancel(weir_task id)
 int tasks_withdraw(weir_task id)
 {
     client_id client;
-    union task_state state = tasks_state(id, &client);
+    union task_state state = tasks_locate(id, &client);
     if (state.phase == TASK_FREE)
-        return tasks_unknown(id);
+        return task_error_stale(id);
     if (state.phase == TASK_HELD)
         wipe_output(id);
 
@@ -264,9 +269,9 @@ static bool is_shared_actor(channel_id channel)
 
 static void cancel_waiting(weir_task id, client_id client)
 {
+    (void)client;
     const struct queue_entry *queue = tasks_queue(id);
-    if (tasks_state(id, &client).phase != TASK_SPILLED || !queue ||
-        !is_shared_actor(queue->channel))
+    if (tasks_state(id).phase != TASK_SPILLED || !queue || !is_shared_actor(queue->channel))
         cancel(id, false);
 }
 
@@ -278,10 +283,10 @@ void tasks_cancel_waiting(client_id client)
 int tasks_set_priority(weir_task id, int priority)
 {
     client_id client;
-    union task_state state = tasks_state(id, &client);
+    union task_state state = tasks_locate(id, &client);
     const struct queue_entry *queue = tasks_queue(id);
     if (state.phase == TASK_FREE)
-        return tasks_unknown(id);
+        return task_error_stale(id);
     if (queue && key_of(queue->channel)->priority == priority)
         return 0;
 
@@ -305,9 +310,9 @@ int tasks_set_priority(weir_task id, int priority)
 int tasks_signal(weir_task id, int64_t signal)
 {
     client_id client;
-    union task_state state = tasks_state(id, &client);
+    union task_state state = tasks_locate(id, &client);
     if (state.phase == TASK_FREE)
-        return tasks_unknown(id);
+        return task_error_stale(id);
     if (signal < 1 || signal >= NSIG)
         return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
     if (!is_really_running(id, state))
@@ -336,84 +341,6 @@ bool tasks_any_running(client_id client, queue_id queue)
         if (books->queues.at[own].client == client && board->gate.away[own] > 0)
             return true;
     return false;
-}
-
-void tasks_repeat_notice(weir_task id)
-{
-    client_id client;
-    if (tasks_state(id, &client).phase == TASK_FINISHED) {
-        task_announce(segment, client, id, task_at(segment, id)->input_block);
-        clients_check(client);
-    } else if (segment_has_cell(segment, task_cell(id))) {
-        dependencies_notice(task_cell(id));
-    }
-    tasks_review(id);
-}
-
-// Whoever had the task is dead.
-static void retry_or_finish(weir_task id, int status, int code, const char *message)
-{
-    client_id client = CLIENT_POOL;
-    union task_state state = tasks_state(id, &client);
-    const struct queue_entry *queue = tasks_queue(id);
-    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
-                     state.retries < queue->terms.retries;
-
-    if (status == STATUS_PREEMPTED || may_retry) {
-        task_refer(segment, id, state, status != STATUS_PREEMPTED);
-        tasks_review(id);
-    } else {
-        finish(id, client, state, status, code, message);
-    }
-}
-
-void tasks_settle_spilled(weir_task id, const char *cause)
-{
-    union task_state state = tasks_state(id, &(client_id){0});
-    if (state.phase == TASK_SPILLED && state.status == WEIR_CANCELLED)
-        retry_or_finish(id, WEIR_CANCELLED, 0, NULL);
-    else if (state.phase == TASK_SPILLED)
-        retry_or_finish(id, WEIR_CRASHED, 0, cause);
-    else
-        tasks_repeat_notice(id);
-}
-
-// What the dead worker would have recorded.
-static void record_last_run(worker_id worker, weir_task id, weir_status status)
-{
-    const struct worker_entry *entry = &books->workers.at[worker];
-    int64_t started_ns = MAX(MIN(board->seats[worker].started_ns, now_ns), 0);
-    histogram_add(&board->seats[worker].times.runs, now_ns - started_ns);
-    if (books->is_traced)
-        spans_write(segment, worker,
-                    &(struct span){id, task_at(segment, id)->submitted_ns, started_ns, now_ns,
-                                   entry->pid, key_of(entry->channel)->class, status});
-}
-
-bool tasks_settle(worker_id worker, int signal, const char *death)
-{
-    const struct seat *seat = &board->seats[worker];
-    union task_state state;
-    client_id client;
-    weir_task id = seat_task(segment, worker, &state);
-    if (!id || !tasks_owner(id, &client)) {
-        tasks_repeat_notice(seat->task);
-        return false;
-    }
-
-    // A block that the seat names from an earlier task may since have become this one's input.
-    for (size_t i = 0; i < COUNT_OF(seat->blocks); i++)
-        if (seat->blocks[i] != task_at(segment, id)->input_block)
-            block_give(segment, seat->blocks[i], id);
-
-    int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
-    record_last_run(worker, id, status == STATUS_PREEMPTED ? WEIR_CANCELLED : status);
-    if (status == WEIR_CRASHED)
-        retry_or_finish(id, status, signal, death);
-    else
-        retry_or_finish(id, status, 0, *reasons[worker] ? reasons[worker] : NULL);
-    FAULT_POINT(task_settled);
-    return true;
 }
 
 void tasks_tick(void)

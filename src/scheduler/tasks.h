@@ -1,5 +1,5 @@
-// What the scheduler does to single tasks: it requeues, cancels and expires them, and settles those
-// of dead workers. A task's state says what is left to do, so all of it is safe to repeat.
+// What the scheduler does to single tasks: it requeues, cancels and expires them. A task's
+// state says what is left to do, so all of it is safe to repeat.
 #pragma once
 
 #include "shm/task.h"
@@ -8,8 +8,8 @@
 bool tasks_owner(weir_task id, client_id *client);
 
 // FREE if it is in nobody's page.
-union task_state tasks_state(weir_task id, client_id *client);
-int tasks_unknown(weir_task id); // the error for such a task
+union task_state tasks_state(weir_task id);
+union task_state tasks_locate(weir_task id, client_id *client); // and whose page that is
 
 // The worker that has it, or 0.
 worker_id tasks_worker(weir_task id);
@@ -20,6 +20,10 @@ const struct queue_entry *tasks_queue(weir_task id);
 // Queues a HELD task if its dependencies are done, or finishes it if it can never run.
 void tasks_review(weir_task id);
 
+// Finishes a task that is HELD, or whose holder is dead. `message` may be NULL.
+void tasks_finish(weir_task id, union task_state state, weir_status status, int code,
+                  const char *message);
+
 // Finishes a queued task that is not to run. `message` may be NULL.
 void tasks_refuse(weir_task id, weir_status status, const char *message);
 
@@ -29,6 +33,9 @@ bool tasks_expire(weir_task id);
 // Begins to end a running task, and returns its worker; or 0 if it is not running, or ending
 // already.
 worker_id tasks_end(weir_task id, int status, const char *message);
+
+// The message that went with that, or NULL.
+const char *tasks_reason(worker_id worker);
 
 int tasks_cancel(weir_task id);
 int tasks_withdraw(weir_task id);
@@ -41,15 +48,6 @@ void tasks_cancel_waiting(client_id client);
 // Whether a worker or the gateway has a task of this client, or with a queue that is not 0, of that
 // queue.
 bool tasks_any_running(client_id client, queue_id queue);
-
-// Retries or finishes the task of a dead worker. Returns whether it had one.
-bool tasks_settle(worker_id worker, int signal, const char *death);
-
-// The same for any task, after the gateway has died. If it is not SPILLED it may just have been.
-void tasks_settle_spilled(weir_task id, const char *cause);
-
-// Says what a dead or stopped worker may have been about to say of its last task.
-void tasks_repeat_notice(weir_task id);
 
 // Ends running tasks that are past their time limit, or whose client has gone.
 void tasks_tick(void);

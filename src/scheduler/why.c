@@ -114,7 +114,7 @@ void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *tex
         describe_bundle(key, text, size);
         break;
     case OBSTACLE_CAP:
-        if (key->actor && leases_count_holders(channel).count > 0)
+        if (leases_has_actor(channel))
             snprintf(text, size, "its actor is busy");
         else if (obstacle->cap == 0)
             snprintf(text, size, "class \"%s\" is paused (its cap is 0)", class);
@@ -173,7 +173,7 @@ static void explain_queued(weir_task id, lane_id lane, channel_id channel, char 
 
 static void explain_running(worker_id worker, union task_state state, char *text, size_t size)
 {
-    int64_t started_ns = MAX(MIN(board->seats[worker].started_ns, now_ns), 0);
+    int64_t started_ns = past_ns(board->seats[worker].started_ns);
     const char *remark =
         state.phase == TASK_ENDING
             ? state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended"
@@ -193,10 +193,10 @@ int why_task(weir_task id, char *text, size_t size)
         demand_touch(queue->channel);
     leases_schedule();
 
-    union task_state state = tasks_state(id, &(client_id){0});
+    union task_state state = tasks_state(id);
     worker_id worker = tasks_worker(id);
     if (state.phase == TASK_FREE)
-        return tasks_unknown(id);
+        return task_error_stale(id);
 
     if (state.phase == TASK_FINISHED)
         snprintf(text, size, "finished: %s", status_name(state.status));

@@ -19,6 +19,7 @@
 #include "scheduler/output.h"
 #include "scheduler/pool.h"
 #include "scheduler/requests.h"
+#include "scheduler/settle.h"
 #include "scheduler/spawn.h"
 #include "scheduler/tasks.h"
 #include "shm/bell.h"
@@ -195,12 +196,8 @@ void workers_terminate(worker_id worker)
 static void describe_death(worker_id worker, char text[MESSAGE_SIZE])
 {
     const struct worker_entry *entry = &books->workers.at[worker];
-    int status = entry->wait_status;
-    int length = WIFSIGNALED(status)
-                     ? snprintf(text, MESSAGE_SIZE, "worker %d was killed by signal %d (%s)",
-                                entry->pid, WTERMSIG(status), strsignal(WTERMSIG(status)))
-                     : snprintf(text, MESSAGE_SIZE, "worker %d exited with status %d", entry->pid,
-                                WEXITSTATUS(status));
+    int length = snprintf(text, MESSAGE_SIZE, "worker %d %s", entry->pid,
+                          process_ending(entry->wait_status).text);
 
     const char *last_line = output_last_line(worker);
     if (*last_line)
@@ -222,15 +219,6 @@ static void blame_identity(worker_id worker, const char *death)
                             *complaint ? complaint : message);
 }
 
-static void vacate(worker_id worker)
-{
-    struct worker_entry *entry = &books->workers.at[worker];
-    entry->live = false;
-    events_close(&entry->socket);
-    events_close(&entry->output);
-    events_close(&entry->pidfd);
-}
-
 // Each step is safe to repeat, up to the one that vacates the seat.
 static void bury(worker_id worker)
 {
@@ -242,7 +230,7 @@ static void bury(worker_id worker)
     describe_death(worker, death);
 
     bool expected = entry->kill_ns != 0 || (entry->wait_status == 0 && seat->prepared);
-    bool had_task = tasks_settle(
+    bool had_task = settle_worker(
         worker, WIFSIGNALED(entry->wait_status) ? WTERMSIG(entry->wait_status) : 0, death);
     if (entry->channel && !seat->prepared && entry->kill_ns == 0)
         blame_identity(worker, death);
@@ -252,7 +240,7 @@ static void bury(worker_id worker)
     actors_note_death(entry, *seat->complaint ? complaint_of(worker) : death);
     leases_bequeath(worker);
     FAULT_POINT(worker_buried);
-    vacate(worker);
+    spawn_vacate(&books->workers.at[worker]);
 
     // Leases may have been waiting for its GPUs.
     FOR_EACH_LIVE(other, books->workers)
@@ -297,7 +285,7 @@ void workers_start(void)
         if (spawn_resume(&books->workers.at[worker]))
             watch(worker);
         else
-            vacate(worker);
+            spawn_vacate(&books->workers.at[worker]);
     }
     keep_warm();
 }

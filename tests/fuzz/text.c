@@ -38,7 +38,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     FILE *file = fmemopen(text, strlen(text) + 1, "r");
     config_read(&settings, file, "fuzz.ini");
     fclose(file);
-    settings_complete(&settings, AMOUNT_ONE, GIB);
+    settings_complete(&settings, &(struct host){.cpu = AMOUNT_ONE, .memory_size = GIB});
     free(settings.classes);
 
     char escaped[64];

@@ -1,0 +1,156 @@
+// A handle's results as they come in: from the notices, or after poll().
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "client/handle.h"
+#include "client/nesting.h"
+#include "shm/desk.h"
+
+void inbox_open(struct inbox *inbox, const struct stock *stock)
+{
+    *inbox = (struct inbox){.reader = notices_reader(stock), .event_fd = -1, .epoll_fd = -1};
+}
+
+void inbox_close(struct inbox *inbox)
+{
+    file_close(&inbox->event_fd);
+    file_close(&inbox->epoll_fd);
+}
+
+void inbox_hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result)
+{
+    cadence_count(&pool->inbox.cadence, task_at(&pool->connection.segment, id)->submitted_ns);
+    task_result(&pool->connection.segment, id, state, result);
+}
+
+int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns)
+{
+    int64_t delay_ns =
+        timeout_ns > 0
+            ? cadence_delay_ns(&pool->inbox.cadence, pool->roster.uncollected_count, clock_now_ns())
+            : 0;
+    pool_unlock(pool);
+
+    // A task would be holding its CPU meanwhile.
+    if (delay_ns == 0 || nesting_parent(&pool->connection.segment))
+        return timeout_ns;
+
+    connection_pause(&pool->connection, MIN(delay_ns, timeout_ns));
+    return timeout_ns == WEIR_FOREVER ? timeout_ns : timeout_ns - delay_ns;
+}
+
+static bool has_notices(const weir_pool *pool)
+{
+    return atomic_load(&pool->inbox.holds_notices) ||
+           notices_posted(&pool->connection.segment, pool->connection.client);
+}
+
+struct harvest {
+    weir_pool *pool;
+    weir_result *results;
+    int max;
+    int count;
+};
+
+BUSY_PATH static bool gather(void *context)
+{
+    struct harvest *harvest = context;
+    weir_pool *pool = harvest->pool;
+    const struct segment *segment = &pool->connection.segment;
+    if (!has_notices(pool))
+        return false;
+
+    // Set before any notice leaves the board, so that another thread always finds it somewhere.
+    pool_relock(pool);
+    atomic_store(&pool->inbox.holds_notices, true);
+
+    cell_id cell;
+    while (harvest->count < harvest->max && (cell = notices_next(&pool->inbox.reader))) {
+        weir_task id = task_in_cell(segment, cell);
+        union task_state state = task_state(task_at(segment, id), id);
+        struct note *note = roster_find(&pool->roster, id);
+        if (note && state.phase == TASK_FINISHED && roster_mark_collected(&pool->roster, note))
+            inbox_hand_out(pool, id, state, &harvest->results[harvest->count++]);
+    }
+
+    if (!notices_held(&pool->inbox.reader))
+        atomic_store(&pool->inbox.holds_notices, false);
+    pool_unlock(pool);
+    return harvest->count > 0;
+}
+
+// Makes the descriptor readable if there are notices, and arms it for the next if not.
+static void rearm(weir_pool *pool)
+{
+    eventfd_t events;
+    eventfd_read(pool->inbox.event_fd, &events);
+    desk_arm(&pool->connection.segment.board->desks[pool->connection.client]);
+    if (has_notices(pool))
+        eventfd_write(pool->inbox.event_fd, 1);
+}
+
+int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, size_t max)
+{
+    struct connection *connection = &pool->connection;
+    int error = connection_check_owner(connection);
+    if (error)
+        return error;
+    if (max == 0)
+        return error_set(WEIR_EINVAL, "there is room for no result: max is 0");
+
+    if (timeout_ns > 0 && !atomic_load(&pool->inbox.holds_notices)) {
+        pool_relock(pool);
+        timeout_ns = inbox_let_gather(pool, timeout_ns);
+    }
+
+    struct harvest harvest = {pool, results, .max = (int)MIN(max, INT_MAX)};
+    struct bell *bell = &connection->segment.board->desks[connection->client].bell;
+    error = connection_wait(connection, &(struct waiting){bell, gather, &harvest, AWAITS_ANY_TASK},
+                            timeout_ns);
+    if (error && error != WEIR_EAGAIN)
+        return error;
+
+    if (harvest.count < harvest.max && atomic_load(&pool->inbox.is_polled))
+        rearm(pool);
+    return harvest.count;
+}
+
+// The descriptor is an epoll set, so that the end of the pool makes it readable too.
+static int open_poll_fd(weir_pool *pool)
+{
+    struct inbox *inbox = &pool->inbox;
+    inbox->event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    inbox->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+
+    struct epoll_event readable = {.events = EPOLLIN};
+    struct epoll_event hung_up = {.events = EPOLLRDHUP};
+    if (inbox->event_fd < 0 || inbox->epoll_fd < 0 ||
+        epoll_ctl(inbox->epoll_fd, EPOLL_CTL_ADD, inbox->event_fd, &readable) < 0 ||
+        epoll_ctl(inbox->epoll_fd, EPOLL_CTL_ADD, pool->connection.link.socket, &hung_up) < 0)
+        return error_system("cannot create a descriptor to poll");
+
+    int error = connection_ask(&pool->connection, &(struct request){.kind = REQUEST_POLL},
+                               &(struct fds){1, {inbox->event_fd}}, NULL, NULL);
+    if (error)
+        return error;
+
+    atomic_store(&inbox->is_polled, true);
+    rearm(pool);
+    return 0;
+}
+
+int weir_poll_fd(weir_pool *pool)
+{
+    int error = pool_lock(pool);
+    if (error)
+        return error;
+
+    error = atomic_load(&pool->inbox.is_polled) ? 0 : open_poll_fd(pool);
+    if (error)
+        inbox_close(&pool->inbox);
+    pool_unlock(pool);
+    return error ?: pool->inbox.epoll_fd;
+}

@@ -1,0 +1,86 @@
+#include "scheduler/settle.h"
+
+#include "base/fault.h"
+#include "scheduler/clients.h"
+#include "scheduler/dependencies.h"
+#include "scheduler/pool.h"
+#include "scheduler/tasks.h"
+#include "shm/block.h"
+#include "shm/seat.h"
+#include "shm/spans.h"
+
+void settle_notice(weir_task id)
+{
+    client_id client;
+    if (tasks_locate(id, &client).phase == TASK_FINISHED) {
+        task_announce(segment, client, id, task_at(segment, id)->input_block);
+        clients_check(client);
+    } else if (segment_has_cell(segment, task_cell(id))) {
+        dependencies_notice(task_cell(id));
+    }
+    tasks_review(id);
+}
+
+// Whoever had the task is dead.
+static void retry_or_finish(weir_task id, int status, int code, const char *message)
+{
+    union task_state state = tasks_state(id);
+    const struct queue_entry *queue = tasks_queue(id);
+    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
+                     state.retries < queue->terms.retries;
+
+    if (status == STATUS_PREEMPTED || may_retry) {
+        task_refer(segment, id, state, status != STATUS_PREEMPTED);
+        tasks_review(id);
+    } else {
+        tasks_finish(id, state, status, code, message);
+    }
+}
+
+void settle_spilled(weir_task id, const char *cause)
+{
+    union task_state state = tasks_state(id);
+    if (state.phase == TASK_SPILLED && state.status == WEIR_CANCELLED)
+        retry_or_finish(id, WEIR_CANCELLED, 0, NULL);
+    else if (state.phase == TASK_SPILLED)
+        retry_or_finish(id, WEIR_CRASHED, 0, cause);
+    else
+        settle_notice(id);
+}
+
+// What the dead worker would have recorded.
+static void record_last_run(worker_id worker, weir_task id, weir_status status)
+{
+    const struct worker_entry *entry = &books->workers.at[worker];
+    int64_t started_ns = past_ns(board->seats[worker].started_ns);
+    histogram_add(&board->seats[worker].times.runs, now_ns - started_ns);
+    if (books->is_traced)
+        spans_write(segment, worker,
+                    &(struct span){id, task_at(segment, id)->submitted_ns, started_ns, now_ns,
+                                   entry->pid, key_of(entry->channel)->class, status});
+}
+
+bool settle_worker(worker_id worker, int signal, const char *death)
+{
+    const struct seat *seat = &board->seats[worker];
+    union task_state state;
+    weir_task id = seat_task(segment, worker, &state);
+    if (!id || !tasks_owner(id, &(client_id){0})) {
+        settle_notice(seat->task);
+        return false;
+    }
+
+    // A block that the seat names from an earlier task may since have become this one's input.
+    for (size_t i = 0; i < COUNT_OF(seat->blocks); i++)
+        if (seat->blocks[i] != task_at(segment, id)->input_block)
+            block_give(segment, seat->blocks[i], id);
+
+    int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
+    record_last_run(worker, id, status == STATUS_PREEMPTED ? WEIR_CANCELLED : status);
+    if (status == WEIR_CRASHED)
+        retry_or_finish(id, status, signal, death);
+    else
+        retry_or_finish(id, status, 0, tasks_reason(worker));
+    FAULT_POINT(task_settled);
+    return true;
+}
