@@ -4,15 +4,29 @@
 // task is a call to a function in a shared library, or a command; it runs in one of the pool's
 // worker processes once its class is under its cap and the resources it needs are free.
 //
-// Conventions
-// - A call that can fail returns 0 (or a count) on success and a negative WEIR_E... otherwise.
-//   weir_strerror() names the kind of error and weir_error_detail() its cause.
-// - Any thread may use a handle at any time, up to the call that closes it. A forked child may
-//   only close the handles it inherits; it can connect anew.
-// - Times are nanoseconds on the monotonic clock. A wait with a time-out of 0 does not wait.
-// - In an options struct, set `size` to its sizeof. Zero is the default of every other field. The
-//   library copies what it needs before it returns.
-// - The library never exits, prints or installs a signal handler.
+// Errors
+// - A call that can fail returns a negative WEIR_E... if it does. weir_strerror() names the kind of
+//   error and weir_error_detail() its cause; errno says nothing. What the call was to fill in is
+//   then not to be used.
+// - Each call lists its own errors. Any call on a handle may also give WEIR_EINVAL, WEIR_ECLOSED,
+//   WEIR_EFORKED and WEIR_ESYSTEM. A later version may add more.
+//
+// Threads and processes
+// - Any thread may use a handle or a queue at any time, unless a call says otherwise. The call that
+//   closes one must come after every other on it has returned.
+// - A forked child may only close the handles that it inherits; it can connect anew.
+// - The library never exits, prints, starts a thread or installs a signal handler. Signals do not
+//   interrupt its calls, and it is not to be called from a handler.
+//
+// Memory
+// - The library copies what it needs of its arguments before it returns, and keeps no pointer.
+// - In an options struct, set `size` to its sizeof. Zero is the default of every other field. One
+//   that sets a field which the library is too old to know is WEIR_EVERSION.
+//
+// Time
+// - Times are nanoseconds on the monotonic clock. A wait whose time-out is 0 or less does not wait.
+// - Submitting, waiting and releasing seldom need the pool's scheduler. Most other calls ask it,
+//   which takes tens of microseconds, or as long as it takes to replace a dead one.
 #ifndef WEIR_H
 #define WEIR_H
 
@@ -27,25 +41,29 @@ extern "C" {
 
 #define WEIR_VERSION "0.1.0"
 
+// The WEIR_VERSION of the library that is running. The string is static.
+const char *weir_version(void);
+
 // A time-out that never runs out.
 #define WEIR_FOREVER INT64_MAX
 
 // ---- Errors -------------------------------------------------------------------------------------
 
-#define WEIR_ERROR_MAP(X)                                                     \
-    X(WEIR_EAGAIN, -1, "not yet")                                             \
-    X(WEIR_EINVAL, -2, "invalid argument")                                    \
-    X(WEIR_ENOPOOL, -3, "no such pool")                                       \
-    X(WEIR_ECLOSED, -4, "the pool has ended or takes no more work")           \
-    X(WEIR_ESTALE, -5, "unknown or expired task")                             \
-    X(WEIR_EFULL, -6, "no room until this handle releases some of its tasks") \
-    X(WEIR_ELIMIT, -7, "limit exceeded")                                      \
-    X(WEIR_ENOENT, -8, "not found")                                           \
-    X(WEIR_EEXIST, -9, "already exists")                                      \
-    X(WEIR_EACCES, -10, "permission denied")                                  \
-    X(WEIR_EVERSION, -11, "the library and the pool are different versions")  \
-    X(WEIR_EFORKED, -12, "the handle belongs to the parent process")          \
-    X(WEIR_ESYSTEM, -13, "the operating system refused")
+#define WEIR_ERROR_MAP(X)                                            \
+    X(WEIR_EAGAIN, -1, "not yet")                                    \
+    X(WEIR_EINVAL, -2, "invalid argument")                           \
+    X(WEIR_ENOPOOL, -3, "no such pool")                              \
+    X(WEIR_ECLOSED, -4, "the pool has ended or takes no more work")  \
+    X(WEIR_ESTALE, -5, "unknown or expired task")                    \
+    X(WEIR_EFULL, -6, "no room, and waiting would make none")        \
+    X(WEIR_ELIMIT, -7, "limit exceeded")                             \
+    X(WEIR_ENOENT, -8, "not found")                                  \
+    X(WEIR_EEXIST, -9, "already exists")                             \
+    X(WEIR_EACCES, -10, "permission denied")                         \
+    X(WEIR_EVERSION, -11, "the versions do not go together")         \
+    X(WEIR_EFORKED, -12, "the handle belongs to the parent process") \
+    X(WEIR_ESYSTEM, -13, "the operating system refused")             \
+    X(WEIR_ELATE, -14, "too late")
 
 enum weir_error {
 #define WEIR_ERROR_CODE(name, code, text) name = (code),
@@ -57,7 +75,7 @@ enum weir_error {
 const char *weir_strerror(int error);
 
 // Gives the cause of this thread's latest error, as a sentence fit to show a user. The string is
-// valid until the thread's next call into the library.
+// the library's, and is valid until the thread's next call into it.
 const char *weir_error_detail(void);
 
 // ---- Pools --------------------------------------------------------------------------------------
@@ -65,7 +83,8 @@ const char *weir_error_detail(void);
 typedef struct weir_pool weir_pool;
 
 // Connects to a running pool. A NULL name means $WEIR_POOL, else "default"; inside a task that is
-// the task's own pool. Errors: WEIR_ENOPOOL, WEIR_EACCES, WEIR_EVERSION, WEIR_ELIMIT.
+// the task's own pool. The handle is the caller's, until weir_disconnect().
+// Errors: WEIR_ENOPOOL, WEIR_EACCES (it is another user's), WEIR_EVERSION, WEIR_ELIMIT.
 int weir_connect(const char *name, weir_pool **pool);
 
 typedef struct weir_pool_options {
@@ -80,20 +99,22 @@ typedef struct weir_pool_options {
 
 // Starts a private pool and connects to it. The pool ends when this handle is disconnected or this
 // process dies. Its workers share this process's stdout and stderr. `options` may be NULL.
+// A child process comes and goes meanwhile. Errors: as for weir_connect().
 int weir_launch(const weir_pool_options *options, weir_pool **pool);
 
 // The pool's name, by which other processes can connect. Valid as long as the handle.
 const char *weir_pool_name(const weir_pool *pool);
 
 // Cancels the handle's unfinished tasks, and frees its queues, its results and the handle itself.
-// Detached tasks go on. NULL is allowed.
+// Detached tasks go on, and so does a call that has begun on a shared actor. A private pool ends,
+// and this waits until it has. NULL is allowed.
 void weir_disconnect(weir_pool *pool);
 
 // ---- Queues -------------------------------------------------------------------------------------
 
 typedef struct weir_queue weir_queue;
 
-// Names a group of reserved resources; see weir_group_open(). Never 0.
+// Names a group of reserved resources; see weir_group_create(). Never 0.
 typedef uint64_t weir_group;
 
 typedef struct weir_queue_options {
@@ -108,10 +129,11 @@ typedef struct weir_queue_options {
     // ...or this NULL-ended command, looked up in PATH. No shell sees it. The task's input is its
     // stdin, its stdout is the result, and its exit status is the code...
     const char *const *command;
-    // (unless three descriptors are given here, to be its stdin, stdout and stderr)
+    // (unless three descriptors are given here, to be its stdin, stdout and stderr; the pool has
+    // copies of them until the queue is closed and its tasks have finished)
     const int *streams;
     // ...or whatever this NULL-ended command, which calls weir_serve(), makes of `function`.
-    const char *const *worker;
+    const char *const *worker_command;
 
     // What each task holds while it runs: "cpu=2,memory=512M,licence=1". cpu is 1 unless named.
     const char *needs;
@@ -119,14 +141,14 @@ typedef struct weir_queue_options {
     // the function or command and its needs.
     const char *class_name;
     // At most this many tasks of the class run at once, from all processes together. The lowest
-    // cap wins, among the open queues' and the operator's.
+    // cap wins, among the open queues' and the operator's. 0 is none.
     int cap;
 
-    // How many more times to run a task that crashed or timed out; at most 255.
+    // How many more times to run a task that crashed, timed out or ran out of memory; up to 255.
     int retries;
-    // Ends an attempt that has run for this long.
+    // Ends an attempt that has run for this long. 0 is no limit.
     int64_t timeout_ns;
-    // Gives up on a task that has not started this long after it was submitted.
+    // Gives up on a task that has not started this long after it was submitted. 0 is no limit.
     int64_t deadline_ns;
     // Spends retries on WEIR_FAILED too.
     bool retry_failures;
@@ -150,7 +172,8 @@ typedef struct weir_queue_options {
     // queue on it is closed. The queue's tasks run one at a time, in order.
     bool actor;
     // If an actor of this name exists, the queue joins it, and takes from it all but `function`
-    // and the options from `retries` to `retry_failures`. With no `library` or `worker` it must.
+    // and the options from `retries` to `retry_failures`. With no `library` or `worker_command` it
+    // must.
     const char *actor_name;
     // How many times an actor's worker is replaced if it dies.
     int restarts;
@@ -171,8 +194,9 @@ typedef struct weir_queue_options {
 } weir_queue_options;
 
 // Opens a queue. Its tasks run in the caller's present directory and environment, with the library
-// as it is now. Errors: WEIR_EINVAL, WEIR_ENOENT (no such library, actor or group), WEIR_ELIMIT. A
-// library that does not load, or lacks the function, gives each task the status WEIR_NOT_STARTED.
+// as it is now. A library that does not load, or lacks the function, gives each task the status
+// WEIR_NOT_STARTED. The queue lasts until weir_queue_close() or weir_disconnect().
+// Errors: WEIR_ENOENT (no such library, actor or group), WEIR_EACCES, WEIR_ELIMIT.
 int weir_queue_open(weir_pool *pool, const weir_queue_options *options, weir_queue **queue);
 
 // Frees the queue. Tasks already submitted go on as before. NULL is allowed.
@@ -201,22 +225,22 @@ typedef struct weir_task_options {
 
 // Copies the input and queues a task. Each task must be given to weir_release() in the end.
 // While the pool's memory is full the call waits, unless only this handle's own releases could
-// make room: that is WEIR_EFULL. An input that could never fit is WEIR_ELIMIT.
+// make room, or the task is detached. Errors: WEIR_EFULL (then), WEIR_ELIMIT (it could never fit).
 int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task);
 
-// The same with options, which may be NULL.
+// The same with options, which may be NULL. Errors: also WEIR_EAGAIN, WEIR_ESTALE (in `after`).
 int weir_submit_with(weir_queue *queue, const void *input, size_t size,
                      const weir_task_options *options, weir_task *task);
 
 // Submits one task for each input, in order. Returns how many were accepted, which is less than
-// `count` if an error came up midway, or the error if none was.
+// `count` if an error came up midway, or the error if none was. Submitting the rest shows it.
 int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
                       const weir_task_options *options, weir_task *tasks);
 
 // Submits without a copy. weir_reserve() gives a buffer of `size` bytes in the pool's memory, which
 // is the caller's until weir_commit() queues the task with the first `size` bytes of it as input.
-// Commit before closing the queue; weir_release() drops a task that was never committed. Not for
-// detached queues.
+// Commit before closing the queue; weir_release() drops a task that was never committed, as it
+// must be if the commit fails for good. Not for detached queues. Errors: as for weir_submit_with().
 int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *options, void **input,
                  weir_task *task);
 int weir_commit(weir_pool *pool, weir_task task, size_t size);
@@ -237,11 +261,13 @@ int weir_commit(weir_pool *pool, weir_task task, size_t size);
     X(WEIR_INFEASIBLE, 11, "infeasible")              /* see `fail_if_infeasible` */     \
     X(WEIR_ACTOR_DIED, 12, "actor died")              /* and had no restarts left */
 
-typedef enum weir_status {
+// One of these, or of those that a later version adds.
+typedef int weir_status;
+enum weir_statuses {
 #define WEIR_STATUS_CODE(name, code, text) name = (code),
     WEIR_STATUS_MAP(WEIR_STATUS_CODE)
 #undef WEIR_STATUS_CODE
-} weir_status;
+};
 
 // The pointers are never NULL, and stay valid until weir_release() or weir_disconnect().
 typedef struct weir_result {
@@ -251,52 +277,60 @@ typedef struct weir_result {
     const void *data; // the output, aligned to 16 bytes and read-only
     size_t size;
     uint64_t tag;
-    const char *message; // the status in words, with the cause where Weir knows one
-    int attempts;        // 1 + the retries it used
-    int reserved_int;
-    const void *errors; // see `capture_stderr`
-    size_t errors_size;
-    uint64_t reserved[3];
+    const char *message;     // the status in words, with the cause where Weir knows one
+    const void *stderr_data; // see `capture_stderr`
+    size_t stderr_size;
+    int attempts; // 1 + the retries it used
+    int reserved[15];
 } weir_result;
 
-// While a task sleeps in any call that waits, it lends its CPU to other tasks.
+// While a task sleeps in a wait for tasks, for a group or for room, it lends its CPU to other
+// tasks.
 
 // Waits for a task of this handle, or for a detached one. Returns 0 for any final status, as often
-// as it is asked. Errors: WEIR_EAGAIN (the wait ran out), WEIR_ESTALE, WEIR_ECLOSED.
+// as it is asked. A detached task's result is a copy, which the handle keeps until weir_release().
+// Errors: WEIR_EAGAIN (the wait ran out), WEIR_ESTALE.
 int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result);
 
 // Waits until some of this handle's tasks have finished and fills in up to `max` results, in no set
 // order. A task that either wait has returned is not returned here again. Returns the count, which
-// is 0 if the wait runs out.
+// is 0 if the wait runs out. It waits even if no task is left, since another thread may submit one.
 int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, size_t max);
 
 // Returns a descriptor that polls as readable while weir_wait_any() may have results or an error to
 // give; a call that returns 0 clears it. The handle owns it: do not read or close it.
+// Errors: WEIR_ELIMIT.
 int weir_poll_fd(weir_pool *pool);
 
 // Frees the task's result and makes its id stale. An unfinished task still runs, and its result is
-// dropped. For a detached task this frees only the handle's copy of the result.
+// dropped. For a detached task this frees only the handle's copy of the result. Errors:
+// WEIR_ESTALE.
 int weir_release(weir_pool *pool, weir_task task);
 
 // Cancels any task of the pool. A running one gets SIGTERM, then SIGKILL after the pool's grace
 // period. The outcome is in the result: a task that has finished keeps its status.
+// Errors: WEIR_ESTALE.
 int weir_cancel(weir_pool *pool, weir_task task);
 
-// Cancels a task only if it is waiting in this pool. WEIR_EAGAIN if it has started or left.
+// Cancels a task only if it is waiting in this pool. Returns 0 if it is now cancelled.
+// Errors: WEIR_ELATE (it has started, or gone to another node), WEIR_ESTALE.
 int weir_withdraw(weir_pool *pool, weir_task task);
 
-// Sends a signal to the process group of a running command, which is then not retried. WEIR_EAGAIN
-// if it is not running.
+// Sends a signal to the process group of a running command, which after any but SIGSTOP and SIGCONT
+// is not retried. Errors: WEIR_EAGAIN (it has not started), WEIR_ELATE, WEIR_ESTALE.
 int weir_signal(weir_pool *pool, weir_task task, int signal);
 
-// Moves a queued task to the back of the line of another priority. WEIR_EAGAIN if it has started.
+// Moves a waiting task to the back of the line of another priority, which may be 0.
+// Errors: WEIR_ELATE (as for weir_withdraw()), WEIR_ESTALE, WEIR_ELIMIT.
 int weir_set_priority(weir_pool *pool, weir_task task, int priority);
 
 // Says in a sentence what any task of the pool is doing, or why it waits. The sentence begins with
-// "waiting:", "infeasible:", "running:" or "finished:". The caller frees it with free().
+// "waiting:", "infeasible:", "running:" or "finished:"; the rest is for people. The caller frees it
+// with free(). Errors: WEIR_ESTALE.
 int weir_why(weir_pool *pool, weir_task task, char **sentence);
 
-// Writes to `fd` what a detached command has printed so far.
+// Writes to `fd` what a detached command has printed so far. As with write(), a pipe that has no
+// reader raises SIGPIPE. Errors: WEIR_ESTALE (also if the task is not detached).
 int weir_logs(weir_pool *pool, weir_task task, int fd);
 
 // ---- Groups -------------------------------------------------------------------------------------
@@ -314,7 +348,6 @@ typedef struct weir_group_options {
     // Work of a higher priority may take the bundles above the minimum, the last first, and then
     // all the rest. Their tasks and actors start again when the group has them back.
     bool preemptible;
-    bool reserved[7];
     // Where the bundles lie, if the pool has joined a cluster: "pack" (on few nodes; the default),
     // "spread" (on many), "strict-pack" (on one), "strict-spread" (each on its own) or "local".
     const char *strategy;
@@ -323,8 +356,8 @@ typedef struct weir_group_options {
 } weir_group_options;
 
 // Asks for a group, and returns at once. Any handle can open queues in it. It lasts until it is
-// removed, or this handle is disconnected.
-int weir_group_open(weir_pool *pool, const weir_group_options *options, weir_group *group);
+// removed, or this handle is disconnected. Errors: WEIR_ELIMIT.
+int weir_group_create(weir_pool *pool, const weir_group_options *options, weir_group *group);
 
 // Waits until the group has its minimum, and returns how many bundles it has. Errors: WEIR_EAGAIN,
 // WEIR_ENOENT (it has been removed).
@@ -335,15 +368,16 @@ int weir_group_remove(weir_pool *pool, weir_group group);
 
 // ---- Inside a task ------------------------------------------------------------------------------
 
-// The running task. The library owns it, and may add fields at the end.
+// The running task. The library owns it, and it is valid until the task returns.
 typedef struct weir_call {
     void *state; // what the set-up hook or weir_serve() gave; the same for all the worker's tasks
     const char *function;
     weir_task task;
+    size_t dependency_count;
     int attempt;    // from 1
     int rank;       // in a group, the task's bundle...
     int group_size; // ...and how many the group asked for; else 0
-    size_t dependency_count;
+    int reserved[5];
 } weir_call;
 
 // A task. Returns 0, or an error code of its own. `input` is aligned to 16 bytes, and is valid
@@ -353,16 +387,19 @@ typedef int weir_function(weir_call *call, const void *input, size_t size);
 // A set-up hook. Returns 0, or anything else if the worker cannot run tasks.
 typedef int weir_setup(void **state);
 
-// Returns the task's output buffer, `size` bytes long, or NULL if there is no room. Calling it
-// again resizes the buffer and keeps its contents, but may move it. One thread at a time.
+// Returns the task's output buffer, `size` bytes long, which the library owns. Calling it again
+// resizes the buffer and keeps its contents, but may move it. If there is no room it returns NULL
+// at once, and the buffer stays as it was. One thread at a time.
 void *weir_output(weir_call *call, size_t size);
 
 // Reads, in place, the result of the task that was `after[index]`. Valid until the task returns.
+// Errors: WEIR_EINVAL (no such index), WEIR_ESTALE.
 int weir_dependency(weir_call *call, size_t index, weir_result *result);
 
 // Makes this process a worker, which passes each task to `function` until the pool retires it. It
-// must have been started by the pool, as a queue's `worker`. With a NULL function it runs
-// libraries and commands as the pool's own workers do. The process must exit once this returns.
+// must have been started by the pool, as a queue's `worker_command`, and must exit once this
+// returns. Call it once, from one thread. With a NULL function it runs libraries and commands as
+// the pool's own workers do. Errors: WEIR_EINVAL (it is no worker), WEIR_EVERSION.
 int weir_serve(weir_function *function, void *state);
 
 // ---- Operating a pool ---------------------------------------------------------------------------
@@ -370,11 +407,11 @@ int weir_serve(weir_function *function, void *state);
 #define WEIR_NO_CAP (-1)
 
 // Sets the operator's cap on a class: 0 pauses it and WEIR_NO_CAP clears it. Lowering a cap ends
-// no running task.
+// no running task. Errors: WEIR_ELIMIT.
 int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
 
 // Changes the totals that the list names, such as "licence=5"; but not gpu. Lowering a total ends
-// no running task.
+// no running task. Errors: WEIR_ELIMIT.
 int weir_set_resources(weir_pool *pool, const char *resources);
 
 // Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks", "nodes",
@@ -388,8 +425,8 @@ typedef struct weir_span {
     int64_t started_ns;
     int64_t ended_ns;
     uint64_t lost_before; // how many spans were overwritten unread since the one before this
-    int worker;           // its process id
-    weir_status status;   // of the attempt; WEIR_CANCELLED if it was preempted
+    int worker_pid;
+    weir_status status; // of the attempt; WEIR_CANCELLED if it was preempted
     char class_name[256];
     uint64_t reserved[4];
 } weir_span;

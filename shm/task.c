@@ -111,7 +111,7 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
         .status = state.status,
         .code = task->code,
         .data = nothing,
-        .errors = nothing,
+        .stderr_data = nothing,
         .tag = task->tag,
         .message = status_name(state.status),
         .attempts = state.retries + 1,
@@ -131,9 +131,9 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
     if (output && kind == OUTPUT_WITH_ERRORS && size >= sizeof errors_size) {
         size -= sizeof errors_size;
         memcpy(&errors_size, output + size, sizeof errors_size);
-        result->errors_size = MIN(errors_size, size);
-        result->size = size - result->errors_size;
-        result->errors = output + result->size;
+        result->stderr_size = MIN(errors_size, size);
+        result->size = size - result->stderr_size;
+        result->stderr_data = output + result->size;
     }
 }
 

@@ -98,7 +98,7 @@ void visa_dependency(const unsigned char *visa, size_t index, weir_result *resul
         .status = WEIR_DONE,
         .data = visa + record.offset,
         .size = record.size,
-        .errors = "",
+        .stderr_data = "",
         .tag = record.tag,
         .message = status_name(WEIR_DONE),
         .attempts = record.retries + 1,

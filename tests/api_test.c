@@ -301,7 +301,8 @@ TEST(any_program_can_serve)
     snprintf(server, sizeof server, "%s/tests/server", build_folder);
     pool_start("");
 
-    weir_queue *queue = queue_open(.worker = WORDS(server, "served "), .function = "by name");
+    weir_queue *queue =
+        queue_open(.worker_command = WORDS(server, "served "), .function = "by name");
     assert_string_equal(expect(submit_text(queue, ""), WEIR_DONE).data, "served by name");
     assert_error(weir_serve(NULL, NULL), WEIR_EINVAL, "not started by a pool");
 }
@@ -360,6 +361,29 @@ TEST(errors_name_their_cause)
     assert_contains(result.message, "text.so");
 }
 
+TEST(what_can_be_done_to_a_task_depends_on_how_far_it_has_got)
+{
+    pool_start("--resources cpu=1");
+    weir_queue *queue =
+        queue_open(.command = WORDS("sh", "-c", "echo oops >&2; touch up; exec sleep 60"),
+                   .capture_stderr = true);
+    weir_task running = submit_text(queue, "");
+    weir_task waiting = submit_text(queue, "");
+    EVENTUALLY(access("up", F_OK) == 0);
+
+    assert_error(weir_withdraw(pool, running), WEIR_ELATE, "is not waiting");
+    assert_error(weir_set_priority(pool, running, 1), WEIR_ELATE, "is not waiting");
+    assert_error(weir_signal(pool, waiting, SIGKILL), WEIR_EAGAIN, "is not running");
+    assert_ok(weir_withdraw(pool, waiting));
+    expect(waiting, WEIR_CANCELLED);
+
+    assert_ok(weir_signal(pool, running, SIGKILL));
+    weir_result result = expect(running, WEIR_CRASHED);
+    assert_int_equal(result.stderr_size, strlen("oops\n"));
+    assert_memory_equal(result.stderr_data, "oops\n", result.stderr_size);
+    assert_error(weir_signal(pool, running, SIGKILL), WEIR_ELATE, "is not running");
+}
+
 TEST(option_structs_of_other_versions_work)
 {
     pool_start("");
@@ -377,8 +401,9 @@ TEST(option_structs_of_other_versions_work)
     newer.options.retries = 0;
     assert_ok(weir_queue_open(pool, &newer.options, &queue));
     newer.later = 1;
-    assert_error(weir_queue_open(pool, &newer.options, &queue), WEIR_EINVAL, "lacks");
-    older.size = 0;
+    assert_error(weir_queue_open(pool, &newer.options, &queue), WEIR_EVERSION, "lacks");
+    assert_string_equal(weir_version(), WEIR_VERSION);
+    older.size = sizeof(void *);
     assert_error(weir_queue_open(pool, &older, &queue), WEIR_EINVAL, "sizeof(weir_queue_options)");
 }
 

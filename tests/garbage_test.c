@@ -195,6 +195,32 @@ static void call_as_another_user(void)
     assert_int_equal(say_hello(&link, process_open(getpid())), WEIR_EACCES);
 }
 
+// The test plays a pool of the next version, and then a library of it.
+TEST(a_library_and_a_pool_of_different_layouts_say_so)
+{
+    int ends[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
+    send(ends[1], &(uint32_t){LAYOUT_VERSION + 1}, sizeof(uint32_t), 0);
+    char expected[128];
+    snprintf(expected, sizeof expected,
+             "the pool has layout version %d and this program's libweir has %d", LAYOUT_VERSION + 1,
+             LAYOUT_VERSION);
+    assert_int_equal(link_greet(&(struct link){ends[0], 0}, NULL, &(struct segment){0}),
+                     WEIR_EVERSION);
+    assert_contains(error_detail(), expected);
+    close(ends[0]);
+    close(ends[1]);
+
+    pool_start("");
+    struct reply reply;
+    struct link link = dial();
+    send(link.socket, &(uint32_t){LAYOUT_VERSION + 1}, sizeof(uint32_t), 0);
+    assert_int_equal(recv(link.socket, &reply, sizeof reply, 0), sizeof reply);
+    assert_int_equal(reply.error, WEIR_EVERSION);
+    assert_contains(reply.detail, "restart the older one");
+    close(link.socket);
+}
+
 TEST(another_user_is_refused)
 {
     if (geteuid() != 0)
@@ -261,7 +287,8 @@ TEST(where_io_uring_is_refused_it_works_and_status_says_how)
     // In one process only.
     char server[2 * PATH_MAX];
     snprintf(server, sizeof server, "%s/tests/server", build_folder);
-    expect(submit_text(queue_open(.worker = WORDS("env", "WEIR_WAKEUPS=futex", server, "")), ""),
+    expect(submit_text(queue_open(.worker_command = WORDS("env", "WEIR_WAKEUPS=futex", server, "")),
+                       ""),
            WEIR_DONE);
     assert_string_equal(json_string_value(report("status.wakeups")),
                         strcmp(usual_wakeups, "futex") == 0 ? "futex" : "mixed");

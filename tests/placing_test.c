@@ -10,7 +10,7 @@ static weir_group group_open_with(weir_group_options options)
 {
     weir_group group;
     options.size = sizeof options;
-    assert_ok(weir_group_open(pool, &options, &group));
+    assert_ok(weir_group_create(pool, &options, &group));
     return group;
 }
 #define group_open(...) group_open_with((weir_group_options){__VA_ARGS__})

@@ -128,7 +128,7 @@ static weir_group open_group(weir_group_options options)
 {
     weir_group group;
     options.size = sizeof options;
-    assert_ok(weir_group_open(pool, &options, &group));
+    assert_ok(weir_group_create(pool, &options, &group));
     return group;
 }
 
@@ -150,7 +150,7 @@ TEST(pending_and_infeasible_actors_and_groups_are_in_the_demand)
     assert_string_equal(json_string_value(report("demand.groups.0.state")), "pending");
 
     weir_group_options options = {.size = sizeof options, .bundles = WORDS("cpu=1"), .min = 2};
-    assert_error(weir_group_open(pool, &options, &(weir_group){0}), WEIR_EINVAL, "minimum of 2");
+    assert_error(weir_group_create(pool, &options, &(weir_group){0}), WEIR_EINVAL, "minimum of 2");
     weir_queue_options too_large = {
         .size = sizeof too_large, .command = WORDS("true"), .needs = "cpu=2", .group = group};
     assert_error(weir_queue_open(pool, &too_large, &(weir_queue *){0}), WEIR_EINVAL,

@@ -4,7 +4,7 @@
 # make soak       the chaos run at length
 # make partition  a cut between network namespaces; needs root
 # make slurm      `weir autoscale` against a real Slurm; needs root
-# make sanitize, threads, fuzz, lint     need `make deps-ci`
+# make sanitize, threads, fuzz, lint, budget, abi     need `make deps-ci`
 
 TESTS_BIN := $(BUILD)/tests
 TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server)
@@ -12,7 +12,7 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs partition slurm deps-root budget
+        test-programs partition slurm deps-root budget abi
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
@@ -96,6 +96,15 @@ sanitize:
 comma := ,
 INSTRUMENTED = clang $(LANGUAGE) -Wall -Wextra -Werror -O1 -g -DWEIR_LIBDIR='""'
 CORE := $(wildcard src/base/*.c shm/*.c)
+
+# Unoptimized, so that its debugging information has each public type once, and whole.
+$(BUILD)/abi/libweir.so: $(LIBRARY:$(BUILD)/obj/%.o=%.c) include/weir.h src/client/libweir.map
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -DWEIR_LIBDIR='""' -g -fPIC -shared $(filter %.c,$^) -luring -o $@ \
+	    -Wl,-soname,$(SONAME),--version-script=src/client/libweir.map
+
+abi: $(BUILD)/abi/libweir.so
+	tests/abi/check.sh $< $(if $(RECORD),--record)
 
 threads:
 	@mkdir -p $(TESTS_BIN)

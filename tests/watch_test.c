@@ -88,7 +88,7 @@ TEST(watch_spans_are_recorded_only_while_traced_and_losses_are_counted)
     assert_int_equal(weir_trace(pool, 0, spans, SPANS_KEPT), 0);
     weir_result result = expect(submit_text(queue, ""), WEIR_DONE);
     assert_int_equal(weir_trace(pool, PATIENCE_NS, spans, SPANS_KEPT), 1);
-    assert_true(spans->task == result.task && spans->worker == *(const int64_t *)result.data &&
+    assert_true(spans->task == result.task && spans->worker_pid == *(const int64_t *)result.data &&
                 spans->status == WEIR_DONE);
     assert_true(spans->submitted_ns <= spans->started_ns && spans->started_ns <= spans->ended_ns);
     assert_string_equal(spans->class_name, "own_pid");

@@ -20,7 +20,7 @@ int main(void)
     weir_group_options bundles = {.size = sizeof bundles,
                                   .bundles = (const char *[]){"cpu=1", "cpu=1", NULL}};
     check(weir_connect(NULL, &pool));
-    check(weir_group_open(pool, &bundles, &group));
+    check(weir_group_create(pool, &bundles, &group));
 
     weir_queue *squares;
     weir_queue_options options = {

@@ -110,7 +110,7 @@ static void write_job(struct job *job)
 {
     const weir_result *result = &job->result;
     write_all(STDOUT_FILENO, result->data, result->size);
-    write_all(STDERR_FILENO, result->errors, result->errors_size);
+    write_all(STDERR_FILENO, result->stderr_data, result->stderr_size);
 
     if (result->status != WEIR_DONE) {
         progress_make_way(STDERR_FILENO, true);
@@ -135,7 +135,7 @@ static void write_job(struct job *job)
 static void take_result(struct job *job, const weir_result *result)
 {
     ended_count++;
-    largest_output_size = MAX(largest_output_size, result->size + result->errors_size);
+    largest_output_size = MAX(largest_output_size, result->size + result->stderr_size);
     allow_more(1);
 
     job->result = *result;

@@ -129,7 +129,7 @@ static weir_group open_group(struct task *task)
         .strategy = task->queue.strategy,
         .on = task->queue.on,
     };
-    cli_check(weir_group_open(pool, &options, &task->queue.group));
+    cli_check(weir_group_create(pool, &options, &task->queue.group));
     task->queue.preemptible = false;
     task->queue.strategy = task->queue.on = NULL;
     return task->queue.group;

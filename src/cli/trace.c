@@ -60,7 +60,7 @@ static uint64_t record(weir_pool *pool, int64_t end_ns)
             lost += span->lost_before;
             events[event_count++] = (struct event){
                 span->task,     span->started_ns - span->submitted_ns, span->started_ns,
-                span->ended_ns, share_name(span->class_name),          span->worker,
+                span->ended_ns, share_name(span->class_name),          span->worker_pid,
                 span->status};
         }
     }

@@ -51,11 +51,11 @@ static int make_copy(weir_pool *pool, weir_task id)
 
     weir_result result;
     task_result(segment, id, state, &result);
-    struct copy *copy = calloc(1, sizeof *copy + result.size + result.errors_size);
+    struct copy *copy = calloc(1, sizeof *copy + result.size + result.stderr_size);
     if (!copy)
         return error_system("cannot copy a result of %s", units_size(result.size).text);
 
-    memcpy(mempcpy(copy->data, result.data, result.size), result.errors, result.errors_size);
+    memcpy(mempcpy(copy->data, result.data, result.size), result.stderr_data, result.stderr_size);
     memccpy(copy->message, result.message, '\0', sizeof copy->message - 1);
     atomic_thread_fence(memory_order_acquire);
     if (state.phase != TASK_FINISHED || task_state(task, id).word != state.word) {
@@ -65,7 +65,7 @@ static int make_copy(weir_pool *pool, weir_task id)
 
     copy->result = result;
     copy->result.data = copy->data;
-    copy->result.errors = copy->data + result.size;
+    copy->result.stderr_data = copy->data + result.size;
     copy->result.message = copy->message;
     list_append(&pool->copies, &copy->link);
     return 0;

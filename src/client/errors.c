@@ -16,3 +16,8 @@ const char *weir_error_detail(void)
 {
     return error_detail();
 }
+
+const char *weir_version(void)
+{
+    return WEIR_VERSION;
+}

@@ -28,7 +28,7 @@ static int seal_bundles(const char *const *bundles)
     return fd >= 0 ? fd : error_system("cannot describe the group");
 }
 
-int weir_group_open(weir_pool *pool, const weir_group_options *given, weir_group *group)
+int weir_group_create(weir_pool *pool, const weir_group_options *given, weir_group *group)
 {
     *group = 0;
 

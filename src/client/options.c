@@ -14,6 +14,10 @@ ENDS_WITH(weir_queue_options, on);
 ENDS_WITH(weir_task_options, after_count);
 ENDS_WITH(weir_group_options, on);
 
+// Callers have arrays of these, so a new field must take its room from `reserved`.
+static_assert(sizeof(weir_result) == 128 && sizeof(weir_span) == 336 && sizeof(weir_call) == 64,
+              "these sizes are for good");
+
 enum { OPTIONS_SIZE_MAX = 4096 };
 
 int options_read(void *options, size_t size, const void *given, const char *type_name)
@@ -23,13 +27,13 @@ int options_read(void *options, size_t size, const void *given, const char *type
         return 0;
 
     size_t given_size = *(const size_t *)given;
-    if (given_size < sizeof given_size || given_size > OPTIONS_SIZE_MAX)
+    if (given_size <= sizeof given_size || given_size > OPTIONS_SIZE_MAX)
         return error_set(WEIR_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, given_size,
                          type_name);
 
     for (size_t i = size; i < given_size; i++)
         if (((const char *)given)[i])
-            return error_set(WEIR_EINVAL, "%s sets an option that Weir " WEIR_VERSION " lacks",
+            return error_set(WEIR_EVERSION, "%s sets an option that Weir " WEIR_VERSION " lacks",
                              type_name);
 
     memcpy(options, given, MIN(size, given_size));

@@ -17,11 +17,11 @@
 
 static const char *contradiction(const weir_queue_options *options)
 {
-    int kinds = !!options->library + !!options->command + !!options->worker;
+    int kinds = !!options->library + !!options->command + !!options->worker_command;
     bool is_actor = options->actor || options->actor_name;
     if (kinds > 1 || (kinds == 0 && !options->actor_name))
-        return "a queue needs exactly one of .library, .command and .worker";
-    if (!options->command && !options->worker && !options->function)
+        return "a queue needs exactly one of .library, .command and .worker_command";
+    if (!options->command && !options->worker_command && !options->function)
         return "the queue needs a .function";
     if (is_actor && (options->command || options->detached))
         return "an actor cannot be a .command, or .detached";
@@ -35,9 +35,10 @@ static const char *contradiction(const weir_queue_options *options)
         return "a queue in a .group runs where its bundle is, so it has no .strategy or .on";
     if (options->command && (options->function || options->setup))
         return ".function and .setup do not go with .command";
-    if (options->worker && options->setup)
-        return ".setup does not go with .worker";
-    if ((options->command && !options->command[0]) || (options->worker && !options->worker[0]))
+    if (options->worker_command && options->setup)
+        return ".setup does not go with .worker_command";
+    if ((options->command && !options->command[0]) ||
+        (options->worker_command && !options->worker_command[0]))
         return "the command is empty";
     if (options->streams && (!options->command || options->detached))
         return ".streams is for a .command that is not detached";
@@ -56,7 +57,7 @@ static const char *contradiction(const weir_queue_options *options)
 static void name_class(const weir_queue_options *options, const struct resource_list *needs,
                        char name[CLASS_NAME_SIZE])
 {
-    const char *path = options->function ?: (options->command ?: options->worker)[0];
+    const char *path = options->function ?: (options->command ?: options->worker_command)[0];
     const char *work = basename(path);
     char escaped[CLASS_NAME_SIZE / 2 - 8]; // leaving room for the depth
     char amounts[CLASS_NAME_SIZE / 2 - 2];
@@ -103,7 +104,7 @@ static int fill_request(const weir_queue_options *options, struct request *reque
         .preemptible = options->preemptible,
         .fail_if_infeasible = options->fail_if_infeasible,
         .actor = options->actor || options->actor_name,
-        .only_joins = !options->library && !options->worker,
+        .only_joins = !options->library && !options->worker_command,
         .default_class = !options->class_name,
     };
 
@@ -170,7 +171,7 @@ static int seal_identity(const weir_queue_options *options)
         .library = options->library ? library.path : NULL,
         .fingerprint = options->library ? library.fingerprint.text : NULL,
         .setup = options->setup,
-        .program = options->command ?: options->worker,
+        .program = options->command ?: options->worker_command,
         .environment = (const char *const *)environ,
     });
 }

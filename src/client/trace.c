@@ -47,7 +47,7 @@ static int gather(const struct segment *segment, struct tracer *tracer, weir_spa
                 .started_ns = span.started_ns,
                 .ended_ns = span.ended_ns,
                 .lost_before = tracer->lost,
-                .worker = span.pid,
+                .worker_pid = span.pid,
                 .status = span.status,
             };
             text_copy(spans[count].class_name, sizeof spans->class_name,

@@ -358,10 +358,10 @@ static void answer(struct guest *guest, const weir_result *result)
         const Letter *letter =
             LETTER(RESULT, .number = guest->flight, .status = result->status, .code = result->code,
                    .retries = result->attempts - 1, .stay_ns = now_ns - guest->arrived_ns,
-                   .size = read_size, .stream = result->errors_size > 0,
+                   .size = read_size, .stream = result->stderr_size > 0,
                    .text = has_message ? (char *)result->message : NULL);
         size_t size =
-            result->size + (result->errors_size ? result->errors_size + sizeof(uint64_t) : 0);
+            result->size + (result->stderr_size ? result->stderr_size + sizeof(uint64_t) : 0);
         memcpy(peer_write(guest->peer, letter, size), result->data, size);
     }
     guest->peer->guests[guest->flight] = NULL;

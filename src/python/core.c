@@ -114,7 +114,8 @@ FUNCTION(open_queue)
     weir_queue *queue;
     long long timeout_ns;
     const char *worker[WORDS_MAX] = {0};
-    weir_queue_options options = {.size = sizeof options, .worker = worker, .function = "python"};
+    weir_queue_options options = {
+        .size = sizeof options, .worker_command = worker, .function = "python"};
     if (!PyArg_ParseTuple(arguments, "O&O&zziiiLizz", to_handle, &pool, to_words, worker,
                           &options.needs, &options.class_name, &options.cap, &options.priority,
                           &options.retries, &timeout_ns, &options.tasks_per_worker,

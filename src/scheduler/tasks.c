@@ -241,6 +241,11 @@ int tasks_cancel(weir_task id)
     return cancel(id, true);
 }
 
+static int error_not_waiting(weir_task id)
+{
+    return error_set(WEIR_ELATE, "task %" PRIu64 " is not waiting", id);
+}
+
 int tasks_withdraw(weir_task id)
 {
     client_id client;
@@ -255,7 +260,7 @@ int tasks_withdraw(weir_task id)
     if (waits ? task_finish(segment, client, id, state, WEIR_CANCELLED)
               : state.phase == TASK_FINISHED && state.status == WEIR_CANCELLED)
         return 0;
-    return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not waiting", id);
+    return error_not_waiting(id);
 }
 
 // Ending a departed client's task would take the actor's state from those that remain.
@@ -293,7 +298,7 @@ int tasks_set_priority(weir_task id, int priority)
     struct task *task = task_at(segment, id);
     if (!queue || (state.phase != TASK_QUEUED && state.phase != TASK_HELD) ||
         !task_swap(task, state, task_next(state, TASK_HELD, 0, state.status)))
-        return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not waiting", id);
+        return error_not_waiting(id);
 
     queue_id variant;
     int error = catalog_find_variant(queue - books->queues.at, client, priority, &variant);
@@ -316,7 +321,8 @@ int tasks_signal(weir_task id, int64_t signal)
     if (signal < 1 || signal >= NSIG)
         return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
     if (!is_really_running(id, state))
-        return error_set(WEIR_EAGAIN, "task %" PRIu64 " is not running", id);
+        return error_set(state.phase == TASK_FINISHED ? WEIR_ELATE : WEIR_EAGAIN,
+                         "task %" PRIu64 " is not running", id);
     if (books->workers.at[state.owner].identity != IDENTITY_COMMANDS)
         return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command", id);
 

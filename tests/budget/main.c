@@ -123,7 +123,7 @@ int main(int argc, char **argv)
                                   .settings =
                                       (const char *[]){"shared_memory=16M", "tick=1m", NULL}};
     weir_queue_options options = {.size = sizeof options,
-                                  .worker =
+                                  .worker_command =
                                       (const char *[]){CALLGRIND("worker"), argv[0], "serve", NULL},
                                   .function = "echo",
                                   .class_name = "echo"};

@@ -263,7 +263,7 @@ static void connect_and_open(const char *library)
         .preemptible = true,
         .strategy = ledger->is_cluster && roll(2) ? "spread" : NULL,
     };
-    check(weir_group_open(pool, &bundles, &group), "group_open");
+    check(weir_group_create(pool, &bundles, &group), "group_open");
 
     for (int kind = 0; kind < KINDS; kind++) {
         weir_queue_options options = kinds[kind].options;

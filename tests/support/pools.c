@@ -37,7 +37,7 @@ void pool_end(void)
 weir_queue *queue_open_with(weir_queue_options options)
 {
     options.size = sizeof options;
-    if (!options.library && !options.command && !options.worker)
+    if (!options.library && !options.command && !options.worker_command)
         options.library = task_library;
 
     weir_queue *queue;
