@@ -11,7 +11,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/placement.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "cli/slurm.h"
 #include "cli/wants.h"
 
@@ -27,7 +27,7 @@ const char autoscale_help[] =
     "  --idle TIME       a node ends when it has had no work for this long (1m)\n"
     "  --interval TIME   between looks at the demand (5s)\n"
     "  --once            look once, act, and exit\n"
-    "  --dry-run         the same, but only print what it would do\n\n";
+    "  --dry-run         the same, but only print what it would do\n";
 
 static struct {
     struct resource_list resources;

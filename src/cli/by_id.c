@@ -9,7 +9,7 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 
 // A task that is unknown does not keep `act` from the others.
 static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *pool, weir_task id))
@@ -30,17 +30,6 @@ static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *poo
         status = result == 0 ? status : EXIT_FAILURE;
     }
     return status;
-}
-
-void cli_warn_of_failure(const char *subject, const weir_result *result)
-{
-    if (result->status == WEIR_FAILED)
-        cli_warn("%s: %s, with status %d", subject, result->message, result->code);
-    else if (result->status == WEIR_CRASHED && strcmp(result->message, "crashed") == 0)
-        cli_warn("%s: crashed, with signal %d (%s)", subject, result->code,
-                 strsignal(result->code));
-    else
-        cli_warn("%s: %s", subject, result->message);
 }
 
 static int wait_for(weir_pool *pool, weir_task id)

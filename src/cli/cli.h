@@ -1,8 +1,8 @@
-// The `weir` command. It is a thin layer over the public API.
+// What the subcommands of `weir` share: reading options, reaching the pool and telling the user.
+// Whatever fails here says why and exits, so callers have no errors to pass on.
 #pragma once
 
 #include <getopt.h>
-#include <jansson.h>
 
 #include <weir.h>
 
@@ -12,7 +12,7 @@
 enum {
     EXIT_USAGE = 2,
 
-    // From `weir run`, which otherwise exits as its command did. They are those of timeout(1).
+    // From `weir run`, which whose lower statuses are its command's. They are those of timeout(1).
     EXIT_TIMED_OUT = 124,
     EXIT_WEIR_FAILED = 125,
     EXIT_CANNOT_RUN = 126,
@@ -20,42 +20,20 @@ enum {
     EXIT_SIGNALLED = 128,
 };
 
-// name, what follows it, what it does, an example
-#define COMMAND_MAP(X)                                                                             \
-    X(start, "[OPTIONS]", "start a pool", "--resources cpu=8 --cap render=4")                      \
-    X(stop, "[--drain]", "end the pool; with --drain, once its tasks are done", "--drain")         \
-    X(status, "[--json]", "show resources, classes and workers", "--json")                         \
-    X(cap, "CLASS N", "cap a class; 0 pauses it, and none clears the cap", "render 2")             \
-    X(resources, "LIST", "change totals, name by name", "licence=5")                               \
-    X(run, "[TASK OPTIONS] -- COMMAND...", "run a command in the pool, as if here",                \
-      "--needs cpu=4,memory=2G -- make -j4")                                                       \
-    X(submit, "[TASK OPTIONS] -- COMMAND...", "queue a command that outlives this shell",          \
-      "--retries 2 --timeout 10m -- ./render.sh 17")                                               \
-    X(map, "[TASK OPTIONS] -- COMMAND {}", "run a command for each line of input",                 \
-      "--keep-order -- sha256sum {} < files")                                                      \
-    X(wait, "ID...", "wait for submitted tasks; succeed if they all did",                          \
-      "\"$(weir submit -- sleep 1)\"")                                                             \
-    X(cancel, "ID...", "cancel tasks, queued or running", "\"$id\"")                               \
-    X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
-    X(why, "ID", "say what a task is doing, or why it waits", "\"$id\"")                           \
-    X(priority, "ID N", "change a waiting task's priority", "\"$id\" 10")                          \
-    X(nodes, "[--json]", "list the cluster's nodes", "--json")                                     \
-    X(demand, "[--json]", "show what waits, and for which resources", "--json")                    \
-    X(tasks, "[--json]", "list unfinished tasks, and finished ones that were submitted", "--json") \
-    X(top, "[--interval TIME]", "watch the pool; q quits", "--interval 250ms")                     \
-    X(metrics, "[--listen [HOST:]PORT | --json]",                                                  \
-      "print metrics for Prometheus, or serve them; on loopback unless HOST is given",             \
-      "--listen 9477")                                                                             \
-    X(trace, "[--duration TIME] [FILE]",                                                           \
-      "record tasks for Perfetto; by default for 5s, into weir-trace.json",                        \
-      "--duration 30s build.json")                                                                 \
-    X(keygen, "FILE", "make a key for a cluster", "cluster.key")                                   \
-    X(autoscale, "[OPTIONS] [-- SBATCH OPTIONS]", "start nodes through Slurm when work waits",     \
-      "--resources cpu=16 --max 10 -- --partition=batch --time=2:00:00")                           \
-    X(perf, "[OPTIONS]", "measure latency and throughput beside the machine's floor", "--quick")
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments;
+    const char *summary;
+    const char *example;
+    const char *help[2];       // on its options, if it has many
+    const char *short_options; // as for getopt(), besides -h
+    bool takes_command;        // its options end where a command line of the user's begins
+    int failure_status;        // if not 0, in place of EXIT_FAILURE and EXIT_USAGE
+};
 
-#define COMMAND_DECLARATION(name, ...) int command_##name(int argc, char **argv);
-COMMAND_MAP(COMMAND_DECLARATION)
+// Runs the subcommand, sees its output written, and disconnects. Returns the exit status.
+int cli_run(const struct command *command, int argc, char **argv);
 
 // Prints "weir: ..." on stderr, with control characters escaped.
 void cli_warn(const char *format, ...) PRINTF_LIKE(1);
@@ -81,6 +59,9 @@ weir_pool *cli_connect(void);
 // One of the pool's reports, to be freed with json_decref().
 json_t *cli_report(weir_pool *pool, const char *subject);
 
+// What weir_why() says of the task, to be freed, if that begins with `prefix`; else NULL.
+char *cli_why_if(weir_pool *pool, weir_task id, const char *prefix);
+
 // Writes the text as one word that a shell takes as it is.
 void cli_quote(FILE *stream, const char *text);
 
@@ -95,9 +76,3 @@ int64_t cli_duration(const char *option); // of the option that has just been re
 // Replaces this process by one of Weir's helpers, for the same pool. `libraries`, which may be
 // NULL, are those without which it is not built.
 _Noreturn void cli_become(const char *program, const char *libraries, char **argv);
-
-// The options of the subcommands that have many.
-extern const char task_options_help[];
-extern const char gang_options_help[];
-extern const char map_help[];
-extern const char autoscale_help[];

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "cli/items.h"
 #include "cli/progress.h"
 #include "cli/task_options.h"
@@ -82,9 +82,8 @@ static void allow_more(size_t count)
 // If even the newest task has started, the pool could run more.
 static void allow_more_if_none_waits(void)
 {
-    char *why = NULL;
-    if (allowance < window && weir_why(pool, newest, &why) == 0 &&
-        strncmp(why, "running:", strlen("running:")) == 0)
+    char *why = allowance < window ? cli_why_if(pool, newest, "running:") : NULL;
+    if (why)
         allow_more(allowance);
     free(why);
 }

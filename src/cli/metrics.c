@@ -1,7 +1,7 @@
 // weir metrics.
 #include <stdlib.h>
 
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "cli/prometheus.h"
 
 int command_metrics(int argc, char **argv)

@@ -1,13 +1,11 @@
 // weir start, stop, cap, resources; and keygen, top and perf, which are other programs.
-#include <errno.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/install.h"
 #include "base/units.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 
 int command_start(int argc, char **argv)
 {

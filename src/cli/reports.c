@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 
 enum { NAME_WIDTH_MAX = 40 };
 

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "cli/commands.h"
 #include "cli/task_options.h"
 
 enum { SECONDS_BEFORE_SAYING_WHY = 2 };
@@ -46,9 +47,8 @@ static void signal_all(int signal)
 
 static void say_why_it_waits(void)
 {
-    char *why = NULL;
-    if (isatty(STDERR_FILENO) && weir_why(pool, members[0], &why) == 0 &&
-        strncmp(why, "waiting:", strlen("waiting:")) == 0)
+    char *why = isatty(STDERR_FILENO) ? cli_why_if(pool, members[0], "waiting:") : NULL;
+    if (why)
         cli_warn("%s", why);
     free(why);
 }

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/limits.h"
 #include "base/units.h"
+#include "cli/commands.h"
 
 const char task_options_help[] =
     "  --needs LIST      what it holds while it runs: cpu=2,gpu=0.5 (cpu is 1 unless named)\n"
@@ -148,8 +149,8 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
 
 void task_warn_if_infeasible(weir_pool *pool, weir_task id)
 {
-    char *why = NULL;
-    if (weir_why(pool, id, &why) == 0 && strncmp(why, "infeasible:", strlen("infeasible:")) == 0)
+    char *why = cli_why_if(pool, id, "infeasible:");
+    if (why)
         cli_warn("%s; it waits until that changes", why);
     free(why);
 }

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "cli/cli.h"
+#include "cli/commands.h"
 #include "cli/fetch.h"
 
 #define LOOK_NS (50 * MILLISECOND_NS)

@@ -1,0 +1,235 @@
+#include "cli/cli.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/install.h"
+#include "base/limits.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "cli/fetch.h"
+
+enum { OPTIONS_MAX = 32, OPTION_POOL = 1000 };
+
+static const struct command *present;
+static const char *pool_name;
+static weir_pool *pool;
+
+// ---- Telling the user ---------------------------------------------------------------------------
+
+const char *cli_colour(FILE *stream, const char *sequence)
+{
+    bool is_wanted = !*(getenv("NO_COLOR") ?: "") && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
+    return is_wanted && isatty(fileno(stream)) ? sequence : "";
+}
+
+static void warn(const char *format, va_list arguments)
+{
+    char text[2 * MESSAGE_SIZE];
+    char escaped[4 * sizeof text];
+    vsnprintf(text, sizeof text, format, arguments);
+    fprintf(stderr, "%sweir:%s %s\n", cli_colour(stderr, COLOUR_RED),
+            cli_colour(stderr, COLOUR_OFF),
+            text_escape(escaped, sizeof escaped, text, strlen(text)));
+}
+
+void cli_warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    warn(format, arguments);
+    va_end(arguments);
+}
+
+void cli_warn_of_failure(const char *subject, const weir_result *result)
+{
+    if (result->status == WEIR_FAILED)
+        cli_warn("%s: %s, with status %d", subject, result->message, result->code);
+    else if (result->status == WEIR_CRASHED && strcmp(result->message, "crashed") == 0)
+        cli_warn("%s: crashed, with signal %d (%s)", subject, result->code,
+                 strsignal(result->code));
+    else
+        cli_warn("%s: %s", subject, result->message);
+}
+
+static _Noreturn void fail(int status)
+{
+    exit(present && present->failure_status ? present->failure_status : status);
+}
+
+void cli_usage_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    warn(format, arguments);
+    va_end(arguments);
+    fail(EXIT_USAGE);
+}
+
+void cli_check(int result)
+{
+    if (result >= 0)
+        return;
+
+    cli_warn("%s", weir_error_detail());
+    fail(result == WEIR_EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+}
+
+void cli_quote(FILE *stream, const char *text)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@";
+    if (*text && strspn(text, plain) == strlen(text)) {
+        fputs(text, stream);
+        return;
+    }
+
+    fputc('\'', stream);
+    for (; *text; text++) {
+        if (*text == '\'')
+            fputs("'\\''", stream);
+        else
+            fputc(*text, stream);
+    }
+    fputc('\'', stream);
+}
+
+// ---- Reading the command line -------------------------------------------------------------------
+
+static _Noreturn void print_command_help(void)
+{
+    printf("usage: weir %s [--pool NAME] %s\n\n%c%s.\n\n", present->name, present->arguments,
+           present->summary[0] - 'a' + 'A', present->summary + 1);
+    if (present->help[0])
+        printf("%s%s\n", present->help[0], present->help[1] ?: "");
+    printf("Example: weir %s %s\n", present->name, present->example);
+    exit(EXIT_SUCCESS);
+}
+
+static _Noreturn void reject_option(const char *word, const struct option *options)
+{
+    struct suggestion suggestion = {.word = word + strspn(word, "-")};
+    for (size_t i = 0; options[i].name; i++)
+        text_suggest(&suggestion, options[i].name);
+
+    if (suggestion.best && suggestion.distance > 0)
+        cli_usage_error("did you mean --%s? See `weir %s --help`", suggestion.best, present->name);
+    cli_usage_error("see `weir %s --help`", present->name);
+}
+
+int cli_next_option(int argc, char **argv, const struct option *options)
+{
+    struct option all[OPTIONS_MAX] = {
+        {"pool", required_argument, NULL, OPTION_POOL},
+        {"help", no_argument, NULL, 'h'},
+    };
+    for (size_t i = 0; options && options[i].name; i++)
+        all[2 + i] = options[i];
+
+    char letters[OPTIONS_MAX];
+    snprintf(letters, sizeof letters, "%sh%s", present->takes_command ? "+" : "",
+             present->short_options ?: "");
+
+    // A negative number is no option.
+    const char *last = argv[argc - 1];
+    if (!present->takes_command && last[0] == '-' && last[1] >= '0' && last[1] <= '9')
+        argc--;
+
+    int letter;
+    while ((letter = getopt_long(argc, argv, letters, all, NULL)) == OPTION_POOL)
+        pool_name = optarg;
+
+    if (letter == 'h')
+        print_command_help();
+    if (letter == '?')
+        reject_option(argv[optind - 1], all);
+    return letter;
+}
+
+bool cli_read_flag(int argc, char **argv, const char *flag)
+{
+    const struct option options[] = {{flag, no_argument, NULL, 'f'}, {0}};
+    bool given = false;
+    while (cli_next_option(argc, argv, options) != -1)
+        given = true;
+    return given;
+}
+
+void cli_expect(int argc, int min, int max)
+{
+    if (argc - optind < min || argc - optind > max)
+        cli_usage_error("usage: weir %s [--pool NAME] %s", present->name, present->arguments);
+}
+
+weir_task cli_task_id(const char *text)
+{
+    int64_t id;
+    if (units_parse_integer(text, 1, INT64_MAX, &id) < 0)
+        cli_usage_error("\"%s\" is not a task's id, as `weir submit` prints it", text);
+    return id;
+}
+
+int64_t cli_duration(const char *option)
+{
+    int64_t duration_ns;
+    if (units_parse_duration(optarg, &duration_ns) < 0)
+        cli_usage_error("--%s: %s", option, error_detail());
+    return duration_ns;
+}
+
+// ---- Running ------------------------------------------------------------------------------------
+
+int cli_run(const struct command *command, int argc, char **argv)
+{
+    present = command;
+    int status = command->run(argc, argv);
+    if (fflush(stdout) != 0) {
+        cli_warn("cannot write the output: %s", strerror(errno));
+        fail(EXIT_FAILURE);
+    }
+
+    weir_disconnect(pool);
+    return status;
+}
+
+void cli_become(const char *program, const char *libraries, char **argv)
+{
+    char path[PATH_MAX];
+    argv[0] = install_path(weir_strerror(0), program, path);
+    if (pool_name)
+        setenv("WEIR_POOL", pool_name, true);
+
+    execv(path, argv);
+    if (errno == ENOENT && libraries)
+        cli_warn("this Weir was built without %s, which this needs", libraries);
+    else
+        cli_warn("cannot run %s: %s", path, strerror(errno));
+    exit(EXIT_FAILURE);
+}
+
+weir_pool *cli_connect(void)
+{
+    cli_check(weir_connect(pool_name, &pool));
+    return pool;
+}
+
+json_t *cli_report(weir_pool *from, const char *subject)
+{
+    json_t *report;
+    cli_check(fetch_report(from, subject, &report));
+    return report;
+}
+
+char *cli_why_if(weir_pool *from, weir_task id, const char *prefix)
+{
+    char *why = NULL;
+    if (weir_why(from, id, &why) == 0 && strncmp(why, prefix, strlen(prefix)) == 0)
+        return why;
+
+    free(why);
+    return NULL;
+}
