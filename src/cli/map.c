@@ -2,12 +2,12 @@
 // is written whole when it has ended.
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
+#include "cli/allowance.h"
 #include "cli/commands.h"
 #include "cli/items.h"
 #include "cli/progress.h"
@@ -16,15 +16,7 @@
 #define INPUT_LOOK_NS (10 * MILLISECOND_NS)
 #define PROGRESS_LOOK_NS (100 * MILLISECOND_NS)
 
-enum {
-    ALLOWANCE_MIN = 8,
-    WINDOW_MIN = 512,
-    WINDOW_PER_CPU = 4,
-    WINDOW_MAX = 65536,
-    RESULTS_AT_ONCE = 64,
-    SHOWN_SIZE = 128,
-    NAMED_MAX = 5
-};
+enum { RESULTS_AT_ONCE = 64, SHOWN_SIZE = 128, NAMED_MAX = 5 };
 
 const char map_help[] =
     "Each {} in the arguments is replaced by the line; with no {}, the line is a last argument.\n\n"
@@ -32,90 +24,48 @@ const char map_help[] =
     "  -k, --keep-order  write the outputs in the order of the input\n"
     "  -0, --null        the items end in a NUL, as from find -print0\n";
 
-static struct job {
+struct job {
     char shown[SHOWN_SIZE]; // the start of its item
     weir_result result;     // `status` is 0 until it has come
     size_t next_free;
-} * jobs;
-static size_t window;
+};
+
+// With --keep-order the jobs are a ring; without, they are taken from a free list.
+static struct job *jobs;
+static size_t job_count;
 static size_t first_free;
 
 static weir_pool *pool;
 static weir_queue *queue;
 static const struct task *task;
+static weir_task newest;
 static uint64_t taken_count;
 static uint64_t written_count;
 static uint64_t ended_count;
 static uint64_t failed_count;
 static char first_failures[NAMED_MAX * (SHOWN_SIZE + 4)];
 
-// Outputs wait in the pool's memory until they are written, and a task that finds no room there
-// fails. So few tasks are in hand at first, and more only as their outputs prove small enough.
-static size_t allowance;
-static uint64_t output_budget_size;
-static uint64_t largest_output_size = 1;
-static weir_task newest;
-
-// Enough to keep every CPU of the cluster busy.
-static void choose_window(void)
-{
-    double cpus = 0;
-    size_t index;
-    const json_t *node;
-    json_t *nodes = cli_report(pool, "nodes");
-    json_array_foreach(nodes, index, node)
-        cpus += json_number_at(json_object_get(json_object_get(node, "resources"), "cpu"), "total");
-    json_decref(nodes);
-    window = (size_t)MIN(WINDOW_MIN + WINDOW_PER_CPU * cpus, WINDOW_MAX);
-    allowance = (size_t)MIN(ALLOWANCE_MIN + cpus, window);
-
-    json_t *status = cli_report(pool, "status");
-    output_budget_size = json_integer_at(json_object_get(status, "shared_memory"), "total") / 4;
-    json_decref(status);
-}
-
-static void allow_more(size_t count)
-{
-    allowance = MIN(MIN(allowance + count, window), 1 + output_budget_size / largest_output_size);
-}
-
-// If even the newest task has started, the pool could run more.
-static void allow_more_if_none_waits(void)
-{
-    char *why = allowance < window ? cli_why_if(pool, newest, "running:") : NULL;
-    if (why)
-        allow_more(allowance);
-    free(why);
-}
-
 // ---- Writing ------------------------------------------------------------------------------------
 
-static void write_all(int fd, const char *data, size_t size)
+static void note_failure(const struct job *job)
 {
-    if (size > 0)
-        progress_make_way(fd, data[size - 1] == '\n');
-
-    // Whoever shares the stream may have made it non-blocking.
-    for (ssize_t written; size > 0; data += MAX(written, 0), size -= MAX(written, 0)) {
-        written = write(fd, data, size);
-        if (written < 0 && (errno != EAGAIN || poll(&(struct pollfd){fd, POLLOUT, 0}, 1, -1) < 0)) {
-            cli_warn("cannot write the output: %s", strerror(errno));
-            exit(EXIT_FAILURE);
-        }
-    }
+    size_t length = strlen(first_failures);
+    if (failed_count < NAMED_MAX)
+        snprintf(first_failures + length, sizeof first_failures - length, "%s%s",
+                 failed_count > 0 ? ", " : "", job->shown);
+    failed_count++;
 }
 
 static void write_job(struct job *job)
 {
     const weir_result *result = &job->result;
-    write_all(STDOUT_FILENO, result->data, result->size);
-    write_all(STDERR_FILENO, result->errors, result->errors_size);
+    progress_write(STDOUT_FILENO, result->data, result->size);
+    progress_write(STDERR_FILENO, result->errors, result->errors_size);
 
     if (result->status != WEIR_DONE) {
-        progress_make_way(STDERR_FILENO, true);
+        progress_clear();
         cli_warn_of_failure(job->shown, result);
-        if (failed_count++ < NAMED_MAX)
-            stpcpy(stpcpy(strchr(first_failures, '\0'), failed_count > 1 ? ", " : ""), job->shown);
+        note_failure(job);
     }
 
     // It would fail for every line.
@@ -130,18 +80,16 @@ static void write_job(struct job *job)
     first_free = job - jobs;
 }
 
-// In order, the jobs are a ring.
 static void take_result(struct job *job, const weir_result *result)
 {
     ended_count++;
-    largest_output_size = MAX(largest_output_size, result->size + result->errors_size);
-    allow_more(1);
+    allowance_note_result(result);
 
     job->result = *result;
     if (!task->keeps_order)
         write_job(job);
-    while (task->keeps_order && jobs[written_count % window].result.status)
-        write_job(&jobs[written_count % window]);
+    while (task->keeps_order && jobs[written_count % job_count].result.status)
+        write_job(&jobs[written_count % job_count]);
 }
 
 // ---- Submitting ---------------------------------------------------------------------------------
@@ -150,9 +98,12 @@ static char *substitute(const char *word, const char *item)
 {
     char *text;
     FILE *stream = open_memstream(&text, &(size_t){0});
-    for (const char *mark; stream && (mark = strstr(word, "{}")); word = mark + strlen("{}"))
+    if (!stream)
+        abort();
+
+    for (const char *mark; (mark = strstr(word, "{}")); word = mark + strlen("{}"))
         fprintf(stream, "%.*s%s", (int)(mark - word), word, item);
-    if (!stream || fputs(word, stream) < 0 || fclose(stream) != 0)
+    if (fputs(word, stream) < 0 || fclose(stream) != 0)
         abort();
     return text;
 }
@@ -183,7 +134,7 @@ static int submit(const struct job *job, const char *item, weir_task *id)
 // Returns false if the pool has no room for it until some results have been released.
 static bool start_job(const struct item *item)
 {
-    struct job *job = &jobs[task->keeps_order ? taken_count % window : first_free];
+    struct job *job = &jobs[task->keeps_order ? taken_count % job_count : first_free];
     weir_task id = 0;
     int error = item->problem ? WEIR_ELIMIT : submit(job, item->text, &id);
     if (error == WEIR_EFULL && taken_count > written_count)
@@ -209,7 +160,7 @@ static bool start_jobs(void)
     if (!item.text)
         items_read(false);
 
-    while (taken_count - written_count < allowance) {
+    while (taken_count - written_count < allowance_now()) {
         if (!item.text && !items_next(&item)) {
             item.text = NULL;
             return true;
@@ -221,27 +172,34 @@ static bool start_jobs(void)
     return false;
 }
 
+// ---- The loop -----------------------------------------------------------------------------------
+
+static void take_results(bool wants_input)
+{
+    weir_result results[RESULTS_AT_ONCE];
+    int64_t wait_ns = wants_input && !items_are_all_read() ? INPUT_LOOK_NS : PROGRESS_LOOK_NS;
+    int count = weir_wait_any(pool, wait_ns, results, RESULTS_AT_ONCE);
+    cli_check(count);
+
+    if (count == 0 && !wants_input)
+        allowance_note_lull(pool, newest);
+    for (int i = 0; i < count; i++)
+        take_result(&jobs[results[i].tag], &results[i]);
+    progress_show(ended_count, failed_count, items_total());
+}
+
 static void run_jobs(void)
 {
-    for (bool wants_input;
-         !(wants_input = start_jobs()) || !items_are_all_read() || written_count < taken_count;) {
-        if (written_count == taken_count) {
+    for (;;) {
+        bool wants_input = start_jobs();
+        if (written_count < taken_count)
+            take_results(wants_input);
+        else if (wants_input && items_are_all_read())
+            break;
+        else
             items_read(true);
-            continue;
-        }
-
-        weir_result results[RESULTS_AT_ONCE];
-        int count = weir_wait_any(
-            pool, wants_input && !items_are_all_read() ? INPUT_LOOK_NS : PROGRESS_LOOK_NS, results,
-            RESULTS_AT_ONCE);
-        cli_check(count);
-        if (count == 0 && !wants_input)
-            allow_more_if_none_waits();
-        for (int i = 0; i < count; i++)
-            take_result(&jobs[results[i].tag], &results[i]);
-        progress_show(ended_count, failed_count, items_total());
     }
-    progress_make_way(STDERR_FILENO, true);
+    progress_clear();
 }
 
 int command_map(int argc, char **argv)
@@ -260,11 +218,11 @@ int command_map(int argc, char **argv)
 
     pool = cli_connect();
     cli_check(weir_queue_open(pool, &task->queue, &queue));
-    choose_window();
-    jobs = calloc(window, sizeof *jobs);
+    job_count = allowance_open(pool);
+    jobs = calloc(job_count, sizeof *jobs);
     if (!jobs)
         abort();
-    for (size_t i = 0; i < window; i++)
+    for (size_t i = 0; i < job_count; i++)
         jobs[i].next_free = i + 1;
 
     items_open(task->is_null_separated);

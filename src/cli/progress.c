@@ -1,6 +1,8 @@
 #include "cli/progress.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -16,13 +18,41 @@ enum { BAR_WIDTH = 24 };
 static bool is_shown;
 static bool is_line_begun; // drawing would wipe it out
 
-void progress_make_way(int fd, bool ends_line)
+static void make_way(int fd, bool ends_line)
 {
     if (is_shown)
         fputs("\r\033[K", stderr);
     is_shown = false;
     if (isatty(fd))
         is_line_begun = !ends_line;
+}
+
+void progress_clear(void)
+{
+    make_way(STDERR_FILENO, true);
+}
+
+// Whoever shares the stream may have made it non-blocking.
+static bool await_room(int fd)
+{
+    return errno == EAGAIN && poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1) >= 0;
+}
+
+void progress_write(int fd, const char *data, size_t size)
+{
+    if (size > 0)
+        make_way(fd, data[size - 1] == '\n');
+
+    while (size > 0) {
+        ssize_t written = write(fd, data, size);
+        if (written >= 0) {
+            data += written;
+            size -= written;
+        } else if (!await_room(fd)) {
+            cli_warn("cannot write the output: %s", strerror(errno));
+            exit(EXIT_FAILURE);
+        }
+    }
 }
 
 static void describe(FILE *line, uint64_t done, uint64_t failed, uint64_t total, double seconds)
