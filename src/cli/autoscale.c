@@ -58,25 +58,33 @@ static char job_name[POOL_NAME_SIZE + 8];
 static int failures; // in a row
 static int64_t rest_until_ns;
 
-static void read_option(int letter)
+static int read_option(int letter)
 {
-    int error = 0;
-    plan.once |= letter == 'o' || letter == 'n';
-    plan.is_dry |= letter == 'n';
-    if (letter == 'r')
-        error = resources_parse(optarg, &plan.resources)
-                    ?: resources_default(&plan.resources, "cpu", AMOUNT_ONE);
-    else if (letter == 'l')
-        error = placement_parse_labels(optarg, plan.labels);
-    else if (letter == 'm')
-        error = units_parse_integer(optarg, 0, NODES_MAX - 1, &plan.max);
-    else if (letter == 'i' || letter == 't')
-        error = units_parse_duration(optarg, letter == 'i' ? &plan.idle_ns : &plan.interval_ns);
-    else if (letter == 's' && (plan.setting_count == SETTINGS_MAX || !strchr(optarg, '=')))
-        error = error_set(WEIR_EINVAL, "--set takes KEY=VALUE, at most %d times", SETTINGS_MAX);
-    else if (letter == 's')
+    switch (letter) {
+    case 'r':
+        return resources_parse(optarg, &plan.resources)
+                   ?: resources_default(&plan.resources, "cpu", AMOUNT_ONE);
+    case 'l':
+        return placement_parse_labels(optarg, plan.labels);
+    case 's':
+        if (plan.setting_count == SETTINGS_MAX || !strchr(optarg, '='))
+            return error_set(WEIR_EINVAL, "--set takes KEY=VALUE, at most %d times", SETTINGS_MAX);
         plan.settings[plan.setting_count++] = optarg;
-    cli_check(error);
+        break;
+    case 'm':
+        return units_parse_integer(optarg, 0, NODES_MAX - 1, &plan.max);
+    case 'i':
+        return units_parse_duration(optarg, &plan.idle_ns);
+    case 't':
+        return units_parse_duration(optarg, &plan.interval_ns);
+    case 'o':
+        plan.once = true;
+        break;
+    case 'n':
+        plan.once = plan.is_dry = true;
+        break;
+    }
+    return 0;
 }
 
 static void read_arguments(int argc, char **argv)
@@ -93,7 +101,7 @@ static void read_arguments(int argc, char **argv)
         {0},
     };
     for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
-        read_option(letter);
+        cli_check(read_option(letter));
 
     plan.sbatch_options = argv + optind;
     plan.sbatch_option_count = argc - optind;
@@ -279,11 +287,13 @@ static void update_jobs(const struct slurm_job *listed, int count)
         } else if (old->has_served || old->is_cancelled) {
             printf("job %" PRIu64 " has ended\n", old->slurm.id);
         } else if (clock_now_ns() >= rest_until_ns) {
-            error_describe(
-                old->has_joined
-                    ? "job %" PRIu64 " took none of the work that waits; `weir why` says why"
-                    : "job %1$" PRIu64 " ended without joining; see slurm-%1$" PRIu64 ".out",
-                old->slurm.id);
+            uint64_t id = old->slurm.id;
+            if (old->has_joined)
+                error_describe(
+                    "job %" PRIu64 " took none of the work that waits; `weir why` says why", id);
+            else
+                error_describe("job %" PRIu64 " ended without joining; see slurm-%" PRIu64 ".out",
+                               id, id);
             note_failure();
         }
     }
@@ -306,9 +316,9 @@ static void act(const json_t *demand, const json_t *nodes)
         coming += !job->has_joined && !job->is_cancelled && job->slurm.state != JOB_ENDING;
     }
 
-    for (struct job *job = jobs + job_count; job > jobs && coming > wanted; job--) {
-        if (job[-1].slurm.state == JOB_PENDING && !job[-1].is_cancelled) {
-            cancel(&job[-1], "is no longer needed");
+    for (int i = job_count - 1; i >= 0 && coming > wanted; i--) {
+        if (jobs[i].slurm.state == JOB_PENDING && !jobs[i].is_cancelled) {
+            cancel(&jobs[i], "is no longer needed");
             coming--;
         }
     }

@@ -1,4 +1,4 @@
-// weir wait, cancel, logs, why and priority: tasks by their ids.
+// weir submit, which prints a task's id; and wait, cancel, logs, why and priority, which take one.
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,6 +10,22 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/task_options.h"
+
+int command_submit(int argc, char **argv)
+{
+    struct task *task = task_read(argc, argv, false);
+    if (task->gang_size)
+        cli_usage_error(
+            "a gang lasts as long as the command that asked for it; use `weir run --gang`");
+
+    task->queue.detached = true;
+    weir_pool *pool = cli_connect();
+    weir_task id = task_submit(pool, task);
+    task_warn_if_infeasible(pool, id);
+    printf("%" PRIu64 "\n", id);
+    return EXIT_SUCCESS;
+}
 
 // A task that is unknown does not keep `act` from the others.
 static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *pool, weir_task id))
@@ -27,7 +43,8 @@ static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *poo
             cli_warn("%s", weir_error_detail());
         else
             cli_check(result);
-        status = result == 0 ? status : EXIT_FAILURE;
+        if (result != 0)
+            status = EXIT_FAILURE;
     }
     return status;
 }

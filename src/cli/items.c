@@ -51,8 +51,8 @@ void items_read(bool waits)
     }
 
     struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
-    for (; !has_ended && end + READ_SIZE < sizeof bytes && poll(&input, 1, waits ? -1 : 0) > 0;
-         waits = false) {
+    while (!has_ended && end + READ_SIZE < sizeof bytes && poll(&input, 1, waits ? -1 : 0) > 0) {
+        waits = false;
         ssize_t size = read(STDIN_FILENO, bytes + end, READ_SIZE);
         if (size < 0 && errno != EAGAIN && errno != EINTR) {
             cli_warn("cannot read the input: %s", strerror(errno));
@@ -96,9 +96,9 @@ bool items_next(struct item *item)
         is_skipping = !ending;
         start += length + !is_skipping;
         text[MIN(length, ITEM_SIZE_MAX - 1)] = '\0';
-        *item = (struct item){text, length < ITEM_SIZE_MAX
-                                        ? NULL
-                                        : "it is over the limit of 128KiB for one argument"};
+        *item = (struct item){.text = text};
+        if (length >= ITEM_SIZE_MAX)
+            item->problem = "it is over the limit of 128KiB for one argument";
 
         if (!was_skipping && (item->problem || separator == '\0' || tidy_line(item, text, length)))
             return true;
@@ -114,7 +114,7 @@ bool items_are_all_read(void)
 uint64_t items_total(void)
 {
     uint64_t count = seen_count - skipped_count;
-    return has_ended   ? count
-           : read_size ? (uint64_t)((double)count * (double)file_size / (double)read_size)
-                       : 0;
+    if (has_ended)
+        return count;
+    return read_size ? (uint64_t)((double)count * (double)file_size / (double)read_size) : 0;
 }

@@ -1,4 +1,4 @@
-// weir metrics.
+// weir metrics: in Prometheus's format or as JSON, or served by weir-exporter.
 #include <stdlib.h>
 
 #include "cli/commands.h"
@@ -11,8 +11,10 @@ int command_metrics(int argc, char **argv)
     char *address = NULL;
     bool as_json = false;
     for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;) {
-        address = letter == 'l' ? optarg : address;
-        as_json |= letter == 'j';
+        if (letter == 'l')
+            address = optarg;
+        else
+            as_json = true;
     }
     cli_expect(argc, 0, 0);
 
@@ -21,11 +23,14 @@ int command_metrics(int argc, char **argv)
     if (address)
         cli_become("weir-exporter", "libmicrohttpd", (char *[]){NULL, address, NULL});
 
-    char *json = NULL;
-    cli_check(as_json ? weir_report(cli_connect(), "metrics", &json)
-                      : prometheus_write(cli_connect(), stdout));
-    if (json)
-        puts(json);
+    if (!as_json) {
+        cli_check(prometheus_write(cli_connect(), stdout));
+        return EXIT_SUCCESS;
+    }
+
+    char *json;
+    cli_check(weir_report(cli_connect(), "metrics", &json));
+    puts(json);
     free(json);
     return EXIT_SUCCESS;
 }

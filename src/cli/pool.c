@@ -28,10 +28,9 @@ int command_keygen(int argc, char **argv)
 
 int command_top(int argc, char **argv)
 {
+    static const struct option options[] = {{"interval", required_argument, NULL, 'i'}, {0}};
     int64_t interval_ns = SECOND_NS;
-    while (cli_next_option(argc, argv,
-                           (struct option[]){{"interval", required_argument, NULL, 'i'}, {0}}) !=
-           -1)
+    while (cli_next_option(argc, argv, options) != -1)
         interval_ns = cli_duration("interval");
     cli_expect(argc, 0, 0);
     if (interval_ns < 10 * MILLISECOND_NS || interval_ns > 3600 * SECOND_NS)

@@ -5,6 +5,12 @@
 #include "base/macros.h"
 #include "cli/fetch.h"
 
+struct gauge {
+    const char *name;
+    const char *key; // in the report
+    const char *help;
+};
+
 static FILE *out;
 
 static void begin(const char *name, const char *type, const char *help)
@@ -34,22 +40,22 @@ static void write_gauge(const char *name, const char *help, double value)
 
 static void write_resources(json_t *resources)
 {
-    static const char *const gauges[][3] = {
+    static const struct gauge gauges[] = {
         {"resource_capacity", "total", "How much of each resource the pool has; memory in bytes."},
         {"resource_free", "free", "How much of it no task, actor or group holds."},
     };
     for (size_t i = 0; i < COUNT_OF(gauges); i++) {
         const char *name;
         const json_t *resource;
-        begin(gauges[i][0], "gauge", gauges[i][2]);
+        begin(gauges[i].name, "gauge", gauges[i].help);
         json_object_foreach(resources, name, resource)
-            sample(gauges[i][0], "resource", name, "", json_number_at(resource, gauges[i][1]));
+            sample(gauges[i].name, "resource", name, "", json_number_at(resource, gauges[i].key));
     }
 }
 
 static void write_classes(const json_t *classes)
 {
-    static const char *const gauges[][3] = {
+    static const struct gauge gauges[] = {
         {"class_cap", "cap", "The lowest cap on each class that has one."},
         {"class_running", "running", "Tasks that are running in this pool."},
         {"class_queued", "queued", "Tasks that are waiting in this pool."},
@@ -58,11 +64,11 @@ static void write_classes(const json_t *classes)
     for (size_t i = 0; i < COUNT_OF(gauges); i++) {
         size_t index;
         const json_t *class;
-        begin(gauges[i][0], "gauge", gauges[i][2]);
+        begin(gauges[i].name, "gauge", gauges[i].help);
         json_array_foreach(classes, index, class)
-            if (json_is_number(json_object_get(class, gauges[i][1])))
-                sample(gauges[i][0], "class", json_string_at(class, "name"), "",
-                       json_number_at(class, gauges[i][1]));
+            if (json_is_number(json_object_get(class, gauges[i].key)))
+                sample(gauges[i].name, "class", json_string_at(class, "name"), "",
+                       json_number_at(class, gauges[i].key));
     }
 }
 
@@ -121,7 +127,8 @@ static void write_histograms(const json_t *metrics, const char *key, const char 
                 json_array_get(json_object_get(metrics, "bounds_seconds"), bucket);
             snprintf(bound, sizeof bound, seconds ? ",le=\"%.12g\"" : ",le=\"+Inf\"",
                      json_number_value(seconds));
-            sample(names[1], "class", name, bound, total += json_number_value(count));
+            total += json_number_value(count);
+            sample(names[1], "class", name, bound, total);
         }
         sample(names[2], "class", name, "", json_number_at(histogram, "sum_seconds"));
         sample(names[3], "class", name, "", total);
@@ -162,13 +169,12 @@ static void write_all(const json_t *status, const json_t *metrics, const json_t 
 
 int prometheus_write(weir_pool *pool, FILE *stream)
 {
-    json_t *reports[3] = {0};
-    int error = fetch_report(pool, "status", &reports[0]) ?: fetch_report(pool, "metrics", &reports[1]) ?: fetch_report(pool, "nodes", &reports[2]);
+    struct snapshot snapshot;
+    int error = fetch_snapshot(pool, &snapshot);
 
     out = stream;
     if (!error)
-        write_all(reports[0], reports[1], reports[2]);
-    for (size_t i = 0; i < COUNT_OF(reports); i++)
-        json_decref(reports[i]);
+        write_all(snapshot.status, snapshot.metrics, snapshot.nodes);
+    snapshot_free(&snapshot);
     return error;
 }

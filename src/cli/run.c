@@ -107,7 +107,10 @@ static int exit_status(const weir_result *result)
         return EXIT_SIGNALLED + result->code;
     }
 
-    cli_warn(has_no_cause ? "task %2$" PRIu64 ": %1$s" : "%1$s", result->message, result->task);
+    if (has_no_cause)
+        cli_warn("task %" PRIu64 ": %s", result->task, result->message);
+    else
+        cli_warn("%s", result->message);
     if (result->status == WEIR_NOT_STARTED && result->code)
         return result->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return result->status == WEIR_TIMED_OUT ? EXIT_TIMED_OUT : EXIT_WEIR_FAILED;
@@ -148,7 +151,9 @@ static void submit_members(struct task *task)
                          STDERR_FILENO};
         task->queue.streams = streams;
         task->queue.bundle = task->options.tag = member_count;
-        members[member_count] = task_submit(pool, task, member_count == 0);
+        members[member_count] = task_submit(pool, task);
+        if (member_count == 0)
+            task_warn_if_infeasible(pool, members[0]);
     }
     task->queue.streams = NULL;
 }

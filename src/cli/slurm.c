@@ -41,6 +41,13 @@ static FILE *run(const char *const *words, const char *input)
     return output;
 }
 
+static enum slurm_state state_of(const char *text)
+{
+    if (strstr(text, "RUNNING"))
+        return JOB_RUNNING;
+    return strstr(text, "PENDING") || strstr(text, "CONFIGURING") ? JOB_PENDING : JOB_ENDING;
+}
+
 int slurm_list(const char *name, struct slurm_job *jobs, int max)
 {
     FILE *output = run((const char *[]){"squeue", "--me", "--all", "--noheader", "--name", name,
@@ -52,9 +59,7 @@ int slurm_list(const char *name, struct slurm_job *jobs, int max)
     int count = 0;
     for (char line[256], *state; count < max && fgets(line, sizeof line, output); count++) {
         jobs[count].id = strtoull(line, &state, 10);
-        jobs[count].state = strstr(state, "RUNNING")                                   ? JOB_RUNNING
-                            : strstr(state, "PENDING") || strstr(state, "CONFIGURING") ? JOB_PENDING
-                                                                                       : JOB_ENDING;
+        jobs[count].state = state_of(state);
     }
     fclose(output);
     return count;

@@ -4,9 +4,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum slurm_state { JOB_PENDING, JOB_RUNNING, JOB_ENDING };
+
 struct slurm_job {
     uint64_t id;
-    enum { JOB_PENDING, JOB_RUNNING, JOB_ENDING } state;
+    enum slurm_state state;
 };
 
 // This user's jobs of that name, up to `max` of them. Returns how many, or an error.

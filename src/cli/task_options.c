@@ -1,6 +1,5 @@
 #include "cli/task_options.h"
 
-#include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,35 +69,60 @@ static void read_strategy(weir_queue_options *queue, const char *strategy)
 static void read_option(int letter, struct task *task)
 {
     weir_queue_options *queue = &task->queue;
-    task->keeps_order |= letter == 'k';
-    task->is_null_separated |= letter == '0';
-    queue->preemptible |= letter == 'e';
-    queue->fail_if_infeasible |= letter == 'f';
-
-    if (letter == 'n')
+    switch (letter) {
+    case 'n':
         read_needs(queue);
-    else if (letter == 'c')
+        break;
+    case 'c':
         queue->class_name = optarg;
-    else if (letter == 'j' || letter == 'P')
-        queue->cap = read_integer("jobs", 1, INT_MAX);
-    else if (letter == 'p')
+        break;
+    case 'p':
         queue->priority = read_integer("priority", INT_MIN, INT_MAX);
-    else if (letter == 'r')
+        break;
+    case 'e':
+        queue->preemptible = true;
+        break;
+    case 'r':
         queue->retries = read_integer("retries", 0, RETRIES_MAX);
-    else if (letter == 't')
+        break;
+    case 't':
         queue->timeout_ns = cli_duration("timeout");
-    else if (letter == 'd')
+        break;
+    case 'd':
         queue->deadline_ns = cli_duration("deadline");
-    else if (letter == 'a')
+        break;
+    case 'a':
         read_dependencies(&task->options);
-    else if (letter == 'o')
+        break;
+    case 'f':
+        queue->fail_if_infeasible = true;
+        break;
+    case 'o':
         queue->on = optarg;
-    else if (letter == 's' || letter == 'l')
-        read_strategy(queue, letter == 's' ? optarg : "local");
-    else if (letter == 'g')
+        break;
+    case 'l':
+        read_strategy(queue, "local");
+        break;
+    case 's':
+        read_strategy(queue, optarg);
+        break;
+    case 'g':
         task->gang_size = read_integer("gang", 1, BUNDLES_MAX);
-    else if (letter == 'm')
+        break;
+    case 'm':
         task->gang_min = read_integer("min", 1, BUNDLES_MAX);
+        break;
+    case 'j':
+    case 'P':
+        queue->cap = read_integer("jobs", 1, INT_MAX);
+        break;
+    case 'k':
+        task->keeps_order = true;
+        break;
+    case '0':
+        task->is_null_separated = true;
+        break;
+    }
 }
 
 struct task *task_read(int argc, char **argv, bool is_for_map)
@@ -131,14 +155,14 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
     for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;)
         read_option(letter, &task);
 
-    if (is_for_map ? task.gang_size > 0
-                   : task.keeps_order || task.is_null_separated || task.queue.cap)
-        cli_usage_error(is_for_map ? "--gang is for `weir run`"
-                                   : "--jobs, --keep-order and --null are for `weir map`");
+    if (is_for_map && task.gang_size)
+        cli_usage_error("--gang is for `weir run`");
+    if (!is_for_map && (task.keeps_order || task.is_null_separated || task.queue.cap))
+        cli_usage_error("--jobs, --keep-order and --null are for `weir map`");
+    if (task.gang_min && !task.gang_size)
+        cli_usage_error("--min needs --gang");
     if (task.gang_min > task.gang_size)
-        cli_usage_error(task.gang_size ? "--min %d is more than the gang's size, %d"
-                                       : "--min needs --gang",
-                        task.gang_min, task.gang_size);
+        cli_usage_error("--min %d is more than the gang's size, %d", task.gang_min, task.gang_size);
 
     // With the arguments in the task, the pool can keep like commands in one queue.
     cli_expect(argc, 1, INT_MAX);
@@ -155,26 +179,11 @@ void task_warn_if_infeasible(weir_pool *pool, weir_task id)
     free(why);
 }
 
-weir_task task_submit(weir_pool *pool, const struct task *task, bool warns)
+weir_task task_submit(weir_pool *pool, const struct task *task)
 {
     weir_queue *queue;
     weir_task id;
     cli_check(weir_queue_open(pool, &task->queue, &queue));
     cli_check(weir_submit_with(queue, NULL, 0, &task->options, &id));
-
-    if (warns)
-        task_warn_if_infeasible(pool, id);
     return id;
-}
-
-int command_submit(int argc, char **argv)
-{
-    struct task *task = task_read(argc, argv, false);
-    if (task->gang_size)
-        cli_usage_error(
-            "a gang lasts as long as the command that asked for it; use `weir run --gang`");
-
-    task->queue.detached = true;
-    printf("%" PRIu64 "\n", task_submit(cli_connect(), task, true));
-    return EXIT_SUCCESS;
 }

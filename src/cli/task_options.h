@@ -18,5 +18,5 @@ struct task *task_read(int argc, char **argv, bool is_for_map);
 
 void task_warn_if_infeasible(weir_pool *pool, weir_task id);
 
-// Opens a queue for the task and submits it, and warns if it can never run.
-weir_task task_submit(weir_pool *pool, const struct task *task, bool warns);
+// Opens a queue for the task and submits it.
+weir_task task_submit(weir_pool *pool, const struct task *task);

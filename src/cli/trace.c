@@ -15,7 +15,7 @@
 
 enum { EVENTS_MAX = 1000000, SPANS_AT_ONCE = 1024 };
 
-static struct event {
+struct event {
     weir_task task;
     int64_t waited_ns;
     int64_t started_ns;
@@ -23,7 +23,9 @@ static struct event {
     json_t *class;
     int worker;
     weir_status status; // 0 if it was still running
-} * events;
+};
+
+static struct event *events;
 static size_t event_count;
 static json_t *class_names; // each under itself, so that events can share them
 static volatile sig_atomic_t is_interrupted;
@@ -46,11 +48,10 @@ static uint64_t record(weir_pool *pool, int64_t end_ns)
     static weir_span spans[SPANS_AT_ONCE];
     uint64_t lost = 0;
 
-    for (int64_t left_ns = 1, count = 0;
-         (left_ns > 0 || count == SPANS_AT_ONCE) && event_count < EVENTS_MAX;) {
-        left_ns = is_interrupted ? 0 : end_ns - clock_now_ns();
-        count = weir_trace(pool, MIN(left_ns, LOOK_NS), spans,
-                           MIN(SPANS_AT_ONCE, EVENTS_MAX - event_count));
+    while (event_count < EVENTS_MAX) {
+        int64_t left_ns = is_interrupted ? 0 : end_ns - clock_now_ns();
+        int count = weir_trace(pool, MIN(left_ns, LOOK_NS), spans,
+                               MIN(SPANS_AT_ONCE, EVENTS_MAX - event_count));
         if (count < 0) {
             cli_warn("%s", weir_error_detail());
             break;
@@ -59,10 +60,17 @@ static uint64_t record(weir_pool *pool, int64_t end_ns)
         for (const weir_span *span = spans; span < spans + count; span++) {
             lost += span->lost_before;
             events[event_count++] = (struct event){
-                span->task,     span->started_ns - span->submitted_ns, span->started_ns,
-                span->ended_ns, share_name(span->class_name),          span->worker,
-                span->status};
+                .task = span->task,
+                .waited_ns = span->started_ns - span->submitted_ns,
+                .started_ns = span->started_ns,
+                .ended_ns = span->ended_ns,
+                .class = share_name(span->class_name),
+                .worker = span->worker,
+                .status = span->status,
+            };
         }
+        if (left_ns <= 0 && count < SPANS_AT_ONCE)
+            break;
     }
     return lost;
 }
@@ -132,10 +140,9 @@ static void write_trace(FILE *file, const char *pool_name, int64_t start_ns)
 
 int command_trace(int argc, char **argv)
 {
+    static const struct option options[] = {{"duration", required_argument, NULL, 'd'}, {0}};
     int64_t duration_ns = 5 * SECOND_NS;
-    while (cli_next_option(argc, argv,
-                           (struct option[]){{"duration", required_argument, NULL, 'd'}, {0}}) !=
-           -1)
+    while (cli_next_option(argc, argv, options) != -1)
         duration_ns = cli_duration("duration");
     cli_expect(argc, 0, 1);
 
@@ -149,10 +156,10 @@ int command_trace(int argc, char **argv)
     }
 
     class_names = json_object();
-    sigaction(SIGINT, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
-              NULL);
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND},
-              NULL);
+    struct sigaction action = {.sa_handler = on_interrupt, .sa_flags = SA_RESETHAND};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+
     int64_t start_ns = clock_now_ns();
     cli_check(weir_trace(pool, 0, NULL, 0));
     fprintf(stderr, "recording for %s; Ctrl-C ends it early\n", units_duration(duration_ns).text);

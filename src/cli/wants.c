@@ -103,7 +103,9 @@ int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *lab
                       struct resource_list *resources, int max, struct pieces *pieces)
 {
     memset(names, 0, sizeof names);
-    number_of("cpu"), number_of("memory"), number_of("gpu");
+    number_of("cpu");
+    number_of("memory");
+    number_of("gpu");
     want_count = 0;
     unselected_count = 0;
     read_demand(demand, labels);
@@ -115,8 +117,12 @@ int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *lab
         node.of[number_of(resources->items[i].name)] = resources->items[i].amount;
 
     *pieces = (struct pieces){.misfits = unselected_count};
-    for (const struct want *want = wants; want < wants + want_count; want++)
-        *(amounts_cover(&node, &want->needs) ? &pieces->fitting : &pieces->misfits) += want->count;
+    for (const struct want *want = wants; want < wants + want_count; want++) {
+        if (amounts_cover(&node, &want->needs))
+            pieces->fitting += want->count;
+        else
+            pieces->misfits += want->count;
+    }
 
     static struct vacancy vacancies[2 * NODES_MAX];
     int count = 0;

@@ -66,9 +66,12 @@ static struct addrinfo *find_address(char *text)
 {
     char *colon = strrchr(text, ':');
     char *port = text_trim(colon ? colon + 1 : text);
-    *(colon ?: &(char){0}) = '\0';
+    if (colon)
+        *colon = '\0';
+
     char *host = colon ? text_trim(text) : "";
-    host += *host == '[';
+    if (*host == '[')
+        host++;
     if (strchr(host, ']'))
         *strchr(host, ']') = '\0';
 

@@ -14,12 +14,14 @@ struct counts {
     double runs[BUCKETS_MAX];
 };
 
-static struct class
+struct class
 {
     char *name;
     struct counts counts;
     struct history history;
-} * classes;
+};
+
+static struct class *classes;
 static size_t class_count;
 static struct history all;
 
@@ -34,7 +36,11 @@ static struct class *find(const char *name)
 const struct history *history_of(const char *class_name)
 {
     static const struct history none;
-    return !class_name ? &all : find(class_name) ? &find(class_name)->history : &none;
+    if (!class_name)
+        return &all;
+
+    const struct class *class = find(class_name);
+    return class ? &class->history : &none;
 }
 
 static double sum_of(const double counts[BUCKETS_MAX])
@@ -102,7 +108,9 @@ void history_add(json_t *metrics)
         struct counts gain = {0};
         struct class *class = &fresh[index];
         const char *name = json_string_at(item, "name");
-        *class = find(name) ? *find(name) : *class;
+        const struct class *known = find(name);
+        if (known)
+            *class = *known;
         class->name = strdup(name);
         read_counts(json_object_get(item, "wait"), class->counts.waits, gain.waits,
                     total_gain.waits);

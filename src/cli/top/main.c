@@ -38,14 +38,12 @@ int main(int argc, char **argv)
     // The first rates need two looks, so the second comes soon.
     bool goes_on = !error;
     for (int64_t wait_ns = MIN(interval_ns, FIRST_INTERVAL_NS); goes_on; wait_ns = interval_ns) {
-        json_t *reports[3] = {0};
-        error = fetch_report(pool, "status", &reports[0]) ?: fetch_report(pool, "nodes", &reports[1]) ?: fetch_report(pool, "metrics", &reports[2]);
+        struct snapshot snapshot;
+        error = fetch_snapshot(pool, &snapshot);
         if (!error)
-            history_add(reports[2]);
-        goes_on = !error && show(reports[0], reports[1], clock_now_ns() + wait_ns);
-
-        for (size_t i = 0; i < COUNT_OF(reports); i++)
-            json_decref(reports[i]);
+            history_add(snapshot.metrics);
+        goes_on = !error && show(snapshot.status, snapshot.nodes, clock_now_ns() + wait_ns);
+        snapshot_free(&snapshot);
     }
 
     if (pool)

@@ -69,6 +69,13 @@ PRINTF_LIKE(3) static void cell(int width, attr_t style, const char *format, ...
     column = end + 1;
 }
 
+// One column, with no space after it.
+static void glyph(attr_t style, const char *text)
+{
+    cell(1, style, "%s", text);
+    column--;
+}
+
 static void end_row(void)
 {
     row++;
@@ -101,15 +108,12 @@ static struct figure time_figure(double seconds)
 static void bar(int width, double used, double total)
 {
     int filled = total > 0 ? (int)ceil(MIN(used / total, 1) * width) : 0;
-    for (int i = 0; i < width; i++, column--)
-        cell(1,
-             i >= filled     ? A_DIM
-             : used >= total ? FULL
-                             : GOOD,
-             "%s",
-             i < filled    ? (has_unicode ? "█" : "#")
-             : has_unicode ? "·"
-                           : ".");
+    for (int i = 0; i < width; i++) {
+        if (i < filled)
+            glyph(used >= total ? FULL : GOOD, has_unicode ? "█" : "#");
+        else
+            glyph(A_DIM, has_unicode ? "·" : ".");
+    }
     column++;
 }
 
@@ -127,11 +131,11 @@ static void sparkline(int width, const double values[HISTORY_LENGTH], bool is_ti
         low = values[i] > 0 ? MIN(low, values[i]) : low;
     }
 
-    for (int i = 0; i < width; i++, column--) {
+    for (int i = 0; i < width; i++) {
         double height =
             is_time ? log(values[i] / low) / log(MAX(high / low, 100)) : values[i] / high;
-        cell(1, COLOR_PAIR(PAIR_LINE), "%s",
-             values[i] > 0 ? (has_unicode ? blocks : plain)[lround(height * (LEVELS - 1))] : " ");
+        glyph(COLOR_PAIR(PAIR_LINE),
+              values[i] > 0 ? (has_unicode ? blocks : plain)[lround(height * (LEVELS - 1))] : " ");
     }
     column++;
 }
