@@ -227,8 +227,7 @@ static void offer(const struct flight *flight, const struct contents *contents, 
 
 void flights_start(struct route *route, lane_id lane, weir_task id, bool waits)
 {
-    if (!gate->is_busy)
-        gate->is_busy = true;
+    gateway_set_busy(true);
     union task_state state = gate_claim(segment, lane, route->queue, id);
     if (state.phase != TASK_SPILLED)
         return;

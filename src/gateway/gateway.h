@@ -12,6 +12,8 @@
 // that it had in hand.
 #pragma once
 
+#include <poll.h>
+
 #include "base/macros.h"
 #include "shm/wire.h"
 
@@ -21,6 +23,11 @@ extern const struct books *books;
 extern const struct membership *membership;
 extern struct gate *gate;
 extern int64_t now_ns; // when the present round of the loop began
+
+// Connects to the pool, and sets the pointers above.
+int gateway_open(void);
+
+_Noreturn void gateway_exit(void);
 
 void gateway_log(const char *format, ...) PRINTF_LIKE(1);
 
@@ -33,6 +40,13 @@ void *gateway_allocate(size_t size);
 // link_ask(), for the requests that only the gateway may make.
 int gateway_ask(struct request *request, uint64_t *value, struct fds *received);
 
+// Tells the pool whether the gateway has work in hand.
+void gateway_set_busy(bool is_busy);
+
+// Begins a round: sleeps until it is rung, a time has come, or the broker's descriptor or a watched
+// one is ready. Returns whether gateway_dispatch_watches() has anything to do.
+bool gateway_sleep(struct pollfd *broker);
+
 // The loop is to go round again by then. It forgets this in each round.
 void gateway_wake_by(int64_t time_ns);
 
@@ -41,6 +55,7 @@ struct watch {
     void (*ready)(struct watch *watch);
 };
 void gateway_watch(int fd, struct watch *watch);
+void gateway_dispatch_watches(void);
 
 // Stops watching it, and closes it with file_close().
 void gateway_close(int *fd);

@@ -1,17 +1,15 @@
 #include "gateway/guests.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "client/handle.h"
-#include "gateway/relay.h"
+#include "gateway/gateway.h"
+#include "gateway/pipes.h"
 #include "shm/channel.h"
 #include "shm/seat.h"
 #include "shm/visa.h"
@@ -20,12 +18,6 @@
 #define START_LOOK_NS MILLISECOND_NS
 
 enum { RESULTS_AT_ONCE = 256 };
-
-struct pipes {
-    struct relay relays[3];
-    int input; // the command's end, to see how much it has left unread
-    bool has_asked_for_input;
-};
 
 struct guest {
     struct list link;  // oldest first
@@ -65,83 +57,12 @@ static union task_state state_of(const struct guest *guest)
     return task_state(task_at(segment, guest->id), guest->id);
 }
 
-// ---- Streams ------------------------------------------------------------------------------------
-
-// Returns the command's end, or -1.
-static int make_pipe(struct relay *relay)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-
-    bool is_input = relay->stream == STDIN_FILENO;
-    relay_attach(relay, ends[is_input]);
-    return ends[!is_input];
-}
-
-static int seal_input(struct body visa)
-{
-    struct contents contents;
-    int fd = visa_read(visa.bytes, visa.size, &contents)
-                 ? file_seal("weir-input", contents.input, contents.input_size)
-                 : -1;
-    if (fd >= 0)
-        lseek(fd, 0, SEEK_SET);
-    return fd;
-}
-
-static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
-{
-    Terms__Streams kind = guest->annex->streams;
-    struct pipes *pipes = guest->pipes = gateway_allocate(sizeof *pipes);
-    for (int i = 0; i < 3; i++)
-        pipes->relays[i] = relay_make(guest->peer, guest->flight, i,
-                                      i ? LETTER__KIND__OUTPUT : LETTER__KIND__WANTED);
-
-    pipes->has_asked_for_input = kind == TERMS__STREAMS__LOGGED;
-    pipes->input =
-        kind == TERMS__STREAMS__LOGGED ? seal_input(visa) : make_pipe(&pipes->relays[STDIN_FILENO]);
-    int output = make_pipe(&pipes->relays[STDOUT_FILENO]);
-    int errors = kind == TERMS__STREAMS__SEPARATE ? make_pipe(&pipes->relays[STDERR_FILENO])
-                                                  : fcntl(output, F_DUPFD_CLOEXEC, 0);
-
-    int error = pipes->input < 0 || output < 0 || errors < 0
-                    ? error_system("cannot make the command's streams")
-                    : annex_open_queue(guest->annex, (int[]){pipes->input, output, errors}, queue);
-    file_close(&output);
-    file_close(&errors);
-    next_look_ns = 0;
-    return error;
-}
-
 // Returns how much of its stdin the command has read.
 static uint64_t close_pipes(struct guest *guest)
 {
-    struct pipes *pipes = guest->pipes;
-    if (!pipes)
-        return 0;
-
-    int unread = 0;
-    ioctl(pipes->input, FIONREAD, &unread);
-    uint64_t written = pipes->relays[STDIN_FILENO].written;
-    for (int i = 0; i < 3; i++) {
-        if (i != STDIN_FILENO)
-            relay_drain(&pipes->relays[i]);
-        relay_close(&pipes->relays[i]);
-    }
-
-    file_close(&pipes->input);
-    free(pipes);
+    uint64_t read_size = guest->pipes ? pipes_close(guest->pipes) : 0;
     guest->pipes = NULL;
-    return written - MIN((uint64_t)unread, written);
-}
-
-void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
-{
-    const struct guest *guest = find(peer, letter->number);
-    bool is_input = letter->kind == LETTER__KIND__INPUT;
-    if (guest && guest->pipes && letter->stream < 3 && is_input == (letter->stream == STDIN_FILENO))
-        relay_on_letter(&guest->pipes->relays[letter->stream], letter, body);
+    return read_size;
 }
 
 // ---- Arriving -----------------------------------------------------------------------------------
@@ -170,6 +91,19 @@ static int submit_to(weir_queue *queue, struct guest *guest, const Letter *lette
     error = weir_commit(pool, guest->id, visa.size);
     if (error)
         weir_release(pool, guest->id);
+    return error;
+}
+
+static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
+{
+    int ends[3];
+    guest->pipes = pipes_open(guest->peer, guest->flight, guest->annex->streams, visa, ends);
+    int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
+                    ? error_system("cannot make the command's streams")
+                    : annex_open_queue(guest->annex, ends, queue);
+    file_close(&ends[STDOUT_FILENO]);
+    file_close(&ends[STDERR_FILENO]);
+    next_look_ns = 0;
     return error;
 }
 
@@ -211,8 +145,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
     struct annex *annex = annexes_find(peer, letter->route);
     if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
         return;
-    if (!gate->is_busy)
-        gate->is_busy = true;
+    gateway_set_busy(true);
     if (!annex || (books->phase != POOL_OPEN && peer != self)) {
         SEND(peer, REFUSAL, .number = letter->number, .waits = !annex);
         return;
@@ -285,6 +218,13 @@ void guests_on_order(struct peer *peer, const Letter *letter, struct body body)
     }
 }
 
+void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
+{
+    const struct guest *guest = find(peer, letter->number);
+    if (guest && guest->pipes)
+        pipes_on_letter(guest->pipes, letter, body);
+}
+
 void guests_lose(struct peer *peer)
 {
     // From the newest, so that none starts in the place of one that is ended.
@@ -323,13 +263,11 @@ static void look_at_waiting(void)
     FOR_EACH(struct guest, guest, &guests, link) {
         enum task_phase phase = state_of(guest).phase;
         bool is_young = now_ns - guest->arrived_ns < PATIENCE_NS;
-        bool is_mute = guest->pipes && !guest->pipes->has_asked_for_input;
-        if (is_mute && phase == TASK_RUNNING) {
-            guest->pipes->has_asked_for_input = true;
-            SEND(guest->peer, WANTED, .number = guest->flight, .size = RELAY_WINDOW_SIZE);
-        } else if (is_mute && is_young) {
+        bool lacks_input = guest->pipes && !pipes_have_input(guest->pipes);
+        if (lacks_input && phase == TASK_RUNNING)
+            pipes_ask_for_input(guest->pipes);
+        else if (lacks_input && is_young)
             next_look_ns = now_ns + START_LOOK_NS;
-        }
 
         if (phase == TASK_QUEUED && idle[guest->channel] > 0)
             idle[guest->channel]--;

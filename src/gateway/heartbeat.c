@@ -10,10 +10,7 @@
 #include "gateway/broker.h"
 #include "gateway/gateway.h"
 #include "gateway/routes.h"
-#include "policy/policy.h"
-#include "shm/census.h"
-#include "shm/lane.h"
-#include "shm/seat.h"
+#include "gateway/survey.h"
 
 #define LISTENING_NS (120 * MILLISECOND_NS) // for a namesake, before joining
 #define INTERVAL_MAX_NS (60 * SECOND_NS)
@@ -24,6 +21,7 @@ enum { LOOKS_PER_BEAT = 4 };
 static char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
 
 static Heartbeat__Phase phase = HEARTBEAT__PHASE__JOINING;
+static struct survey survey;
 
 // ---- Hearing ------------------------------------------------------------------------------------
 
@@ -118,76 +116,6 @@ struct peer *heartbeat_find_actor(const char *name)
             if (strcmp(peer->heartbeat->actors[i], name) == 0)
                 return peer;
     return NULL;
-}
-
-// ---- Looking at this pool -----------------------------------------------------------------------
-
-static struct survey {
-    struct amounts free;
-    struct amounts load;
-    uint64_t tasks_run;
-    bool has_work;
-    uint64_t waiting[CHANNELS_MAX];
-    bool is_open[CHANNELS_MAX];
-    int used[CLASSES_MAX];
-    bool is_at_soft_cap[CLASSES_MAX];
-} survey;
-
-static uint64_t depth_of(lane_id lane)
-{
-    uint64_t depth;
-    lane_measure(segment, lane, &(struct lane_front){0}, &depth);
-    return depth;
-}
-
-static void survey_channel(channel_id channel)
-{
-    const struct channel_key *key = &books->channels.at[channel].key;
-    enum obstacle_kind obstacle = books->obstacles[channel];
-    uint64_t waiting = survey.waiting[channel] + depth_of(lane_of_channel(channel));
-
-    survey.has_work |= waiting > 0 || (key->actor && survey.is_open[channel]) ||
-                       (key->group && books->groups.at[key->group].id);
-    survey.is_at_soft_cap[key->class] |= obstacle == OBSTACLE_SOFT_CAP;
-    if (key->actor || key->group || obstacle == OBSTACLE_ELSEWHERE ||
-        obstacle == OBSTACLE_SOFT_CAP || !amounts_cover(&books->totals, &key->needs))
-        return;
-
-    // Tasks that a cap holds back are not ready.
-    const struct class_entry *class = &books->classes.at[key->class];
-    int client_cap = key->placement.is_guest ? WEIR_NO_CAP : class->client_cap;
-    int64_t ready = (int64_t)waiting;
-    for (int i = 0, caps[] = {class->cap, client_cap}; i < 2; i++)
-        if (caps[i] != WEIR_NO_CAP)
-            ready = MIN(ready, MAX(caps[i] - survey.used[key->class], 0));
-    survey.used[key->class] += (int)MIN(ready, WORKERS_MAX);
-    spill_add_load(&survey.load, &key->needs, ready);
-}
-
-static void take_survey(void)
-{
-    memset(&survey, 0, sizeof survey);
-    survey.free = census_free(segment);
-    survey.tasks_run = books->counters.tasks_run + gate->tasks_spilled;
-
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct worker_entry *entry = &books->workers.at[worker];
-        bool is_busy = entry->is_actor || seat_task(segment, worker, &(union task_state){0});
-        survey.used[books->channels.at[entry->channel].key.class] += is_busy;
-        survey.has_work |= is_busy;
-        survey.tasks_run += segment->board->seats[worker].tasks_run;
-    }
-
-    FOR_EACH_LIVE(queue, books->queues) {
-        const struct queue_entry *entry = &books->queues.at[queue];
-        survey.is_open[entry->channel] |= entry->phase != QUEUE_SPENT;
-        survey.has_work |= gate->away[queue] > 0;
-        if (books->lane_channels[queue])
-            survey.waiting[entry->channel] += depth_of(queue);
-    }
-
-    FOR_EACH_LIVE(channel, books->channels)
-        survey_channel(channel);
 }
 
 // ---- Telling ------------------------------------------------------------------------------------
@@ -306,7 +234,7 @@ static void look(void)
     static int64_t early_ns; // there is at most one early beat for each that is due
     static struct amounts room_told;
 
-    take_survey();
+    survey_take(&survey);
     exit_if_idle();
     view_hear(&self->view, &books->totals, &survey.free, &survey.load);
     struct amounts room = survey.free;

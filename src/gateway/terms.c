@@ -1,134 +1,29 @@
 #include "gateway/terms.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "gateway/gateway.h"
-#include "shm/identity.h"
+#include "gateway/host.h"
 
-enum { DIGESTS_KEPT = 64 };
-
-struct digest {
-    struct fingerprint fingerprint;
-    unsigned char bytes[crypto_generichash_BYTES];
-};
-
-static bool hash_file(int fd, struct digest *digest)
-{
-    static unsigned char data[256 * KIB];
-    crypto_generichash_state state;
-    crypto_generichash_init(&state, NULL, 0, sizeof digest->bytes);
-
-    ssize_t size;
-    while ((size = read(fd, data, sizeof data)) > 0)
-        crypto_generichash_update(&state, data, size);
-    crypto_generichash_final(&state, digest->bytes, sizeof digest->bytes);
-    return size == 0;
-}
-
-static int digest_open_file(int fd, const char *path, struct digest *digest)
-{
-    static struct digest kept[DIGESTS_KEPT];
-    static unsigned next;
-
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return error_system("cannot read the library %s", path);
-    if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size > SPILL_SIZE_MAX)
-        return error_set(WEIR_ELIMIT, "the library %s is not a file of at most %s", path,
-                         units_size(SPILL_SIZE_MAX).text);
-
-    digest->fingerprint = identity_fingerprint(&status);
-    for (size_t i = 0; i < DIGESTS_KEPT; i++) {
-        if (strcmp(kept[i].fingerprint.text, digest->fingerprint.text) == 0) {
-            *digest = kept[i];
-            return 0;
-        }
-    }
-
-    if (!hash_file(fd, digest))
-        return error_system("cannot read the library %s", path);
-    kept[next++ % DIGESTS_KEPT] = *digest;
-    return 0;
-}
-
-static int digest_library(const char *path, struct digest *digest)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int error = digest_open_file(fd, path, digest);
-    file_close(&fd);
-    return error;
-}
-
-// Takes over `bytes`, as identity_decode() does.
-static int digest_identity(char *bytes, size_t size, struct identity *identity,
-                           struct digest *digest)
-{
-    int error = bytes ? identity_decode(bytes, size, identity)
-                      : error_system("cannot read the queue's identity");
-    return error || !identity->library ? error : digest_library(identity->library, digest);
-}
-
-static char *copy_bytes(ProtobufCBinaryData bytes)
+// Decodes an identity that has travelled as bytes, and digests its library if it has one. The
+// caller frees the identity, even if this fails.
+static int read_identity(ProtobufCBinaryData bytes, struct identity *identity,
+                         struct digest *digest)
 {
     char *copy = gateway_allocate(bytes.len + 1);
-    return bytes.len > 0 ? memcpy(copy, bytes.data, bytes.len) : copy;
-}
+    if (bytes.len > 0)
+        memcpy(copy, bytes.data, bytes.len);
 
-static bool is_program(int directory, const char *path)
-{
-    struct stat status;
-    return fstatat(directory, path, &status, 0) == 0 && S_ISREG(status.st_mode) &&
-           faccessat(directory, path, X_OK, 0) == 0;
-}
-
-// As execvp() would, in the identity's directory and with its PATH.
-static bool has_program(int directory, const struct identity *identity)
-{
-    const char *program = identity->program[0];
-    if (strchr(program, '/'))
-        return is_program(directory, program);
-
-    const char *folders = "/bin:/usr/bin";
-    for (const char *const *variable = identity->environment; *variable; variable++)
-        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
-            folders = *variable + strlen("PATH=");
-
-    for (const char *folder = folders, *end = folder; *end; folder = end + 1) {
-        char path[PATH_MAX];
-        end = strchrnul(folder, ':');
-        snprintf(path, sizeof path, "%.*s%s%s", (int)(end - folder), folder,
-                 end > folder ? "/" : "", program);
-        if (is_program(directory, path))
-            return true;
-    }
-    return false;
-}
-
-static int check_place(const struct identity *identity, int *code)
-{
-    int directory = open(identity->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
-                    ? error_system("cannot enter the directory %s", identity->directory)
-                    : 0;
-    if (!error && identity->program[0] && !has_program(directory, identity)) {
-        bool exists = strchr(identity->program[0], '/') &&
-                      faccessat(directory, identity->program[0], F_OK, 0) == 0;
-        *code = exists ? EACCES : ENOENT;
-        error = error_set(WEIR_ENOENT, exists ? "it cannot run \"%s\"" : "it has no command \"%s\"",
-                          identity->program[0]);
-    }
-    file_close(&directory);
-    return error;
+    int error = identity_decode(copy, bytes.len, identity);
+    if (error || !identity->library)
+        return error;
+    return host_digest_library(identity->library, digest);
 }
 
 // ---- At the origin ------------------------------------------------------------------------------
@@ -211,13 +106,13 @@ static int send_open(struct route *route, ProtobufCBinaryData bytes)
 
     struct identity identity = {0};
     struct digest digest = {0};
-    int error = terms.joins ? 0 : digest_identity(copy_bytes(bytes), bytes.len, &identity, &digest);
+    int error = terms.joins ? 0 : read_identity(bytes, &identity, &digest);
     if (!error && identity.library &&
         strcmp(identity.fingerprint ?: "", digest.fingerprint.text) != 0)
         error = error_set(WEIR_ESTALE, "the library %s has changed since the queue was opened",
                           identity.library);
     route->lack = error ? LACKS_OTHER : 0;
-    route->fails_here = error || (!terms.joins && check_place(&identity, &(int){0}) < 0);
+    route->fails_here = error || (!terms.joins && host_check_place(&identity, &(int){0}) < 0);
     identity_free(&identity);
 
     terms.identity = bytes;
@@ -300,15 +195,16 @@ int terms_admit(const Terms *terms, int *code)
 
     struct identity identity = {0};
     struct digest digest = {0};
-    int error =
-        digest_identity(copy_bytes(terms->identity), terms->identity.len, &identity, &digest);
+    int error = read_identity(terms->identity, &identity, &digest);
     if (!error && identity.library &&
         (terms->library_digest.len != sizeof digest.bytes ||
          memcmp(terms->library_digest.data, digest.bytes, sizeof digest.bytes) != 0))
         error = error_set(WEIR_ENOENT, "its library %s has another content", identity.library);
 
     identity.fingerprint = identity.library ? digest.fingerprint.text : NULL;
-    int fd = error ?: check_place(&identity, code) ?: identity_seal(&identity);
+    if (!error)
+        error = host_check_place(&identity, code);
+    int fd = error ?: identity_seal(&identity);
     identity_free(&identity);
     return fd;
 }
