@@ -94,13 +94,14 @@ static struct home find_home(struct outlet *outlet)
 static void place(struct outlet *outlet)
 {
     queue_id queue = open_queue(outlet);
-    struct home home = queue ? find_home(outlet) : (struct home){0};
+    if (!queue)
+        return;
+
+    struct home home = find_home(outlet);
     const struct route *last = home.peer ? routes_find(outlet, 0, home.peer) : NULL;
 
     // In a bundle it has only the one node.
-    const struct route *lacking = !queue              ? NULL
-                                  : outlet->key.group ? last
-                                                      : ways_all_lacking(outlet, 0);
+    const struct route *lacking = outlet->key.group ? last : ways_all_lacking(outlet, 0);
     if (lacking && lacking->lack && lacking->reason && (lacking->fails_here || outlet->key.group)) {
         set_deaths(outlet, (int)MIN((int64_t)entry_of(outlet)->restarts + 1, INT_MAX),
                    lacking->reason);
@@ -130,7 +131,7 @@ void actors_tend(struct outlet *outlet, bool reviews)
 
     if (outlet->is_leaving && outlet->returned_count == outlet->flight_count)
         finish_leaving(outlet);
-    if (!outlet->anchor && !outlet->is_leaving && outlet_obstacle(outlet, books) &&
+    if (!outlet->anchor && !outlet->is_leaving && outlet_obstacle(outlet) &&
         now_ns >= outlet->permits_after_ns)
         place(outlet);
 }

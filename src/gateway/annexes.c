@@ -52,15 +52,17 @@ static void close_annex(struct annex *annex)
 
 static int admit(struct annex *annex, const Terms *terms, int *lack)
 {
-    if (books->phase != POOL_OPEN && annex->peer != self)
+    if (!peer_is_welcome(annex->peer))
         return error_set(WEIR_ECLOSED, "its node is draining");
 
     int error = terms_read(terms, &annex->request);
     if (error)
         return error;
-    if (terms->lodging &&
-        !(annex->request.wishes.group = lodgings_find(annex->peer, terms->lodging)))
-        return error_set(WEIR_EAGAIN, "its bundle has gone");
+    if (terms->lodging) {
+        annex->request.wishes.group = lodgings_find(annex->peer, terms->lodging);
+        if (!annex->request.wishes.group)
+            return error_set(WEIR_EAGAIN, "its bundle has gone");
+    }
 
     annex->streams = terms->streams;
     annex->identity = terms_admit(terms, lack);
@@ -97,7 +99,8 @@ void annexes_on_open(struct peer *peer, const Letter *letter, struct body body)
     annex->is_granted = !annex->is_anchor || wishes->group;
     if (annex->is_granted)
         SEND(peer, OPENED, .number = annex->number);
-    next_look_ns = annex->is_anchor ? 0 : next_look_ns;
+    if (annex->is_anchor)
+        next_look_ns = 0;
 }
 
 void annexes_on_close(struct peer *peer, const Letter *letter, struct body body)

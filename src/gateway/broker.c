@@ -19,6 +19,8 @@ enum {
     ROUND_SIZE = 8 * 1024,
 };
 
+enum { DIRECT, ALL, SUBJECTS }; // for this gateway alone, and for all
+
 // What libnats wants of the loop for one connection. Its threads write these too.
 struct interest {
     atomic_int socket;
@@ -30,8 +32,8 @@ static natsOptions *options;
 static struct life life;
 static natsConnection *connection; // NULL while the next is being made
 static natsConnection *_Atomic next_connection;
-static natsSubscription *subscriptions[2]; // for this gateway, and for all
-static int unread_counts[2];
+static natsSubscription *subscriptions[SUBJECTS];
+static int unread_counts[SUBJECTS];
 static bool is_congested;
 
 // A closing connection's last callbacks must not be taken for the next one's.
@@ -129,7 +131,9 @@ static const char *last_error(natsStatus status)
 {
     const char *text = nats_GetLastError(NULL) ?: "";
     const char *place_end = *text == '(' ? strstr(text, "): ") : NULL;
-    return place_end ? place_end + strlen("): ") : *text ? text : natsStatus_GetText(status);
+    if (place_end)
+        return place_end + strlen("): ");
+    return *text ? text : natsStatus_GetText(status);
 }
 
 static natsStatus dial(natsConnection **result)
@@ -180,7 +184,9 @@ int broker_open(const struct life *own, bool patient)
     life = *own;
     next_interest();
     natsConnection *made = NULL;
-    natsStatus status = natsOptions_Create(&options) ?: set_options() ?: patient ? NATS_OK : dial(&made);
+    natsStatus status = natsOptions_Create(&options) ?: set_options();
+    if (!status && !patient)
+        status = dial(&made);
 
     // The URL may hold a password.
     const char *host = strrchr(membership->join, '@');
@@ -194,15 +200,25 @@ int broker_open(const struct life *own, bool patient)
     return 0;
 }
 
+static natsStatus subscribe(void)
+{
+    natsStatus status = natsConnection_SubscribeSync(&subscriptions[DIRECT], connection,
+                                                     broker_subject(&life).text);
+    if (status)
+        return status;
+    return natsConnection_SubscribeSync(&subscriptions[ALL], connection, broker_subject(NULL).text);
+}
+
 unsigned broker_connection(void)
 {
     if (connection && !interest->reads)
         replace_connection();
 
-    if (!connection && (connection = atomic_exchange(&next_connection, NULL)) &&
-        (natsConnection_SubscribeSync(&subscriptions[0], connection, broker_subject(&life).text) ||
-         natsConnection_SubscribeSync(&subscriptions[1], connection, broker_subject(NULL).text)))
-        replace_connection();
+    if (!connection) {
+        connection = atomic_exchange(&next_connection, NULL);
+        if (connection && subscribe() != NATS_OK)
+            replace_connection();
+    }
     return connection ? serial : 0;
 }
 
@@ -226,7 +242,7 @@ static void discard(natsMsg *message)
 
 static bool has_unread(void)
 {
-    return unread_counts[0] > 0 || unread_counts[1] > 0;
+    return unread_counts[DIRECT] > 0 || unread_counts[ALL] > 0;
 }
 
 void broker_read(bool is_readable,
@@ -240,13 +256,13 @@ void broker_read(bool is_readable,
 
     for (size_t size = 0; has_unread() && size < ROUND_SIZE;) {
         natsMsg *message;
-        bool is_direct = unread_counts[0] > 0;
-        unread_counts[!is_direct]--;
-        if (natsSubscription_NextMsg(&message, subscriptions[!is_direct], 0) != NATS_OK)
+        int subject = unread_counts[DIRECT] > 0 ? DIRECT : ALL;
+        unread_counts[subject]--;
+        if (natsSubscription_NextMsg(&message, subscriptions[subject], 0) != NATS_OK)
             continue;
 
         size += natsMsg_GetDataLength(message);
-        deliver(is_direct, (const unsigned char *)natsMsg_GetData(message),
+        deliver(subject == DIRECT, (const unsigned char *)natsMsg_GetData(message),
                 natsMsg_GetDataLength(message));
         discard(message);
     }

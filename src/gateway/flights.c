@@ -72,7 +72,9 @@ static unsigned char *take_block(const struct flight *flight, size_t size)
     struct request request = {
         .kind = REQUEST_GROW, .subject = flight->id, .number = block_size_class(size)};
 
-    for (int error = 0;; error = gateway_ask(&request, NULL, NULL)) {
+    // Even if the scheduler finds no more memory, a block may have been freed meanwhile.
+    int error = 0;
+    for (;;) {
         block_id block = block_take(segment, books->queues.at[flight->queue].client, request.number,
                                     flight->id, intent);
         if (block)
@@ -81,6 +83,7 @@ static unsigned char *take_block(const struct flight *flight, size_t size)
             *intent = 0;
             return NULL;
         }
+        error = gateway_ask(&request, NULL, NULL);
     }
 }
 
@@ -106,7 +109,7 @@ static bool write_output(const struct flight *flight, int code, const void *data
     return true;
 }
 
-static void explain(struct flight *flight, weir_status status, int code, const char *message)
+static void fail_with(struct flight *flight, weir_status status, int code, const char *message)
 {
     char copy[MESSAGE_SIZE];
     text_copy(copy, sizeof copy, message);
@@ -136,14 +139,16 @@ static void finish(const struct flight *flight)
 // The command may have written all its output to a pipe, and never have learnt of the error.
 static void check_streams(struct flight *flight)
 {
-    int number =
-        flight->streams && flight->fate == FATE_FINISH ? streams_write_error(flight->streams) : 0;
+    if (!flight->streams || flight->fate != FATE_FINISH)
+        return;
+
+    int number = streams_write_error(flight->streams);
     struct task *task = task_at(segment, flight->id);
     if (number && (flight->status == WEIR_DONE ||
                    (flight->status == WEIR_CRASHED && task->code == SIGPIPE))) {
         block_give(segment, task->output_block, flight->id);
         error_describe("cannot write its output: %s", strerror(number));
-        explain(flight, WEIR_FAILED, EXIT_FAILURE, error_detail());
+        fail_with(flight, WEIR_FAILED, EXIT_FAILURE, error_detail());
     }
 }
 
@@ -197,17 +202,17 @@ static void read_contents(struct flight *flight, const struct route *route, unio
         flight->fate = FATE_RETURN;
     } else if (route->state == ROUTE_BARRED) {
         error_describe("node \"%s\": %s", route->peer->heartbeat->node, route->reason ?: "");
-        explain(flight, WEIR_NOT_STARTED, MAX(route->lack, 0), error_detail());
+        fail_with(flight, WEIR_NOT_STARTED, MAX(route->lack, 0), error_detail());
     } else if (!contents->preamble) {
         desk_report_garbage(segment, books->queues.at[flight->queue].client);
-        explain(flight, WEIR_NOT_STARTED, 0, "");
+        fail_with(flight, WEIR_NOT_STARTED, 0, "");
     } else if (has_deadline && contents->deadline_ns <= 0) {
-        explain(flight, WEIR_MISSED_DEADLINE, 0, "");
+        fail_with(flight, WEIR_MISSED_DEADLINE, 0, "");
     } else if (contents->input_size > SPILL_SIZE_MAX) {
         error_describe(
             "it must run on another node, and its input is over the limit of %s for that",
             units_size(SPILL_SIZE_MAX).text);
-        explain(flight, WEIR_NOT_STARTED, EFBIG, error_detail());
+        fail_with(flight, WEIR_NOT_STARTED, EFBIG, error_detail());
     }
 }
 
@@ -217,12 +222,13 @@ static void offer(const struct flight *flight, const struct contents *contents, 
     const struct route *route = flight->route;
     const Letter *letter = LETTER(OFFER, .number = flight - flights, .route = route->number,
                                   .retries = flight->retries, .waits = waits);
-    if (route->terms.is_guest)
-        memcpy(peer_write(route->peer, letter, contents->input_size), contents->input,
-               contents->input_size);
-    else
-        visa_write(peer_write(route->peer, letter, visa_write(NULL, segment, contents)), segment,
-                   contents);
+    if (route->terms.is_guest) {
+        unsigned char *body = peer_write(route->peer, letter, contents->input_size);
+        memcpy(body, contents->input, contents->input_size);
+    } else {
+        unsigned char *body = peer_write(route->peer, letter, visa_write(NULL, segment, contents));
+        visa_write(body, segment, contents);
+    }
 }
 
 void flights_start(struct route *route, lane_id lane, weir_task id, bool waits)
@@ -365,12 +371,12 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
     } else if (!outlet->key.actor && may_retry(flight, flight->status)) {
         flight->fate = FATE_RETRY;
     } else if (*letter->text) {
-        explain(flight, flight->status, letter->code, letter->text);
+        fail_with(flight, flight->status, letter->code, letter->text);
     } else if (!write_output(flight, letter->code, body.bytes, body.size,
                              letter->stream ? OUTPUT_WITH_ERRORS : OUTPUT_DATA)) {
         error_describe("its output from node \"%s\" does not fit: %s",
                        flight->route->peer->heartbeat->node, error_detail());
-        explain(flight, WEIR_FAILED, ENOSPC, error_detail());
+        fail_with(flight, WEIR_FAILED, ENOSPC, error_detail());
     }
 }
 
@@ -386,7 +392,7 @@ void flights_on_answer(struct peer *peer, const Letter *letter, struct body body
     if (!is_refusal)
         take_result(flight, letter, body);
     else if (was_asked_for)
-        explain(flight, WEIR_CANCELLED, 0, "");
+        fail_with(flight, WEIR_CANCELLED, 0, "");
     else
         flight->fate = FATE_RETURN;
 
@@ -409,7 +415,7 @@ void flights_lose(struct peer *peer, const char *cause)
         else if (may_retry(flight, WEIR_CRASHED))
             flight->fate = FATE_RETRY;
         else
-            explain(flight, WEIR_CRASHED, 0, cause);
+            fail_with(flight, WEIR_CRASHED, 0, cause);
         land(flight, NULL);
     }
 }

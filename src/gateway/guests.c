@@ -49,7 +49,8 @@ static struct guest *find(const struct peer *peer, uint64_t flight)
 
 weir_task guests_find(const struct peer *peer, uint64_t flight)
 {
-    return find(peer, flight) ? find(peer, flight)->id : 0;
+    const struct guest *guest = find(peer, flight);
+    return guest ? guest->id : 0;
 }
 
 static union task_state state_of(const struct guest *guest)
@@ -146,7 +147,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
     if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
         return;
     gateway_set_busy(true);
-    if (!annex || (books->phase != POOL_OPEN && peer != self)) {
+    if (!annex || !peer_is_welcome(peer)) {
         SEND(peer, REFUSAL, .number = letter->number, .waits = !annex);
         return;
     }
@@ -188,10 +189,14 @@ static bool withdraw(struct guest *guest)
 // From the newest, or an actor could start a call after an earlier one had been withdrawn.
 void guests_withdraw_all(const struct annex *annex)
 {
-    for (struct list *node = guests.previous; node != &guests && (!annex || annex->references > 1);
-         node = node->previous)
-        if (!annex || LIST_OWNER(node, struct guest, link)->annex == annex)
-            withdraw(LIST_OWNER(node, struct guest, link));
+    if (annex && annex->references == 1)
+        return;
+
+    for (struct list *node = guests.previous; node != &guests; node = node->previous) {
+        struct guest *guest = LIST_OWNER(node, struct guest, link);
+        if (!annex || guest->annex == annex)
+            withdraw(guest);
+    }
 }
 
 void guests_on_order(struct peer *peer, const Letter *letter, struct body body)

@@ -75,11 +75,13 @@ void heartbeat_follow_names(void)
 // Of two with one name, the one that has joined keeps it; else the older.
 static void check_name(const Heartbeat *other)
 {
+    if (strcmp(other->node, membership->node) != 0 || other->founded_ns == membership->founded_ns)
+        return;
+
     bool is_joining = phase == HEARTBEAT__PHASE__JOINING;
     bool other_is_joining = other->phase == HEARTBEAT__PHASE__JOINING;
-    if (strcmp(other->node, membership->node) != 0 || other->founded_ns == membership->founded_ns ||
-        (is_joining == other_is_joining ? membership->founded_ns < other->founded_ns
-                                        : other_is_joining))
+    bool is_older = membership->founded_ns < other->founded_ns;
+    if (is_joining == other_is_joining ? is_older : other_is_joining)
         return;
 
     error_describe("the node name \"%s\" is in use; choose another with --node", membership->node);
@@ -198,7 +200,11 @@ static bool is_urgent(const Heartbeat *own)
 static void follow_phase(void)
 {
     static int64_t joins_ns;
-    joins_ns = gate->is_connected ? joins_ns ?: now_ns + LISTENING_NS : 0;
+    if (!gate->is_connected)
+        joins_ns = 0;
+    else if (!joins_ns)
+        joins_ns = now_ns + LISTENING_NS;
+
     if (phase == HEARTBEAT__PHASE__JOINING && (!joins_ns || now_ns < joins_ns)) {
         gateway_wake_by(joins_ns ?: NEVER_NS);
         return;
@@ -248,7 +254,8 @@ static void look(void)
     beat(&own);
     room_told = room;
     beat_ns = now_ns + membership->heartbeat_ns - membership->heartbeat_ns / LOOKS_PER_BEAT / 2;
-    early_ns = is_early ? beat_ns : early_ns;
+    if (is_early)
+        early_ns = beat_ns;
 }
 
 void heartbeat_tend(void)

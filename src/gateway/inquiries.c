@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -36,6 +35,11 @@ struct inquiry {
 
 static int listener;
 static struct list inquiries = {&inquiries, &inquiries};
+
+static bool starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
 
 // What this pool's scheduler says, to be freed; or NULL.
 static char *ask_here(enum request_kind kind, const char *name, weir_task subject)
@@ -109,8 +113,7 @@ static void explain_here(struct inquiry *inquiry, weir_task id)
     char clause[MESSAGE_SIZE] = "";
     if (sentence && outlet && !group && !outlet->anchor &&
         !strstr(sentence, ": its actor is busy") &&
-        (outlet_obstacle(outlet, books) ||
-         !strncmp(sentence, "infeasible:", strlen("infeasible:"))))
+        (outlet_obstacle(outlet) || starts_with(sentence, "infeasible:")))
         ways_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
 
     char text[2 * MESSAGE_SIZE];
@@ -134,6 +137,12 @@ static void ask_why(struct inquiry *inquiry)
     inquiry->awaited_count = 1;
 }
 
+static void pass_signal_on(struct inquiry *inquiry)
+{
+    bool is_away = flights_signal(inquiry->request.subject, (int)inquiry->request.number);
+    reply(inquiry, is_away ? 0 : error_set(WEIR_EAGAIN, "the task is not running"), 0, NULL);
+}
+
 static void take_request(struct inquiry *inquiry)
 {
     const struct request *request = &inquiry->request;
@@ -144,11 +153,7 @@ static void take_request(struct inquiry *inquiry)
     else if (request->kind == REQUEST_FIND_ACTOR)
         reply(inquiry, 0, heartbeat_find_actor(request->name) != NULL, NULL);
     else if (request->kind == REQUEST_SIGNAL)
-        reply(inquiry,
-              flights_signal(request->subject, (int)request->number)
-                  ? 0
-                  : error_set(WEIR_EAGAIN, "the task is not running"),
-              0, NULL);
+        pass_signal_on(inquiry);
     else if (strcmp(request->name, "demand") == 0)
         ask_for_demand(inquiry);
     else
@@ -240,8 +245,8 @@ void inquiries_on_answer(struct peer *peer, const Letter *letter, struct body bo
             continue;
 
         // Whatever its node calls it, here it has not finished.
-        bool is_waiting = strncmp(letter->text, "waiting: ", strlen("waiting: ")) == 0;
-        bool is_running = strncmp(letter->text, "running: ", strlen("running: ")) == 0;
+        bool is_waiting = starts_with(letter->text, "waiting: ");
+        bool is_running = starts_with(letter->text, "running: ");
         inquiry->awaited_count--;
         if (inquiry->demands)
             json_object_set_new(inquiry->demands, node,

@@ -110,8 +110,10 @@ bool line_accept(struct line *line, const Packet *packet, int64_t now_ns)
         line->received += size;
     }
 
-    bool is_urgent = line->received - line->acknowledged >= WINDOW_SIZE / 4;
-    line->acknowledge_ns = is_urgent ? now_ns : line->acknowledge_ns ?: now_ns + ACKNOWLEDGE_NS;
+    if (line->received - line->acknowledged >= WINDOW_SIZE / 4)
+        line->acknowledge_ns = now_ns;
+    else if (!line->acknowledge_ns)
+        line->acknowledge_ns = now_ns + ACKNOWLEDGE_NS;
     return true;
 }
 

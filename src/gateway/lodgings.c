@@ -34,7 +34,8 @@ static struct lodging *find(const struct peer *peer, uint64_t number)
 
 weir_group lodgings_find(const struct peer *peer, uint64_t number)
 {
-    return find(peer, number) ? find(peer, number)->group : 0;
+    const struct lodging *lodging = find(peer, number);
+    return lodging ? lodging->group : 0;
 }
 
 static void remove_lodging(struct lodging *lodging)
@@ -47,12 +48,14 @@ static void remove_lodging(struct lodging *lodging)
 static int open_group(const Terms *terms, weir_group *group)
 {
     struct request request = {.kind = REQUEST_OPEN_GROUP};
-    int error = terms_read(terms, &request);
-    struct fds bundles = {
-        1, {error ? -1 : file_seal("weir-bundles", request.needs, strlen(request.needs) + 1)}};
+    if (terms_read(terms, &request) < 0)
+        return WEIR_EINVAL;
 
-    error = bundles.at[0] < 0 ? WEIR_EINVAL
-                              : connection_ask(&pool->connection, &request, &bundles, group, NULL);
+    struct fds bundles = {1, {file_seal("weir-bundles", request.needs, strlen(request.needs) + 1)}};
+    if (bundles.at[0] < 0)
+        return WEIR_EINVAL;
+
+    int error = connection_ask(&pool->connection, &request, &bundles, group, NULL);
     fds_close(&bundles);
     return error;
 }
@@ -61,7 +64,7 @@ void lodgings_on_prepare(struct peer *peer, const Letter *letter, struct body bo
 {
     (void)body;
     weir_group group;
-    if ((books->phase != POOL_OPEN && peer != self) || open_group(letter->terms, &group) < 0) {
+    if (!peer_is_welcome(peer) || open_group(letter->terms, &group) < 0) {
         SEND(peer, EVICTED, .number = letter->number);
         return;
     }
@@ -90,6 +93,12 @@ void lodgings_lose(struct peer *peer)
             remove_lodging(lodging);
 }
 
+static bool has_expired(const struct lodging *lodging)
+{
+    int64_t limit_ns = lodging->state == LODGING_ASKED ? PATIENCE_NS : EXPIRY_NS;
+    return lodging->state != LODGING_COMMITTED && now_ns - lodging->asked_ns > limit_ns;
+}
+
 static void tend(struct lodging *lodging)
 {
     bool is_reserved = weir_group_wait(pool, lodging->group, 0) > 0;
@@ -98,11 +107,8 @@ static void tend(struct lodging *lodging)
         SEND(lodging->peer, PREPARED, .number = lodging->number);
     }
 
-    int64_t limit_ns = lodging->state == LODGING_ASKED      ? PATIENCE_NS
-                       : lodging->state == LODGING_PREPARED ? EXPIRY_NS
-                                                            : NEVER_NS;
     bool was_preempted = !is_reserved && lodging->state != LODGING_ASKED;
-    if (was_preempted || now_ns - lodging->asked_ns > limit_ns) {
+    if (was_preempted || has_expired(lodging)) {
         SEND(lodging->peer, EVICTED, .number = lodging->number, .waits = was_preempted);
         remove_lodging(lodging);
     } else if (lodging->state == LODGING_ASKED) {

@@ -58,6 +58,12 @@ struct outlet *outlets_get(channel_id channel)
     return outlets[channel];
 }
 
+enum obstacle_kind outlet_obstacle(const struct outlet *outlet)
+{
+    bool is_same = books->channels.at[outlet->channel].serial == outlet->serial;
+    return is_same ? books->obstacles[outlet->channel] : OBSTACLE_NONE;
+}
+
 bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
 {
     const struct channel_key *key = &outlet->key;
@@ -70,14 +76,13 @@ bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
 
 bool outlet_could_use(const struct outlet *outlet, const struct peer *peer)
 {
-    return (peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN) &&
-           outlet_allows(outlet, peer) &&
+    return peer_takes_work(peer) && outlet_allows(outlet, peer) &&
            amounts_cover(peer == self ? &books->totals : &peer->view.total, &outlet->key.needs);
 }
 
 bool outlet_can_stay(const struct outlet *outlet)
 {
-    enum obstacle_kind obstacle = outlet_obstacle(outlet, books);
+    enum obstacle_kind obstacle = outlet_obstacle(outlet);
     return obstacle != OBSTACLE_INFEASIBLE && obstacle != OBSTACLE_ELSEWHERE;
 }
 
@@ -111,9 +116,8 @@ void outlet_set_permits(struct outlet *outlet, uint32_t wanted, uint32_t least)
 
 void outlet_set_placed(const struct outlet *outlet, uint32_t count)
 {
-    gateway_ask(
-        &(struct request){.kind = REQUEST_PLACED, .subject = outlet->serial, .number = count}, NULL,
-        NULL);
+    struct request request = {.kind = REQUEST_PLACED, .subject = outlet->serial, .number = count};
+    gateway_ask(&request, NULL, NULL);
 }
 
 static void tend(struct outlet *outlet, int64_t *waiting_priority)
@@ -160,7 +164,10 @@ void outlets_tend(void)
             active[count++] = outlet;
     }
 
-    spill_measure_paces(outlets, count > 0);
+    if (count == 0)
+        return;
+
+    spill_measure_paces(outlets);
     qsort(active, count, sizeof(struct outlet *), compare);
     int64_t waiting_priority = INT64_MIN;
     for (size_t i = 0; i < count; i++)

@@ -11,7 +11,8 @@ struct outlet {
     struct channel_key key;
     char class_name[CLASS_NAME_SIZE];
     int64_t review_ns;
-    uint32_t permits;
+    uint32_t permits;         // places under the cap, or the right to place an actor or a group
+    int64_t permits_after_ns; // when to ask again, after a refusal
 
     // spill.c
     struct pace pace;
@@ -19,7 +20,6 @@ struct outlet {
     unsigned turn;
     int64_t pause_ns;
     int64_t served_ns;
-    int64_t permits_after_ns;
 
     // routes.c
     struct list routes;
@@ -49,13 +49,8 @@ struct outlet *outlets_get(channel_id channel);
 // Tells the scheduler whether any node would do.
 void outlet_set_reach(struct outlet *outlet);
 
-static inline enum obstacle_kind outlet_obstacle(const struct outlet *outlet,
-                                                 const struct books *in)
-{
-    return in->channels.at[outlet->channel].serial == outlet->serial
-               ? in->obstacles[outlet->channel]
-               : OBSTACLE_NONE;
-}
+// What keeps its work from starting here; nothing if the channel has gone.
+enum obstacle_kind outlet_obstacle(const struct outlet *outlet);
 
 // Whether the work may go to the peer, whatever room that has. This node counts only if the
 // scheduler leaves the placing to the gateway.
@@ -70,4 +65,5 @@ bool outlet_can_stay(const struct outlet *outlet);
 // Asks for this many permits in all. It gets at least `least`.
 void outlet_set_permits(struct outlet *outlet, uint32_t wanted, uint32_t least);
 
+// Tells the scheduler how many of its bundles are in place; an actor counts as one.
 void outlet_set_placed(const struct outlet *outlet, uint32_t count);

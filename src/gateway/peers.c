@@ -67,11 +67,20 @@ bool peer_is_near(const struct peer *peer)
             now_ns - peer->heard_ns < NEAR_BEATS * peer->heartbeat->interval_ns + NEAR_SLACK_NS);
 }
 
+bool peer_takes_work(const struct peer *peer)
+{
+    return peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN;
+}
+
 bool peer_is_open(const struct peer *peer)
 {
-    return peer == self ||
-           (peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN && peer_is_near(peer) &&
-            self->heartbeat->phase != HEARTBEAT__PHASE__JOINING);
+    return peer == self || (peer_takes_work(peer) && peer_is_near(peer) &&
+                            self->heartbeat->phase != HEARTBEAT__PHASE__JOINING);
+}
+
+bool peer_is_welcome(const struct peer *peer)
+{
+    return peer == self || books->phase == POOL_OPEN;
 }
 
 bool peer_is_congested(const struct peer *peer)
@@ -166,7 +175,8 @@ static void follow_connection(void)
     if (present && disconnected_ns)
         gateway_log("connected to a broker again");
 
-    disconnected_ns = connection ? now_ns : disconnected_ns;
+    if (connection)
+        disconnected_ns = now_ns;
     connection = present;
     gate->is_connected = present != 0;
     FOR_EACH(struct peer, peer, &peers, in_peers) {
@@ -291,6 +301,14 @@ static Packet *unwrap(bool is_direct, const unsigned char *message, size_t size,
     return NULL;
 }
 
+// The broker never echoes a message, so one of this gateway's own has been recorded.
+static bool is_replay(const struct peer *peer, const struct stamp *stamp, bool is_direct)
+{
+    if (peer)
+        return stamp->counter <= peer->counters[is_direct];
+    return memcmp(&stamp->life, &sealer.last.life, sizeof stamp->life) == 0;
+}
+
 void peers_receive(bool is_direct, const unsigned char *message, size_t size)
 {
     struct stamp stamp;
@@ -301,8 +319,7 @@ void peers_receive(bool is_direct, const unsigned char *message, size_t size)
     }
 
     struct peer *peer = find(&stamp.life);
-    if (peer ? stamp.counter <= peer->counters[is_direct]
-             : memcmp(&stamp.life, &sealer.last.life, sizeof stamp.life) == 0) {
+    if (is_replay(peer, &stamp, is_direct)) {
         static int64_t next_ns;
         error_describe("it is a replay");
         complain(&gate->messages_replayed, &next_ns);

@@ -68,8 +68,14 @@ bool peer_is_node(const struct peer *peer);
 // Whether it has been heard lately.
 bool peer_is_near(const struct peer *peer);
 
-// Whether it is near, and takes work.
+// Whether it takes work, by its last heartbeat.
+bool peer_takes_work(const struct peer *peer);
+
+// Whether work can be sent to it now: it takes work and is near, and this node has joined.
 bool peer_is_open(const struct peer *peer);
+
+// Whether this pool takes new work from it. One that drains still takes its own.
+bool peer_is_welcome(const struct peer *peer);
 
 // Whether so much is waiting to go to it that no more tasks should.
 bool peer_is_congested(const struct peer *peer);

@@ -74,7 +74,10 @@ static void write_some(struct relay *relay)
 static void on_ready(struct watch *watch)
 {
     struct relay *relay = LIST_OWNER(watch, struct relay, watch);
-    (is_source(relay) ? read_some : write_some)(relay);
+    if (is_source(relay))
+        read_some(relay);
+    else
+        write_some(relay);
 }
 
 struct relay relay_make(struct peer *peer, uint64_t flight, int stream, Letter__Kind says)

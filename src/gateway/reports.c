@@ -19,16 +19,16 @@ static json_t *report_node(const struct peer *peer)
                                           "free", json_amount(MAX(resource->free, 0))));
     }
 
-    const char *state = !peer_is_near(peer)                          ? "silent"
-                        : heartbeat->phase == HEARTBEAT__PHASE__OPEN ? "running"
-                                                                     : "draining";
+    const char *state = "silent";
+    if (peer_is_near(peer))
+        state = peer_takes_work(peer) ? "running" : "draining";
     return json_pack("{s:s, s:b, s:s, s:s, s:o}", "name", heartbeat->node, "local", false, "state",
                      state, "labels", heartbeat->labels, "resources", resources);
 }
 
 static const char *name_of(const json_t *node)
 {
-    return json_string_value(json_object_get(node, "name")) ?: "";
+    return json_string_at(node, "name") ?: "";
 }
 
 // Takes over the item.
@@ -73,8 +73,7 @@ static void add_shape(json_t *shapes, json_t *shape)
             continue;
         for (size_t i = 0; i < COUNT_OF(counts); i++) {
             json_t *count = json_object_get(known, counts[i]);
-            json_integer_set(count, json_integer_value(count) +
-                                        json_integer_value(json_object_get(shape, counts[i])));
+            json_integer_set(count, json_integer_value(count) + json_integer_at(shape, counts[i]));
         }
         return;
     }
@@ -88,10 +87,11 @@ static void add_demand(json_t *sum, json_t *node, const json_t *demand)
     json_array_foreach(json_object_get(demand, "shapes"), index, item)
         add_shape(json_object_get(sum, "shapes"), item);
 
-    for (const char *const *list = (const char *[]){"actors", "groups", NULL}; *list; list++) {
-        json_array_foreach(json_object_get(demand, *list), index, item) {
+    static const char *const lists[] = {"actors", "groups"};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        json_array_foreach(json_object_get(demand, lists[i]), index, item) {
             json_object_set(item, "node", node);
-            json_array_append(json_object_get(sum, *list), item);
+            json_array_append(json_object_get(sum, lists[i]), item);
         }
     }
 

@@ -33,7 +33,8 @@ static void count(struct route *route, int change)
         view_count(&route->peer->view, &route->outlet->key.needs, change,
                    (int)(slots - route->slots));
     route->slots = slots;
-    route->peer->turn = change > 0 ? ++last_turn : route->peer->turn;
+    if (change > 0)
+        route->peer->turn = ++last_turn;
     route->used_ns = now_ns;
 }
 
@@ -51,6 +52,12 @@ struct usage routes_count(const struct peer *peer, const char *class_name)
 }
 
 // ---- Opening and closing ------------------------------------------------------------------------
+
+// Whether the node has it open, or has been asked to.
+static bool is_live(const struct route *route)
+{
+    return route->state == ROUTE_OPENING || route->state == ROUTE_OPEN;
+}
 
 bool route_is_for(const struct route *route, queue_id queue)
 {
@@ -79,7 +86,7 @@ static void destroy(struct route *route)
 // An anchor counts as a flight of its own while the node may have its actor.
 static void hang_up(struct route *route)
 {
-    if (route->state != ROUTE_OPENING && route->state != ROUTE_OPEN)
+    if (!is_live(route))
         return;
     SEND(route->peer, CLOSE, .number = route->number);
     if (!route->queue)
@@ -177,7 +184,7 @@ void routes_on_news(struct peer *peer, const Letter *letter, struct body body)
 {
     (void)body;
     FOR_EACH(struct route, route, &peer->routes, in_peer) {
-        if (route->number != letter->number || route->state > ROUTE_OPEN)
+        if (route->number != letter->number || !is_live(route))
             continue;
 
         if (letter->kind == LETTER__KIND__OPENED)
@@ -214,35 +221,51 @@ void routes_add_flight(struct route *route, struct flight *flight, bool waits)
 {
     count(route, 1);
     route->is_fresh = false;
-    route->waiter = waits ? flight : route->waiter;
+    if (waits)
+        route->waiter = flight;
     route->outlet->last_route = route;
+}
+
+// The estimate falls quickly and rises slowly, so one late answer moves it little.
+static void learn_trip(struct peer *peer, int64_t trip_ns)
+{
+    int64_t excess_ns = trip_ns - peer->trip_ns;
+    if (excess_ns < 0)
+        peer->trip_ns += excess_ns / 2;
+    else
+        peer->trip_ns += MIN(excess_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
+}
+
+static void learn_from_result(struct route *route, const Letter *result, int64_t turnaround_ns)
+{
+    learn_trip(route->peer, MAX(turnaround_ns - MAX(result->stay_ns, 0), 0));
+    if (result->status != WEIR_NOT_STARTED)
+        route->refusals = 0;
+
+    // A guest with streams has a queue of its own, so those that wait together start in any order.
+    if (route->streams) {
+        route->stay_ns = 0;
+        route->depth = 1;
+    } else {
+        route->stay_ns = result->stay_ns;
+        route->depth =
+            spill_depth(route->depth, route->flight_count, result->stay_ns, route->peer->trip_ns);
+    }
 }
 
 void routes_remove_flight(struct route *route, const struct flight *flight, const Letter *answer,
                           int64_t turnaround_ns)
 {
-    struct peer *peer = route->peer;
     if (answer && answer->kind == LETTER__KIND__RESULT) {
-        int64_t trip_ns = MAX(turnaround_ns - MAX(answer->stay_ns, 0), 0);
-        peer->trip_ns +=
-            trip_ns < peer->trip_ns
-                ? (trip_ns - peer->trip_ns) / 2
-                : MIN(trip_ns - peer->trip_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
-
-        // A guest with streams has a queue of its own, so those that wait together start in any
-        // order.
-        route->stay_ns = route->streams ? 0 : answer->stay_ns;
-        route->depth = route->streams ? 1
-                                      : spill_depth(route->depth, route->flight_count,
-                                                    answer->stay_ns, peer->trip_ns);
-        route->refusals = answer->status == WEIR_NOT_STARTED ? route->refusals : 0;
+        learn_from_result(route, answer, turnaround_ns);
     } else if (answer) {
         route->stay_ns = 0;
         route->depth = 1;
         rest(route);
     }
 
-    route->waiter = route->waiter == flight ? NULL : route->waiter;
+    if (route->waiter == flight)
+        route->waiter = NULL;
     count(route, -1);
     if (route->state == ROUTE_CLOSING && route->flight_count == 0)
         destroy(route);

@@ -23,8 +23,8 @@ struct route {
     uint64_t lodging;
 
     unsigned flight_count;
-    unsigned slots;
-    unsigned depth;
+    unsigned slots;        // how many tasks' needs its flights count for on the node
+    unsigned depth;        // how many flights share a slot, to run one after another
     int64_t stay_ns;       // of the last task; 0 if that was refused
     bool is_fresh;         // it was opened for a task that it has yet to be given
     struct flight *waiter; // the one that was sent to wait in line

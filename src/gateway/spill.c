@@ -17,15 +17,13 @@
 // once.
 enum { TASKS_PER_ROUND = 128, TASKS_PER_TURN = 32, SKIPS_MAX = 256 };
 
-void spill_measure_paces(struct outlet *const *outlets, bool is_needed)
+void spill_measure_paces(struct outlet *const *outlets)
 {
     static struct {
         uint64_t tasks_run;
         double tasks_per_ns;
     } samples[SEATS_MAX];
     static int64_t sampled_ns;
-    if (!is_needed)
-        return;
 
     for (uint32_t channel = 0; channel < books->channels.end; channel++)
         if (outlets[channel])
@@ -49,15 +47,17 @@ void spill_measure_paces(struct outlet *const *outlets, bool is_needed)
         pace_add(&outlet->pace, is_busy ? now_ns - seat->started_ns : NEVER_NS,
                  samples[worker].tasks_per_ns);
     }
-    sampled_ns = samples_now ? now_ns : sampled_ns;
+    if (samples_now)
+        sampled_ns = now_ns;
 }
 
 // ---- Sending ------------------------------------------------------------------------------------
 
+// One round's work on one outlet.
 struct pass {
     struct outlet *outlet;
     struct home home; // if it is an actor's, or in a bundle
-    uint64_t budget;
+    uint64_t budget;  // how many more tasks it may send
     int leeway;
     unsigned lane_count;
     lane_id lanes[1 + QUEUES_MAX]; // the scheduler's comes first
@@ -93,8 +93,8 @@ static bool has_permit(struct pass *pass)
     if (outlet->flight_count < outlet->permits)
         return true;
 
-    outlet->permits_after_ns =
-        now_ns < outlet->permits_after_ns ? outlet->permits_after_ns : now_ns + PAUSE_MAX_NS;
+    if (now_ns >= outlet->permits_after_ns)
+        outlet->permits_after_ns = now_ns + PAUSE_MAX_NS;
     gateway_wake_by(outlet->permits_after_ns);
     return false;
 }
@@ -172,6 +172,7 @@ static void send_tasks(struct pass *pass)
 
 // ---- Deciding -----------------------------------------------------------------------------------
 
+// Lists the channel's lanes, and returns how many tasks wait in them.
 static uint64_t measure(struct pass *pass)
 {
     channel_id channel = pass->outlet->channel;
@@ -196,7 +197,7 @@ static bool find_destinations(struct pass *pass, int64_t *trip_ns)
     const struct outlet *outlet = pass->outlet;
     pass->home = outlet->key.actor ? actors_home(outlet) : stakes_home(outlet);
     *trip_ns = 0;
-    if (!outlet_obstacle(outlet, books) || outlet->key.actor || outlet->key.group)
+    if (!outlet_obstacle(outlet) || outlet->key.actor || outlet->key.group)
         return pass->home.peer != NULL;
 
     *trip_ns = NEVER_NS;
@@ -221,6 +222,27 @@ static void set_watch(struct pass *pass, bool watches)
         channel_alert(segment, outlet->channel);
 }
 
+// A stream of short tasks that is served here would ring without end, so it is looked at now and
+// then instead. What finds no room waits for a result or a heartbeat.
+static void plan_next_pass(struct pass *pass, uint64_t kept, uint64_t surplus, uint64_t left)
+{
+    struct outlet *outlet = pass->outlet;
+    bool is_brisk = kept > (uint64_t)outlet->pace.idle;
+    bool found_room = pass->budget == 0;
+    set_watch(pass, !is_brisk && (left == 0 || (kept == 0 && found_room)));
+
+    bool pauses = found_room && surplus <= TASKS_PER_ROUND && kept > 0 && (is_brisk || left > 0);
+    if (pauses && surplus == 0)
+        outlet->pause_ns = MIN(MAX(2 * outlet->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS);
+    else
+        outlet->pause_ns = PAUSE_MIN_NS;
+
+    if (pauses)
+        gateway_wake_by(now_ns + outlet->pause_ns);
+    else if (found_room && left > 0)
+        gateway_wake_by(now_ns);
+}
+
 bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
 {
     static struct pass pass;
@@ -230,7 +252,7 @@ bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
     int64_t trip_ns;
     if (!find_destinations(&pass, &trip_ns)) {
         set_watch(&pass, false);
-        if (reviews && !outlet_obstacle(outlet, books))
+        if (reviews && !outlet_obstacle(outlet))
             ways_recall(outlet, false);
         return false;
     }
@@ -246,19 +268,8 @@ bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
     send_tasks(&pass);
     return_permits(outlet);
 
-    // A stream of short tasks that is served here would ring without end, so it is looked at now
-    // and then instead. What finds no room waits for a result or a heartbeat.
     uint64_t left = surplus > 0 ? measure(&pass) : backlog;
-    bool is_brisk = kept > (uint64_t)outlet->pace.idle;
-    set_watch(&pass, !is_brisk && (left == 0 || (kept == 0 && pass.budget == 0)));
-
-    bool pauses =
-        pass.budget == 0 && surplus <= TASKS_PER_ROUND && kept > 0 && (is_brisk || left > 0);
-    outlet->pause_ns = pauses && surplus == 0
-                           ? MIN(MAX(2 * outlet->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS)
-                           : PAUSE_MIN_NS;
-    if (pauses || (left > 0 && pass.budget == 0))
-        gateway_wake_by(pauses ? now_ns + outlet->pause_ns : now_ns);
+    plan_next_pass(&pass, kept, surplus, left);
     if (outranked || (reviews && left == 0))
         ways_recall(outlet, outranked);
     return left > 0 && outlet->flight_count > 0 && !outlet->key.actor && !outlet->key.group;

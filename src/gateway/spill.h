@@ -5,7 +5,7 @@
 #include "gateway/outlets.h"
 
 // Fills in each outlet's pace. The table is by channel.
-void spill_measure_paces(struct outlet *const *outlets, bool is_needed);
+void spill_measure_paces(struct outlet *const *outlets);
 
 // Returns whether it has tasks waiting behind those that are away. Work that is `outranked` by such
 // tasks must not stand in line on another node, where it would start between two of them.

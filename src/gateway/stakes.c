@@ -75,8 +75,7 @@ static int list_sites(const struct outlet *group, const struct stakes *stakes)
 {
     int count = 0;
     FOR_EACH_PEER(peer) {
-        bool is_open = stakes ? peer_is_open(peer)
-                              : peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN;
+        bool is_open = stakes ? peer_is_open(peer) : peer_takes_work(peer);
         struct site *site = &sites[count];
         *site = (struct site){.node = peer,
                               .has_gpus = peer->view.total.of[RESOURCE_GPU] > 0,
@@ -212,7 +211,7 @@ void stakes_tend(struct outlet *group)
     else if (!is_asking && (stakes->has_failed || count_in(stakes, STAKE_PREPARED) > 0))
         end_round(stakes);
     else if (!is_asking && now_ns >= stakes->pause_until_ns && entry_of(group)->reserved == 0 &&
-             outlet_obstacle(group, books))
+             outlet_obstacle(group))
         begin_round(stakes);
     tell_scheduler(stakes);
 }

@@ -92,11 +92,8 @@ int streams_open(const struct route *route, uint64_t flight, weir_task id, struc
 {
     bool is_logged = route->streams == TERMS__STREAMS__LOGGED;
     struct fds fds = {0, {-1, -1, -1, -1}};
-    int error =
-        is_logged
-            ? 0
-            : gateway_ask(&(struct request){.kind = REQUEST_DESCRIBE, .subject = route->queue},
-                          NULL, &fds);
+    struct request request = {.kind = REQUEST_DESCRIBE, .subject = route->queue};
+    int error = is_logged ? 0 : gateway_ask(&request, NULL, &fds);
     if (error)
         return error;
 
@@ -121,9 +118,8 @@ int streams_open(const struct route *route, uint64_t flight, weir_task id, struc
 void streams_on_letter(struct streams *streams, const Letter *letter, struct body body)
 {
     bool is_input = letter->kind == LETTER__KIND__WANTED;
-    struct stream *stream = &streams->at[is_input                          ? STDIN_FILENO
-                                         : letter->stream == STDERR_FILENO ? STDERR_FILENO
-                                                                           : STDOUT_FILENO];
+    int output = letter->stream == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+    struct stream *stream = &streams->at[is_input ? STDIN_FILENO : output];
 
     if (stream->user < 0 && body.size > 0) {
         folder_append(&streams->log, body.bytes, body.size);

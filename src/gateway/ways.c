@@ -6,8 +6,8 @@
 #include "gateway/gateway.h"
 #include "gateway/heartbeat.h"
 
-#define OPENING_NS \
-    (50 * MILLISECOND_NS) // that one node's answer is awaited before another is asked
+// How long one node's answer is awaited before another is asked.
+#define OPENING_NS (50 * MILLISECOND_NS)
 
 static bool is_usable(const struct route *route)
 {
@@ -45,6 +45,10 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
 {
     const struct placement *placement = &outlet->key.placement;
     const struct route *route = peer->candidate;
+    bool is_open = route && route->state == ROUTE_OPEN;
+    bool is_line_taken = route && (route->waiter || (route->streams && route->flight_count > 0));
+    bool may_follow = (leeway & MAY_FOLLOW) && route && spill_is_worth_following(route->stay_ns);
+
     return (struct prospect){
         .view = &peer->view,
         .node = peer,
@@ -53,19 +57,16 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
             placement->strategy == STRATEGY_PREFER &&
             placement_selects(placement->selector, peer->heartbeat->node, peer->heartbeat->labels),
         .is_at_cap = is_at_cap(outlet, peer),
-        .has_open_slot = route && route->state == ROUTE_OPEN && has_open_slot(route),
-        .is_expected = route && route->state == ROUTE_OPEN && route->is_fresh,
-        .may_wait = leeway & MAY_WAIT &&
-                    !(route && (route->waiter || (route->streams && route->flight_count > 0))),
-        .leader_count = leeway & MAY_FOLLOW && route && spill_is_worth_following(route->stay_ns)
-                            ? route->slots
-                            : 0,
+        .has_open_slot = is_open && has_open_slot(route),
+        .is_expected = is_open && route->is_fresh,
+        .may_wait = (leeway & MAY_WAIT) && !is_line_taken,
+        .leader_count = may_follow ? route->slots : 0,
         .turn = peer->turn,
     };
 }
 
 // The routes must have been marked.
-static struct choice choose(const struct outlet *outlet, int leeway, bool *is_barred)
+static struct choice choose(const struct outlet *outlet, int leeway)
 {
     static struct prospect prospects[NODES_MAX];
     static unsigned seed;
@@ -75,7 +76,6 @@ static struct choice choose(const struct outlet *outlet, int leeway, bool *is_ba
     FOR_EACH_PEER(peer) {
         const struct route *route = peer->candidate;
         bool may_reopen = route && route->state == ROUTE_BARRED && now_ns >= route->rest_until_ns;
-        *is_barred |= route && route->state == ROUTE_BARRED && route->reason;
         if (peer_is_open(peer) && outlet_allows(outlet, peer) &&
             (!route || may_reopen || is_usable(route)))
             prospects[count++] = prospect_of(outlet, peer, leeway);
@@ -86,6 +86,21 @@ static struct choice choose(const struct outlet *outlet, int leeway, bool *is_ba
                             placement_allows(&key->placement, membership->node, membership->labels);
     return spill_choose(&key->needs, key->placement.strategy, is_feasible_here, prospects, count,
                         &seed);
+}
+
+// Whether the node has barred the route for more than want of room.
+static bool refuses(const struct route *route)
+{
+    return route && route->state == ROUTE_BARRED && route->reason;
+}
+
+// The routes must have been marked.
+static bool any_refuses(void)
+{
+    FOR_EACH_PEER(peer)
+        if (refuses(peer->candidate))
+            return true;
+    return false;
 }
 
 static bool lacks(const struct route *route)
@@ -123,8 +138,10 @@ struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway)
     }
 
     // In line on another node, a task would miss its deadline unseen.
-    leeway = books->queues.at[queue].terms.deadline_ns ? 0 : leeway;
-    struct choice choice = choose(outlet, leeway, &way.is_barred);
+    if (books->queues.at[queue].terms.deadline_ns)
+        leeway = 0;
+    struct choice choice = choose(outlet, leeway);
+    way.is_barred = any_refuses();
     struct route *lacking = way.is_barred ? ways_all_lacking(outlet, queue) : NULL;
     if (lacking && lacking->fails_here)
         return (struct way){.route = lacking, .is_hopeless = true};
@@ -140,7 +157,7 @@ struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway)
 struct peer *ways_choose_for_actor(struct outlet *outlet)
 {
     mark_routes(outlet, 0);
-    return choose(outlet, 0, &(bool){0}).node;
+    return choose(outlet, 0).node;
 }
 
 // One more than can run, so that the next is there when one ends.
@@ -181,50 +198,69 @@ void ways_recall(struct outlet *outlet, bool all)
         if (!route->waiter)
             continue;
         mark_routes(outlet, route->queue);
-        struct peer *better = choose(outlet, 0, &(bool){0}).node;
+        struct peer *better = choose(outlet, 0).node;
         if (all || (better && better != route->peer))
             flights_recall(route->waiter);
     }
 }
 
+// ---- Explaining ---------------------------------------------------------------------------------
+
+enum standing { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, STANDINGS };
+
+static const char *const standing_names[STANDINGS] = {
+    [RULED_OUT] = "not matching", [SMALL] = "too small",           [CLOSED] = "silent or draining",
+    [REFUSING] = "refusing it",   [CAPPED] = "at the class's cap", [FULL] = "full",
+    [ROOMY] = "with room",
+};
+
+// The routes must have been marked.
+static enum standing standing_of(const struct outlet *outlet, const struct peer *peer)
+{
+    if (!outlet_allows(outlet, peer))
+        return RULED_OUT;
+    if (!amounts_cover(&peer->view.total, &outlet->key.needs))
+        return SMALL;
+    if (!peer_is_open(peer))
+        return CLOSED;
+    if (refuses(peer->candidate))
+        return REFUSING;
+    if (is_at_cap(outlet, peer))
+        return CAPPED;
+
+    struct amounts room = view_room(&peer->view);
+    return amounts_cover(&room, &outlet->key.needs) ? ROOMY : FULL;
+}
+
 void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size)
 {
-    enum { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, KINDS };
-    static const char *const names[KINDS] = {
-        "not matching",       "too small", "silent or draining", "refusing it",
-        "at the class's cap", "full",      "with room"};
-
-    int counts[KINDS] = {0};
+    int counts[STANDINGS] = {0};
     const struct route *refusing = NULL;
     mark_routes(outlet, outlet->key.actor ? 0 : queue);
     FOR_EACH_PEER(peer) {
         if (peer == self || !peer_is_node(peer))
             continue;
-        struct amounts room = view_room(&peer->view);
-        bool refuses =
-            peer->candidate && peer->candidate->state == ROUTE_BARRED && peer->candidate->reason;
-        refusing = refuses ? peer->candidate : refusing;
-        counts[!outlet_allows(outlet, peer)                            ? RULED_OUT
-               : !amounts_cover(&peer->view.total, &outlet->key.needs) ? SMALL
-               : !peer_is_open(peer)                                   ? CLOSED
-               : refuses                                               ? REFUSING
-               : is_at_cap(outlet, peer)                               ? CAPPED
-               : !amounts_cover(&room, &outlet->key.needs)             ? FULL
-                                                                       : ROOMY]++;
+        counts[standing_of(outlet, peer)]++;
+        if (refuses(peer->candidate))
+            refusing = peer->candidate;
     }
 
     FILE *stream = fmemopen(text, size, "w");
-    const char *separator = "other nodes: ";
-    for (int kind = 0; kind < KINDS && stream; kind++) {
-        if (counts[kind] > 0)
-            fprintf(stream, "%s%d %s", separator, counts[kind], names[kind]);
-        separator = counts[kind] > 0 ? ", " : separator;
+    if (!stream)
+        return;
+
+    bool has_begun = false;
+    for (int i = 0; i < STANDINGS; i++) {
+        if (counts[i] == 0)
+            continue;
+        fprintf(stream, "%s%d %s", has_begun ? ", " : "other nodes: ", counts[i],
+                standing_names[i]);
+        has_begun = true;
     }
-    if (stream && *separator != ',')
+    if (!has_begun)
         fputs(gate->is_connected ? "there is no other node" : "the broker cannot be reached",
               stream);
-    if (stream && refusing)
+    if (refusing)
         fprintf(stream, " (\"%s\": %s)", refusing->peer->heartbeat->node, refusing->reason);
-    if (stream)
-        fclose(stream);
+    fclose(stream);
 }

@@ -6,12 +6,13 @@
 // With no route, the task cannot go now.
 struct way {
     struct route *route;
-    bool waits;
-    bool is_barred;   // another queue's might
+    bool waits;       // it is to stand in line there
+    bool is_barred;   // this queue is refused, but another's tasks might go
     bool is_hopeless; // the route is barred, and says why the task can run nowhere
 };
 
-// What a task will accept, besides a free slot.
+// What a task will accept, besides a free slot: to stand in line on a full node, or to follow tasks
+// of its own queue there.
 enum { MAY_WAIT = 1, MAY_FOLLOW = 2 };
 
 // Each opens a route if the node has none, and then has none to give yet.
