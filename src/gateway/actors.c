@@ -3,11 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "gateway/destinations.h"
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
+#include "gateway/groups.h"
 #include "gateway/heartbeat.h"
-#include "gateway/stakes.h"
-#include "gateway/ways.h"
 
 static const struct actor_entry *entry_of(const struct outlet *outlet)
 {
@@ -37,7 +37,7 @@ static void set_deaths(const struct outlet *outlet, int deaths, const char *caus
 struct home actors_home(const struct outlet *outlet)
 {
     const struct route *anchor = outlet->anchor;
-    return anchor && anchor->state == ROUTE_OPEN ? (struct home){anchor->peer, anchor->lodging}
+    return anchor && anchor->state == ROUTE_OPEN ? (struct home){anchor->peer, anchor->guest_bundle}
                                                  : (struct home){0};
 }
 
@@ -81,9 +81,9 @@ static void finish_leaving(struct outlet *outlet)
 static struct home find_home(struct outlet *outlet)
 {
     if (outlet->key.group)
-        return stakes_home(outlet);
+        return groups_home(outlet);
     if (!entry_of(outlet)->is_proxy)
-        return (struct home){ways_choose_for_actor(outlet), 0};
+        return (struct home){destinations_choose_for_actor(outlet), 0};
 
     struct peer *owner = heartbeat_find_actor(entry_of(outlet)->name);
     if (!owner && self->heartbeat->phase != HEARTBEAT__PHASE__JOINING)
@@ -101,7 +101,7 @@ static void place(struct outlet *outlet)
     const struct route *last = home.peer ? routes_find(outlet, 0, home.peer) : NULL;
 
     // In a bundle it has only the one node.
-    const struct route *lacking = outlet->key.group ? last : ways_all_lacking(outlet, 0);
+    const struct route *lacking = outlet->key.group ? last : destinations_all_lacking(outlet, 0);
     if (lacking && lacking->lack && lacking->reason && (lacking->fails_here || outlet->key.group)) {
         set_deaths(outlet, (int)MIN((int64_t)entry_of(outlet)->restarts + 1, INT_MAX),
                    lacking->reason);
@@ -125,8 +125,8 @@ static void place(struct outlet *outlet)
 void actors_tend(struct outlet *outlet, bool reviews)
 {
     const struct route *anchor = outlet->anchor;
-    if (anchor &&
-        (anchor->lodging != stakes_home(outlet).lodging || (reviews && !open_queue(outlet))))
+    if (anchor && (anchor->guest_bundle != groups_home(outlet).guest_bundle ||
+                   (reviews && !open_queue(outlet))))
         actors_leave(outlet, NULL);
 
     if (outlet->is_leaving && outlet->returned_count == outlet->flight_count)

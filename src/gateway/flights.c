@@ -8,9 +8,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "gateway/actors.h"
+#include "gateway/destinations.h"
 #include "gateway/gateway.h"
 #include "gateway/streams.h"
-#include "gateway/ways.h"
 #include "shm/block.h"
 #include "shm/desk.h"
 #include "shm/gate.h"
@@ -366,7 +366,7 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
         routes_bar(flight->route, letter->text);
     }
 
-    if (is_lacking && !ways_all_lacking(outlet, flight->queue)) {
+    if (is_lacking && !destinations_all_lacking(outlet, flight->queue)) {
         flight->fate = FATE_RETURN;
     } else if (!outlet->key.actor && may_retry(flight, flight->status)) {
         flight->fate = FATE_RETRY;

@@ -1,11 +1,15 @@
 // The gateway is a worker to its own pool and a client to the others'. It is one thread, but for
 // libnats's own and those that wait on users' streams.
 //
-//     as an origin                          as a target
-//     outlet   a channel whose work may go
-//     route    one queue to one node        annex    the queue here that stands for it
-//     flight   a task that is away          guest    the task here
-//     stake    a bundle that is away        lodging  the group of one bundle here
+//     as an origin                              as a target
+//     outlet       a channel whose work may go
+//     route        one queue to one node        guest queue   the queue here that stands for it
+//     flight       a task that is away          guest         the task here
+//     away bundle  a bundle that is away        guest bundle  the group of one bundle here
+//
+// A task goes out through outlets.c, spill.c, destinations.c, routes.c and flights.c, and comes in
+// through letters.c, guest_queues.c and guests.c. Between them lie peers.c, line.c, seal.c and
+// broker.c.
 //
 // This node is a peer of its own, so work that the gateway places here takes the same path. The
 // gateway keeps nothing that outlives it: to its pool and to its peers, its death is a crash of all

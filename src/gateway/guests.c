@@ -22,7 +22,7 @@ enum { RESULTS_AT_ONCE = 256 };
 struct guest {
     struct list link;  // oldest first
     struct peer *peer; // NULL once it has been lost
-    struct annex *annex;
+    struct guest_queue *guest_queue;
     uint64_t flight;
     weir_task id;
     channel_id channel;
@@ -98,10 +98,10 @@ static int submit_to(weir_queue *queue, struct guest *guest, const Letter *lette
 static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
 {
     int ends[3];
-    guest->pipes = pipes_open(guest->peer, guest->flight, guest->annex->streams, visa, ends);
+    guest->pipes = pipes_open(guest->peer, guest->flight, guest->guest_queue->streams, visa, ends);
     int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
                     ? error_system("cannot make the command's streams")
-                    : annex_open_queue(guest->annex, ends, queue);
+                    : guest_queue_open(guest->guest_queue, ends, queue);
     file_close(&ends[STDOUT_FILENO]);
     file_close(&ends[STDERR_FILENO]);
     next_look_ns = 0;
@@ -113,8 +113,8 @@ static int submit(struct guest *guest, const Letter *letter, struct body visa)
     // A worker that found it garbled would have the gateway cut off.
     if (!visa_read(visa.bytes, visa.size, &(struct contents){0}))
         return error_set(WEIR_EINVAL, "the task came garbled");
-    if (guest->annex->queue)
-        return submit_to(guest->annex->queue, guest, letter, visa);
+    if (guest->guest_queue->queue)
+        return submit_to(guest->guest_queue->queue, guest, letter, visa);
 
     weir_queue *queue = NULL;
     int error = open_with_pipes(guest, visa, &queue) ?: submit_to(queue, guest, letter, visa);
@@ -136,25 +136,25 @@ static void enter(struct guest *guest)
     }
 
     peer->guests[guest->flight] = guest;
-    guest->annex->references++;
+    guest->guest_queue->references++;
     list_append(&guests, &guest->link);
     gate->tasks_hosted += peer != self;
 }
 
 void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 {
-    struct annex *annex = annexes_find(peer, letter->route);
+    struct guest_queue *guest_queue = guest_queues_find(peer, letter->route);
     if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
         return;
     gateway_set_busy(true);
-    if (!annex || !peer_is_welcome(peer)) {
-        SEND(peer, REFUSAL, .number = letter->number, .waits = !annex);
+    if (!guest_queue || !peer_is_welcome(peer)) {
+        SEND(peer, REFUSAL, .number = letter->number, .waits = !guest_queue);
         return;
     }
 
     struct guest *guest = gateway_allocate(sizeof *guest);
     *guest = (struct guest){.peer = peer,
-                            .annex = annex,
+                            .guest_queue = guest_queue,
                             .flight = letter->number,
                             .arrived_ns = now_ns,
                             .waits = letter->waits};
@@ -167,7 +167,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
     // An actor's later calls might be taken, and so overtake one that was refused.
     close_pipes(guest);
     free(guest);
-    if (annex->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
+    if (guest_queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
         SEND(peer, RESULT, .number = letter->number, .status = WEIR_NOT_STARTED,
              .retries = letter->retries, .text = (char *)error_detail());
     else
@@ -187,14 +187,14 @@ static bool withdraw(struct guest *guest)
 }
 
 // From the newest, or an actor could start a call after an earlier one had been withdrawn.
-void guests_withdraw_all(const struct annex *annex)
+void guests_withdraw_all(const struct guest_queue *guest_queue)
 {
-    if (annex && annex->references == 1)
+    if (guest_queue && guest_queue->references == 1)
         return;
 
     for (struct list *node = guests.previous; node != &guests; node = node->previous) {
         struct guest *guest = LIST_OWNER(node, struct guest, link);
-        if (!annex || guest->annex == annex)
+        if (!guest_queue || guest->guest_queue == guest_queue)
             withdraw(guest);
     }
 }
@@ -287,7 +287,7 @@ static void look_at_waiting(void)
 static void answer(struct guest *guest, const weir_result *result)
 {
     uint64_t read_size = close_pipes(guest);
-    weir_group group = guest->annex->request.wishes.group;
+    weir_group group = guest->guest_queue->request.wishes.group;
     bool was_ended_here = result->status == WEIR_CANCELLED && !guest->is_cancelled;
 
     // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
@@ -323,7 +323,7 @@ static void send_results(void)
         if (guest->peer)
             answer(guest, result);
         weir_release(pool, result->task);
-        annex_release(guest->annex);
+        guest_queue_release(guest->guest_queue);
         list_remove(&guest->link);
         free(guest);
     }

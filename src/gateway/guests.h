@@ -3,7 +3,7 @@
 // taken out of line and refused, so a stale view costs its origin a moment and no attempt.
 #pragma once
 
-#include "gateway/annexes.h"
+#include "gateway/guest_queues.h"
 
 bool guests_exist(void);
 
@@ -13,8 +13,8 @@ void guests_announce(void);
 // Sends results, and refuses those that have waited too long.
 void guests_tend(void);
 
-// Refuses those that have not started, of one annex or with NULL of all.
-void guests_withdraw_all(const struct annex *annex);
+// Refuses those that have not started, of one queue or with NULL of all.
+void guests_withdraw_all(const struct guest_queue *guest_queue);
 
 // Its id in this pool, or 0.
 weir_task guests_find(const struct peer *peer, uint64_t flight);

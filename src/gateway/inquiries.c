@@ -12,12 +12,12 @@
 #include "base/folder.h"
 #include "base/text.h"
 #include "client/handle.h"
+#include "gateway/destinations.h"
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
 #include "gateway/guests.h"
 #include "gateway/heartbeat.h"
 #include "gateway/reports.h"
-#include "gateway/ways.h"
 
 #define ANSWER_NS SECOND_NS
 
@@ -114,7 +114,7 @@ static void explain_here(struct inquiry *inquiry, weir_task id)
     if (sentence && outlet && !group && !outlet->anchor &&
         !strstr(sentence, ": its actor is busy") &&
         (outlet_obstacle(outlet) || starts_with(sentence, "infeasible:")))
-        ways_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
+        destinations_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
 
     char text[2 * MESSAGE_SIZE];
     snprintf(text, sizeof text, "%s%s", sentence ?: "", clause);

@@ -2,29 +2,40 @@
 
 #include <stdio.h>
 
-#include "gateway/annexes.h"
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
+#include "gateway/groups.h"
+#include "gateway/guest_bundles.h"
+#include "gateway/guest_queues.h"
 #include "gateway/guests.h"
 #include "gateway/inquiries.h"
-#include "gateway/lodgings.h"
 #include "gateway/routes.h"
-#include "gateway/stakes.h"
 
 static letter_handler *const handlers[] = {
-    [LETTER__KIND__OPEN] = annexes_on_open,         [LETTER__KIND__CLOSE] = annexes_on_close,
-    [LETTER__KIND__OFFER] = guests_on_offer,        [LETTER__KIND__RECALL] = guests_on_order,
-    [LETTER__KIND__CANCEL] = guests_on_order,       [LETTER__KIND__SIGNAL] = guests_on_order,
-    [LETTER__KIND__INPUT] = guests_on_stream,       [LETTER__KIND__WRITTEN] = guests_on_stream,
-    [LETTER__KIND__PREPARE] = lodgings_on_prepare,  [LETTER__KIND__COMMIT] = lodgings_on_verdict,
-    [LETTER__KIND__RELEASE] = lodgings_on_verdict,  [LETTER__KIND__WHY] = inquiries_on_question,
+    [LETTER__KIND__OPEN] = guest_queues_on_open,
+    [LETTER__KIND__CLOSE] = guest_queues_on_close,
+    [LETTER__KIND__OFFER] = guests_on_offer,
+    [LETTER__KIND__RECALL] = guests_on_order,
+    [LETTER__KIND__CANCEL] = guests_on_order,
+    [LETTER__KIND__SIGNAL] = guests_on_order,
+    [LETTER__KIND__INPUT] = guests_on_stream,
+    [LETTER__KIND__WRITTEN] = guests_on_stream,
+    [LETTER__KIND__PREPARE] = guest_bundles_on_prepare,
+    [LETTER__KIND__COMMIT] = guest_bundles_on_verdict,
+    [LETTER__KIND__RELEASE] = guest_bundles_on_verdict,
+    [LETTER__KIND__WHY] = inquiries_on_question,
     [LETTER__KIND__DEMAND] = inquiries_on_question,
 
-    [LETTER__KIND__OPENED] = routes_on_news,        [LETTER__KIND__BARRED] = routes_on_news,
-    [LETTER__KIND__DEATHS] = routes_on_news,        [LETTER__KIND__REFUSAL] = flights_on_answer,
-    [LETTER__KIND__RESULT] = flights_on_answer,     [LETTER__KIND__OUTPUT] = flights_on_stream,
-    [LETTER__KIND__WANTED] = flights_on_stream,     [LETTER__KIND__PREPARED] = stakes_on_news,
-    [LETTER__KIND__EVICTED] = stakes_on_news,       [LETTER__KIND__ANSWER] = inquiries_on_answer,
+    [LETTER__KIND__OPENED] = routes_on_news,
+    [LETTER__KIND__BARRED] = routes_on_news,
+    [LETTER__KIND__DEATHS] = routes_on_news,
+    [LETTER__KIND__REFUSAL] = flights_on_answer,
+    [LETTER__KIND__RESULT] = flights_on_answer,
+    [LETTER__KIND__OUTPUT] = flights_on_stream,
+    [LETTER__KIND__WANTED] = flights_on_stream,
+    [LETTER__KIND__PREPARED] = groups_on_news,
+    [LETTER__KIND__EVICTED] = groups_on_news,
+    [LETTER__KIND__ANSWER] = inquiries_on_answer,
 };
 
 void letters_deliver(void *peer, const Letter *letter, struct body body)
@@ -40,8 +51,8 @@ void letters_part_with(struct peer *peer, const char *reason)
 
     flights_lose(peer, cause);
     routes_lose(peer, cause);
-    stakes_lose(peer);
+    groups_lose(peer);
     guests_lose(peer);
-    annexes_lose(peer);
-    lodgings_lose(peer);
+    guest_queues_lose(peer);
+    guest_bundles_lose(peer);
 }

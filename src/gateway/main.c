@@ -7,14 +7,14 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "gateway/annexes.h"
 #include "gateway/broker.h"
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
+#include "gateway/guest_bundles.h"
+#include "gateway/guest_queues.h"
 #include "gateway/guests.h"
 #include "gateway/heartbeat.h"
 #include "gateway/inquiries.h"
-#include "gateway/lodgings.h"
 
 #define FAREWELL_NS (300 * MILLISECOND_NS)
 
@@ -77,8 +77,8 @@ int main(int argc, char **argv)
     peers_expire();
     while (books->phase != POOL_ENDED) {
         guests_tend();
-        annexes_tend();
-        lodgings_tend();
+        guest_queues_tend();
+        guest_bundles_tend();
         heartbeat_tend();
         flights_tend();
         outlets_tend();

@@ -6,10 +6,10 @@
 #include "base/text.h"
 #include "gateway/actors.h"
 #include "gateway/gateway.h"
+#include "gateway/groups.h"
 #include "gateway/heartbeat.h"
 #include "gateway/routes.h"
 #include "gateway/spill.h"
-#include "gateway/stakes.h"
 #include "shm/gate.h"
 
 #define REVIEW_INTERVAL_NS (20 * MILLISECOND_NS)
@@ -32,7 +32,7 @@ static void drop_if_gone(channel_id channel)
 
     routes_close_all(outlet, true);
     gate_watch(segment, channel, false);
-    free(outlet->stakes);
+    free(outlet->away_group);
     free(outlet);
     outlets[channel] = NULL;
 }
@@ -89,7 +89,7 @@ bool outlet_can_stay(const struct outlet *outlet)
 static bool reaches(const struct outlet *outlet)
 {
     if (!outlet->key.identity)
-        return stakes_could_fit(outlet);
+        return groups_could_fit(outlet);
     if (books->actors.at[outlet->key.actor].is_proxy)
         return true;
 
@@ -130,7 +130,7 @@ static void tend(struct outlet *outlet, int64_t *waiting_priority)
     }
 
     if (!outlet->key.identity) {
-        stakes_tend(outlet);
+        groups_tend(outlet);
         return;
     }
     if (outlet->key.actor)

@@ -36,8 +36,8 @@ struct outlet {
     int deaths_before;
     char cause[CLASS_NAME_SIZE]; // if it is leaving by death
 
-    // stakes.c
-    struct stakes *stakes;
+    // groups.c
+    struct away_group *away_group;
 };
 
 // Lets each send what it can, the highest priority first.

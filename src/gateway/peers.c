@@ -32,7 +32,7 @@ static struct peer *enter(struct peer *peer)
 {
     list_append(&peers, &peer->in_peers);
     list_init(&peer->routes);
-    list_init(&peer->annexes);
+    list_init(&peer->guest_queues);
     randombytes_buf(&peer->session, sizeof peer->session);
     peer->session |= 1;
     peer_count++;

@@ -30,13 +30,13 @@ struct peer {
     // heartbeat.c and routes.c
     struct view view;
     int *cap_rooms;          // for each of the heartbeat's caps, what others leave of it
-    struct route *candidate; // ways.c, during one choice
+    struct route *candidate; // destinations.c, during one choice
     int64_t trip_ns;
     uint64_t turn;
     struct list routes;
 
-    // annexes.c and guests.c
-    struct list annexes;
+    // guest_queues.c and guests.c
+    struct list guest_queues;
     struct guest **guests; // by flight
     size_t guest_capacity;
 };

@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "gateway/actors.h"
 #include "gateway/gateway.h"
-#include "gateway/stakes.h"
+#include "gateway/groups.h"
 #include "gateway/terms.h"
 
 #define STALLED_NS (20 * MILLISECOND_NS)
@@ -142,7 +142,7 @@ struct route *routes_open(struct outlet *outlet, queue_id queue, queue_id model,
     }
 
     route->number = ++last_number;
-    route->lodging = home.lodging;
+    route->guest_bundle = home.guest_bundle;
     route->used_ns = now_ns;
     route->state = ROUTE_BARRED;
     if (terms_send(route, model) < 0) {
@@ -166,13 +166,13 @@ static void flatten(struct route *route)
 
 void routes_review(struct outlet *outlet)
 {
-    uint64_t lodging = stakes_home(outlet).lodging;
+    uint64_t guest_bundle = groups_home(outlet).guest_bundle;
     FOR_EACH_SAFELY(struct route, route, &outlet->routes, in_outlet) {
         const struct queue_entry *queue = &books->queues.at[route->queue];
         bool is_spent = route->queue && (!queue->live || queue->serial != route->queue_serial ||
                                          queue->phase == QUEUE_SPENT);
         bool is_unused = route->flight_count == 0 && now_ns - route->used_ns > UNUSED_NS;
-        if (is_spent || is_unused || (!outlet->key.actor && route->lodging != lodging))
+        if (is_spent || is_unused || (!outlet->key.actor && route->guest_bundle != guest_bundle))
             routes_close(route);
         else if (route->flight_count > 0 && route->depth > 1 &&
                  now_ns - route->used_ns > STALLED_NS + 2 * route->peer->trip_ns)

@@ -20,7 +20,7 @@ struct route {
     uint64_t queue_serial;
     struct queue_terms terms;
     Terms__Streams streams;
-    uint64_t lodging;
+    uint64_t guest_bundle;
 
     unsigned flight_count;
     unsigned slots;        // how many tasks' needs its flights count for on the node
@@ -41,7 +41,7 @@ enum { LACKS_OTHER = -1 };
 // Where an actor or a bundle is. The peer is NULL if it is nowhere.
 struct home {
     struct peer *peer;
-    uint64_t lodging;
+    uint64_t guest_bundle; // its number there, or 0 if it is in none
 };
 
 // Whether it serves the queue that now has this number, and is not closing.

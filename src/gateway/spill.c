@@ -1,10 +1,10 @@
 #include "gateway/spill.h"
 
 #include "gateway/actors.h"
+#include "gateway/destinations.h"
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
-#include "gateway/stakes.h"
-#include "gateway/ways.h"
+#include "gateway/groups.h"
 #include "shm/channel.h"
 #include "shm/gate.h"
 #include "shm/seat.h"
@@ -109,14 +109,15 @@ static enum attempt try_task(struct pass *pass, weir_task id)
     if (task->input_size > SPILL_SIZE_MAX && outlet_can_stay(outlet))
         return NOT_THIS_ONE;
 
-    struct way way = pass->home.peer ? ways_to_home(outlet, queue, pass->home)
-                                     : ways_choose(outlet, queue, pass->leeway);
-    if (!way.route)
-        return way.is_barred ? NOT_THIS_ONE : NO_ROOM;
-    if (!flights_have_room() || (!way.is_hopeless && !has_permit(pass)))
+    struct destination destination = pass->home.peer
+                                         ? destinations_at_home(outlet, queue, pass->home)
+                                         : destinations_choose(outlet, queue, pass->leeway);
+    if (!destination.route)
+        return destination.is_barred ? NOT_THIS_ONE : NO_ROOM;
+    if (!flights_have_room() || (!destination.is_hopeless && !has_permit(pass)))
         return NO_ROOM;
 
-    flights_start(way.route, pass->lane, id, way.waits);
+    flights_start(destination.route, pass->lane, id, destination.waits);
     outlet->served_ns = now_ns;
     pass->budget--;
     return SENT;
@@ -195,7 +196,7 @@ static uint64_t measure(struct pass *pass)
 static bool find_destinations(struct pass *pass, int64_t *trip_ns)
 {
     const struct outlet *outlet = pass->outlet;
-    pass->home = outlet->key.actor ? actors_home(outlet) : stakes_home(outlet);
+    pass->home = outlet->key.actor ? actors_home(outlet) : groups_home(outlet);
     *trip_ns = 0;
     if (!outlet_obstacle(outlet) || outlet->key.actor || outlet->key.group)
         return pass->home.peer != NULL;
@@ -253,7 +254,7 @@ bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
     if (!find_destinations(&pass, &trip_ns)) {
         set_watch(&pass, false);
         if (reviews && !outlet_obstacle(outlet))
-            ways_recall(outlet, false);
+            destinations_recall(outlet, false);
         return false;
     }
 
@@ -271,6 +272,6 @@ bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
     uint64_t left = surplus > 0 ? measure(&pass) : backlog;
     plan_next_pass(&pass, kept, surplus, left);
     if (outranked || (reviews && left == 0))
-        ways_recall(outlet, outranked);
+        destinations_recall(outlet, outranked);
     return left > 0 && outlet->flight_count > 0 && !outlet->key.actor && !outlet->key.group;
 }

@@ -72,7 +72,7 @@ static void add_queue(Terms *terms, const struct route *route)
     terms->timeout_ns = own->timeout_ns;
     terms->tasks_per_worker = own->tasks_per_worker;
     terms->streams = route->streams;
-    terms->lodging = route->lodging;
+    terms->guest_bundle = route->guest_bundle;
     terms->rank = own->rank;
     terms->group_size = own->group_size;
     terms->group_min = own->group_min;

@@ -1,10 +1,11 @@
-// Puts what is known of the peers to the policy, and finds the route for its choice.
+// Where a task is to go: this puts what is known of the peers to the policy, and finds the route
+// for its choice.
 #pragma once
 
 #include "gateway/routes.h"
 
 // With no route, the task cannot go now.
-struct way {
+struct destination {
     struct route *route;
     bool waits;       // it is to stand in line there
     bool is_barred;   // this queue is refused, but another's tasks might go
@@ -16,19 +17,19 @@ struct way {
 enum { MAY_WAIT = 1, MAY_FOLLOW = 2 };
 
 // Each opens a route if the node has none, and then has none to give yet.
-struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway);
-struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home);
+struct destination destinations_choose(struct outlet *outlet, queue_id queue, int leeway);
+struct destination destinations_at_home(struct outlet *outlet, queue_id queue, struct home home);
 
 // The best node that has room for the actor, or NULL.
-struct peer *ways_choose_for_actor(struct outlet *outlet);
+struct peer *destinations_choose_for_actor(struct outlet *outlet);
 
 // One of the routes if every node that would do lacks something for the queue (0: for the actor);
 // else NULL.
-struct route *ways_all_lacking(struct outlet *outlet, queue_id queue);
+struct route *destinations_all_lacking(struct outlet *outlet, queue_id queue);
 
 // Asks for the tasks back that wait in line on other nodes: all, or those that could start
 // elsewhere.
-void ways_recall(struct outlet *outlet, bool all);
+void destinations_recall(struct outlet *outlet, bool all);
 
 // Says, as a clause, what keeps the queue's tasks from each of the other nodes.
-void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size);
+void destinations_explain(struct outlet *outlet, queue_id queue, char *text, size_t size);

@@ -6,15 +6,15 @@
 
 #include "gateway/routes.h"
 
-void stakes_tend(struct outlet *group);
+void groups_tend(struct outlet *outlet);
 
 // Whether the nodes could hold the group's minimum if they were empty.
-bool stakes_could_fit(const struct outlet *group);
+bool groups_could_fit(const struct outlet *outlet);
 
 // Where the bundle of an outlet's work is, if the gateway has placed it.
-struct home stakes_home(const struct outlet *outlet);
+struct home groups_home(const struct outlet *outlet);
 
-letter_handler stakes_on_news;
+letter_handler groups_on_news;
 
 // Only the bundles that were on it are placed again.
-void stakes_lose(struct peer *peer);
+void groups_lose(struct peer *peer);

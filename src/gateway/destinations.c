@@ -1,4 +1,4 @@
-#include "gateway/ways.h"
+#include "gateway/destinations.h"
 
 #include <stdio.h>
 
@@ -108,7 +108,7 @@ static bool lacks(const struct route *route)
     return route && route->state == ROUTE_BARRED && route->lack;
 }
 
-struct route *ways_all_lacking(struct outlet *outlet, queue_id queue)
+struct route *destinations_all_lacking(struct outlet *outlet, queue_id queue)
 {
     struct route *last = NULL;
     mark_routes(outlet, queue);
@@ -122,39 +122,39 @@ struct route *ways_all_lacking(struct outlet *outlet, queue_id queue)
     return outlet_can_stay(outlet) ? NULL : last;
 }
 
-struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway)
+struct destination destinations_choose(struct outlet *outlet, queue_id queue, int leeway)
 {
     // Filling a slot needs no new choice.
-    struct way way = {.route = outlet->last_route};
-    if (way.route && route_is_for(way.route, queue) && is_usable(way.route) &&
-        has_open_slot(way.route) && peer_is_open(way.route->peer) &&
-        outlet->key.placement.strategy != STRATEGY_SPREAD)
-        return way;
+    struct destination destination = {.route = outlet->last_route};
+    if (destination.route && route_is_for(destination.route, queue) &&
+        is_usable(destination.route) && has_open_slot(destination.route) &&
+        peer_is_open(destination.route->peer) && outlet->key.placement.strategy != STRATEGY_SPREAD)
+        return destination;
 
-    way.route = NULL;
+    destination.route = NULL;
     if (mark_routes(outlet, queue)) {
         gateway_wake_by(now_ns + OPENING_NS);
-        return way;
+        return destination;
     }
 
     // In line on another node, a task would miss its deadline unseen.
     if (books->queues.at[queue].terms.deadline_ns)
         leeway = 0;
     struct choice choice = choose(outlet, leeway);
-    way.is_barred = any_refuses();
-    struct route *lacking = way.is_barred ? ways_all_lacking(outlet, queue) : NULL;
+    destination.is_barred = any_refuses();
+    struct route *lacking = destination.is_barred ? destinations_all_lacking(outlet, queue) : NULL;
     if (lacking && lacking->fails_here)
-        return (struct way){.route = lacking, .is_hopeless = true};
+        return (struct destination){.route = lacking, .is_hopeless = true};
 
     struct peer *peer = choice.node;
     if (peer && peer->candidate && peer->candidate->state == ROUTE_OPEN)
-        return (struct way){.route = peer->candidate, .waits = choice.waits};
+        return (struct destination){.route = peer->candidate, .waits = choice.waits};
     if (peer && routes_open(outlet, queue, queue, (struct home){peer, 0})->state == ROUTE_BARRED)
         gateway_wake_by(now_ns);
-    return way;
+    return destination;
 }
 
-struct peer *ways_choose_for_actor(struct outlet *outlet)
+struct peer *destinations_choose_for_actor(struct outlet *outlet)
 {
     mark_routes(outlet, 0);
     return choose(outlet, 0).node;
@@ -172,10 +172,10 @@ static unsigned window_at_home(const struct route *route)
     return slots * route->depth + 1;
 }
 
-struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home)
+struct destination destinations_at_home(struct outlet *outlet, queue_id queue, struct home home)
 {
     struct route *route = routes_find(outlet, queue, home.peer);
-    if (route && route->lodging != home.lodging) {
+    if (route && route->guest_bundle != home.guest_bundle) {
         routes_close(route);
         route = NULL;
     }
@@ -183,13 +183,13 @@ struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home)
     if (!route || (route->state == ROUTE_BARRED && now_ns >= route->rest_until_ns))
         route = routes_open(outlet, queue, queue, home);
     if (is_usable(route) && peer_is_near(home.peer) && route->flight_count < window_at_home(route))
-        return (struct way){.route = route, .waits = true};
+        return (struct destination){.route = route, .waits = true};
     if (lacks(route))
-        return (struct way){.route = route, .is_hopeless = true};
-    return (struct way){.is_barred = route->state == ROUTE_BARRED};
+        return (struct destination){.route = route, .is_hopeless = true};
+    return (struct destination){.is_barred = route->state == ROUTE_BARRED};
 }
 
-void ways_recall(struct outlet *outlet, bool all)
+void destinations_recall(struct outlet *outlet, bool all)
 {
     if (outlet->key.actor || outlet->key.group)
         return;
@@ -232,7 +232,7 @@ static enum standing standing_of(const struct outlet *outlet, const struct peer 
     return amounts_cover(&room, &outlet->key.needs) ? ROOMY : FULL;
 }
 
-void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size)
+void destinations_explain(struct outlet *outlet, queue_id queue, char *text, size_t size)
 {
     int counts[STANDINGS] = {0};
     const struct route *refusing = NULL;

@@ -7,7 +7,7 @@
 // How long a guest, an actor or a bundle may stand in line here before it is refused.
 #define PATIENCE_NS (50 * MILLISECOND_NS)
 
-struct annex {
+struct guest_queue {
     struct list in_peer;
     struct peer *peer;
     uint64_t number;
@@ -24,15 +24,15 @@ struct annex {
     int64_t opened_ns;
 };
 
-struct annex *annexes_find(struct peer *peer, uint64_t number);
+struct guest_queue *guest_queues_find(struct peer *peer, uint64_t number);
 
 // `streams` may be NULL.
-int annex_open_queue(struct annex *annex, const int streams[3], weir_queue **queue);
+int guest_queue_open(struct guest_queue *guest_queue, const int streams[3], weir_queue **queue);
 
-void annex_release(struct annex *annex);
+void guest_queue_release(struct guest_queue *guest_queue);
 
 // Tells origins how their actors are faring.
-void annexes_tend(void);
+void guest_queues_tend(void);
 
-letter_handler annexes_on_open, annexes_on_close;
-void annexes_lose(struct peer *peer);
+letter_handler guest_queues_on_open, guest_queues_on_close;
+void guest_queues_lose(struct peer *peer);

@@ -6,10 +6,10 @@
 #include "gateway/letters.h"
 
 // 0 if it has gone.
-weir_group lodgings_find(const struct peer *peer, uint64_t number);
+weir_group guest_bundles_find(const struct peer *peer, uint64_t number);
 
 // Tells origins which have been prepared, refused or preempted, and lets the uncommitted expire.
-void lodgings_tend(void);
+void guest_bundles_tend(void);
 
-letter_handler lodgings_on_prepare, lodgings_on_verdict;
-void lodgings_lose(struct peer *peer);
+letter_handler guest_bundles_on_prepare, guest_bundles_on_verdict;
+void guest_bundles_lose(struct peer *peer);
