@@ -125,24 +125,23 @@ struct route *destinations_all_lacking(struct outlet *outlet, queue_id queue)
 struct destination destinations_choose(struct outlet *outlet, queue_id queue, int leeway)
 {
     // Filling a slot needs no new choice.
-    struct destination destination = {.route = outlet->last_route};
-    if (destination.route && route_is_for(destination.route, queue) &&
-        is_usable(destination.route) && has_open_slot(destination.route) &&
-        peer_is_open(destination.route->peer) && outlet->key.placement.strategy != STRATEGY_SPREAD)
-        return destination;
+    struct route *last = outlet->last_route;
+    if (last && route_is_for(last, queue) && is_usable(last) && has_open_slot(last) &&
+        peer_is_open(last->peer) && outlet->key.placement.strategy != STRATEGY_SPREAD)
+        return (struct destination){.route = last};
 
-    destination.route = NULL;
     if (mark_routes(outlet, queue)) {
         gateway_wake_by(now_ns + OPENING_NS);
-        return destination;
+        return (struct destination){0};
     }
 
     // In line on another node, a task would miss its deadline unseen.
     if (books->queues.at[queue].terms.deadline_ns)
         leeway = 0;
     struct choice choice = choose(outlet, leeway);
-    destination.is_barred = any_refuses();
-    struct route *lacking = destination.is_barred ? destinations_all_lacking(outlet, queue) : NULL;
+
+    bool is_barred = any_refuses();
+    struct route *lacking = is_barred ? destinations_all_lacking(outlet, queue) : NULL;
     if (lacking && lacking->fails_here)
         return (struct destination){.route = lacking, .is_hopeless = true};
 
@@ -151,7 +150,7 @@ struct destination destinations_choose(struct outlet *outlet, queue_id queue, in
         return (struct destination){.route = peer->candidate, .waits = choice.waits};
     if (peer && routes_open(outlet, queue, queue, (struct home){peer, 0})->state == ROUTE_BARRED)
         gateway_wake_by(now_ns);
-    return destination;
+    return (struct destination){.is_barred = is_barred};
 }
 
 struct peer *destinations_choose_for_actor(struct outlet *outlet)

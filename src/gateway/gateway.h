@@ -1,3 +1,5 @@
+// What all parts of the gateway share: the pool, the time, the log and the loop's wake-ups.
+//
 // The gateway is a worker to its own pool and a client to the others'. It is one thread, but for
 // libnats's own and those that wait on users' streams.
 //

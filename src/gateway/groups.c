@@ -203,7 +203,10 @@ static void tell_scheduler(struct away_group *group)
 
 void groups_tend(struct outlet *outlet)
 {
-    struct away_group *group = outlet->away_group = outlet->away_group ?: create(outlet);
+    if (!outlet->away_group)
+        outlet->away_group = create(outlet);
+
+    struct away_group *group = outlet->away_group;
     bool is_removed = entry_of(outlet)->id == 0;
     bool is_asking = count_in(group, BUNDLE_ASKED) > 0;
 

@@ -14,7 +14,7 @@ struct guest_queue {
     struct request request;
     int identity;
     Terms__Streams streams;
-    weir_queue *queue;   // NULL if each task has streams, and so a queue, of its own
+    weir_queue *handle;  // NULL if each task has streams, and so a queue, of its own
     unsigned references; // its route's, and one for each guest
 
     // For an actor's anchor.
@@ -26,10 +26,10 @@ struct guest_queue {
 
 struct guest_queue *guest_queues_find(struct peer *peer, uint64_t number);
 
-// `streams` may be NULL.
-int guest_queue_open(struct guest_queue *guest_queue, const int streams[3], weir_queue **queue);
+// Opens it in this pool, with the streams of one guest or with NULL.
+int guest_queue_open(struct guest_queue *queue, const int streams[3], weir_queue **handle);
 
-void guest_queue_release(struct guest_queue *guest_queue);
+void guest_queue_release(struct guest_queue *queue);
 
 // Tells origins how their actors are faring.
 void guest_queues_tend(void);

@@ -22,7 +22,7 @@ enum { RESULTS_AT_ONCE = 256 };
 struct guest {
     struct list link;  // oldest first
     struct peer *peer; // NULL once it has been lost
-    struct guest_queue *guest_queue;
+    struct guest_queue *queue;
     uint64_t flight;
     weir_task id;
     channel_id channel;
@@ -75,33 +75,34 @@ void guests_announce(void)
     unannounced = 0;
 }
 
-static int submit_to(weir_queue *queue, struct guest *guest, const Letter *letter, struct body visa)
+static int submit_to(weir_queue *handle, struct guest *guest, const Letter *letter,
+                     struct body visa)
 {
     void *input;
     weir_task_options options = {
         .size = sizeof options, .tag = (uintptr_t)guest, .nonblocking = true};
-    int error = weir_reserve(queue, visa.size, &options, &input, &guest->id);
+    int error = weir_reserve(handle, visa.size, &options, &input, &guest->id);
     if (error)
         return error;
 
     memcpy(input, visa.bytes, visa.size);
     task_set_retries(task_at(segment, guest->id), MIN(letter->retries, RETRIES_MAX));
-    if (unannounced != queue->channel)
+    if (unannounced != handle->channel)
         guests_announce();
-    unannounced = guest->channel = queue->channel;
+    unannounced = guest->channel = handle->channel;
     error = weir_commit(pool, guest->id, visa.size);
     if (error)
         weir_release(pool, guest->id);
     return error;
 }
 
-static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
+static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **handle)
 {
     int ends[3];
-    guest->pipes = pipes_open(guest->peer, guest->flight, guest->guest_queue->streams, visa, ends);
+    guest->pipes = pipes_open(guest->peer, guest->flight, guest->queue->streams, visa, ends);
     int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
                     ? error_system("cannot make the command's streams")
-                    : guest_queue_open(guest->guest_queue, ends, queue);
+                    : guest_queue_open(guest->queue, ends, handle);
     file_close(&ends[STDOUT_FILENO]);
     file_close(&ends[STDERR_FILENO]);
     next_look_ns = 0;
@@ -113,12 +114,12 @@ static int submit(struct guest *guest, const Letter *letter, struct body visa)
     // A worker that found it garbled would have the gateway cut off.
     if (!visa_read(visa.bytes, visa.size, &(struct contents){0}))
         return error_set(WEIR_EINVAL, "the task came garbled");
-    if (guest->guest_queue->queue)
-        return submit_to(guest->guest_queue->queue, guest, letter, visa);
+    if (guest->queue->handle)
+        return submit_to(guest->queue->handle, guest, letter, visa);
 
-    weir_queue *queue = NULL;
-    int error = open_with_pipes(guest, visa, &queue) ?: submit_to(queue, guest, letter, visa);
-    weir_queue_close(queue);
+    weir_queue *handle = NULL;
+    int error = open_with_pipes(guest, visa, &handle) ?: submit_to(handle, guest, letter, visa);
+    weir_queue_close(handle);
     return error;
 }
 
@@ -136,25 +137,25 @@ static void enter(struct guest *guest)
     }
 
     peer->guests[guest->flight] = guest;
-    guest->guest_queue->references++;
+    guest->queue->references++;
     list_append(&guests, &guest->link);
     gate->tasks_hosted += peer != self;
 }
 
 void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 {
-    struct guest_queue *guest_queue = guest_queues_find(peer, letter->route);
+    struct guest_queue *queue = guest_queues_find(peer, letter->route);
     if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
         return;
     gateway_set_busy(true);
-    if (!guest_queue || !peer_is_welcome(peer)) {
-        SEND(peer, REFUSAL, .number = letter->number, .waits = !guest_queue);
+    if (!queue || !peer_is_welcome(peer)) {
+        SEND(peer, REFUSAL, .number = letter->number, .waits = !queue);
         return;
     }
 
     struct guest *guest = gateway_allocate(sizeof *guest);
     *guest = (struct guest){.peer = peer,
-                            .guest_queue = guest_queue,
+                            .queue = queue,
                             .flight = letter->number,
                             .arrived_ns = now_ns,
                             .waits = letter->waits};
@@ -167,7 +168,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
     // An actor's later calls might be taken, and so overtake one that was refused.
     close_pipes(guest);
     free(guest);
-    if (guest_queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
+    if (queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
         SEND(peer, RESULT, .number = letter->number, .status = WEIR_NOT_STARTED,
              .retries = letter->retries, .text = (char *)error_detail());
     else
@@ -187,14 +188,14 @@ static bool withdraw(struct guest *guest)
 }
 
 // From the newest, or an actor could start a call after an earlier one had been withdrawn.
-void guests_withdraw_all(const struct guest_queue *guest_queue)
+void guests_withdraw_all(const struct guest_queue *queue)
 {
-    if (guest_queue && guest_queue->references == 1)
+    if (queue && queue->references == 1)
         return;
 
     for (struct list *node = guests.previous; node != &guests; node = node->previous) {
         struct guest *guest = LIST_OWNER(node, struct guest, link);
-        if (!guest_queue || guest->guest_queue == guest_queue)
+        if (!queue || guest->queue == queue)
             withdraw(guest);
     }
 }
@@ -287,7 +288,7 @@ static void look_at_waiting(void)
 static void answer(struct guest *guest, const weir_result *result)
 {
     uint64_t read_size = close_pipes(guest);
-    weir_group group = guest->guest_queue->request.wishes.group;
+    weir_group group = guest->queue->request.wishes.group;
     bool was_ended_here = result->status == WEIR_CANCELLED && !guest->is_cancelled;
 
     // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
@@ -323,7 +324,7 @@ static void send_results(void)
         if (guest->peer)
             answer(guest, result);
         weir_release(pool, result->task);
-        guest_queue_release(guest->guest_queue);
+        guest_queue_release(guest->queue);
         list_remove(&guest->link);
         free(guest);
     }

@@ -14,7 +14,7 @@ void guests_announce(void);
 void guests_tend(void);
 
 // Refuses those that have not started, of one queue or with NULL of all.
-void guests_withdraw_all(const struct guest_queue *guest_queue);
+void guests_withdraw_all(const struct guest_queue *queue);
 
 // Its id in this pool, or 0.
 weir_task guests_find(const struct peer *peer, uint64_t flight);

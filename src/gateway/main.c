@@ -15,6 +15,8 @@
 #include "gateway/guests.h"
 #include "gateway/heartbeat.h"
 #include "gateway/inquiries.h"
+#include "gateway/outlets.h"
+#include "gateway/peers.h"
 
 #define FAREWELL_NS (300 * MILLISECOND_NS)
 
