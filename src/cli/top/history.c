@@ -55,9 +55,11 @@ static double sum_of(const double counts[BUCKETS_MAX])
 static double median_of(const double counts[BUCKETS_MAX], double first_bound)
 {
     double left = sum_of(counts) / 2;
-    for (int bucket = 0; bucket < BUCKETS_MAX && left > 0; left -= counts[bucket++])
+    for (int bucket = 0; bucket < BUCKETS_MAX && left > 0; bucket++) {
         if (counts[bucket] >= left)
             return first_bound * pow(4, bucket - 1 + left / counts[bucket]);
+        left -= counts[bucket];
+    }
     return 0;
 }
 
