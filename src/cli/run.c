@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/limits.h"
+#include "cli/commands.h"
 #include "cli/task_options.h"
 
 enum { SECONDS_BEFORE_SAYING_WHY = 2 };
@@ -46,9 +47,8 @@ static void signal_all(int signal)
 
 static void say_why_it_waits(void)
 {
-    char *why = NULL;
-    if (isatty(STDERR_FILENO) && weir_why(pool, members[0], &why) == 0 &&
-        strncmp(why, "waiting:", strlen("waiting:")) == 0)
+    char *why = isatty(STDERR_FILENO) ? cli_why_if(pool, members[0], "waiting:") : NULL;
+    if (why)
         cli_warn("%s", why);
     free(why);
 }
@@ -107,7 +107,10 @@ static int exit_status(const weir_result *result)
         return EXIT_SIGNALLED + result->code;
     }
 
-    cli_warn(has_no_cause ? "task %2$" PRIu64 ": %1$s" : "%1$s", result->message, result->task);
+    if (has_no_cause)
+        cli_warn("task %" PRIu64 ": %s", result->task, result->message);
+    else
+        cli_warn("%s", result->message);
     if (result->status == WEIR_NOT_STARTED && result->code)
         return result->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return result->status == WEIR_TIMED_OUT ? EXIT_TIMED_OUT : EXIT_WEIR_FAILED;
@@ -148,7 +151,9 @@ static void submit_members(struct task *task)
                          STDERR_FILENO};
         task->queue.streams = streams;
         task->queue.bundle = task->options.tag = member_count;
-        members[member_count] = task_submit(pool, task, member_count == 0);
+        members[member_count] = task_submit(pool, task);
+        if (member_count == 0)
+            task_warn_if_infeasible(pool, members[0]);
     }
     task->queue.streams = NULL;
 }

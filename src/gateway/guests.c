@@ -1,17 +1,15 @@
 #include "gateway/guests.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
 #include "client/handle.h"
-#include "gateway/relay.h"
+#include "gateway/gateway.h"
+#include "gateway/pipes.h"
 #include "shm/channel.h"
 #include "shm/seat.h"
 #include "shm/visa.h"
@@ -21,16 +19,10 @@
 
 enum { RESULTS_AT_ONCE = 256 };
 
-struct pipes {
-    struct relay relays[3];
-    int input; // the command's end, to see how much it has left unread
-    bool has_asked_for_input;
-};
-
 struct guest {
     struct list link;  // oldest first
     struct peer *peer; // NULL once it has been lost
-    struct annex *annex;
+    struct guest_queue *queue;
     uint64_t flight;
     weir_task id;
     channel_id channel;
@@ -57,7 +49,8 @@ static struct guest *find(const struct peer *peer, uint64_t flight)
 
 weir_task guests_find(const struct peer *peer, uint64_t flight)
 {
-    return find(peer, flight) ? find(peer, flight)->id : 0;
+    const struct guest *guest = find(peer, flight);
+    return guest ? guest->id : 0;
 }
 
 static union task_state state_of(const struct guest *guest)
@@ -65,83 +58,12 @@ static union task_state state_of(const struct guest *guest)
     return task_state(task_at(segment, guest->id), guest->id);
 }
 
-// ---- Streams ------------------------------------------------------------------------------------
-
-// Returns the command's end, or -1.
-static int make_pipe(struct relay *relay)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-
-    bool is_input = relay->stream == STDIN_FILENO;
-    relay_attach(relay, ends[is_input]);
-    return ends[!is_input];
-}
-
-static int seal_input(struct body visa)
-{
-    struct contents contents;
-    int fd = visa_read(visa.bytes, visa.size, &contents)
-                 ? file_seal("weir-input", contents.input, contents.input_size)
-                 : -1;
-    if (fd >= 0)
-        lseek(fd, 0, SEEK_SET);
-    return fd;
-}
-
-static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **queue)
-{
-    Terms__Streams kind = guest->annex->streams;
-    struct pipes *pipes = guest->pipes = gateway_allocate(sizeof *pipes);
-    for (int i = 0; i < 3; i++)
-        pipes->relays[i] = relay_make(guest->peer, guest->flight, i,
-                                      i ? LETTER__KIND__OUTPUT : LETTER__KIND__WANTED);
-
-    pipes->has_asked_for_input = kind == TERMS__STREAMS__LOGGED;
-    pipes->input =
-        kind == TERMS__STREAMS__LOGGED ? seal_input(visa) : make_pipe(&pipes->relays[STDIN_FILENO]);
-    int output = make_pipe(&pipes->relays[STDOUT_FILENO]);
-    int errors = kind == TERMS__STREAMS__SEPARATE ? make_pipe(&pipes->relays[STDERR_FILENO])
-                                                  : fcntl(output, F_DUPFD_CLOEXEC, 0);
-
-    int error = pipes->input < 0 || output < 0 || errors < 0
-                    ? error_system("cannot make the command's streams")
-                    : annex_open_queue(guest->annex, (int[]){pipes->input, output, errors}, queue);
-    file_close(&output);
-    file_close(&errors);
-    next_look_ns = 0;
-    return error;
-}
-
 // Returns how much of its stdin the command has read.
 static uint64_t close_pipes(struct guest *guest)
 {
-    struct pipes *pipes = guest->pipes;
-    if (!pipes)
-        return 0;
-
-    int unread = 0;
-    ioctl(pipes->input, FIONREAD, &unread);
-    uint64_t written = pipes->relays[STDIN_FILENO].written;
-    for (int i = 0; i < 3; i++) {
-        if (i != STDIN_FILENO)
-            relay_drain(&pipes->relays[i]);
-        relay_close(&pipes->relays[i]);
-    }
-
-    file_close(&pipes->input);
-    free(pipes);
+    uint64_t read_size = guest->pipes ? pipes_close(guest->pipes) : 0;
     guest->pipes = NULL;
-    return written - MIN((uint64_t)unread, written);
-}
-
-void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
-{
-    const struct guest *guest = find(peer, letter->number);
-    bool is_input = letter->kind == LETTER__KIND__INPUT;
-    if (guest && guest->pipes && letter->stream < 3 && is_input == (letter->stream == STDIN_FILENO))
-        relay_on_letter(&guest->pipes->relays[letter->stream], letter, body);
+    return read_size;
 }
 
 // ---- Arriving -----------------------------------------------------------------------------------
@@ -153,23 +75,37 @@ void guests_announce(void)
     unannounced = 0;
 }
 
-static int submit_to(weir_queue *queue, struct guest *guest, const Letter *letter, struct body visa)
+static int submit_to(weir_queue *handle, struct guest *guest, const Letter *letter,
+                     struct body visa)
 {
     void *input;
     weir_task_options options = {
         .size = sizeof options, .tag = (uintptr_t)guest, .nonblocking = true};
-    int error = weir_reserve(queue, visa.size, &options, &input, &guest->id);
+    int error = weir_reserve(handle, visa.size, &options, &input, &guest->id);
     if (error)
         return error;
 
     memcpy(input, visa.bytes, visa.size);
     task_set_retries(task_at(segment, guest->id), MIN(letter->retries, RETRIES_MAX));
-    if (unannounced != queue->channel)
+    if (unannounced != handle->channel)
         guests_announce();
-    unannounced = guest->channel = queue->channel;
+    unannounced = guest->channel = handle->channel;
     error = weir_commit(pool, guest->id, visa.size);
     if (error)
         weir_release(pool, guest->id);
+    return error;
+}
+
+static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **handle)
+{
+    int ends[3];
+    guest->pipes = pipes_open(guest->peer, guest->flight, guest->queue->streams, visa, ends);
+    int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
+                    ? error_system("cannot make the command's streams")
+                    : guest_queue_open(guest->queue, ends, handle);
+    file_close(&ends[STDOUT_FILENO]);
+    file_close(&ends[STDERR_FILENO]);
+    next_look_ns = 0;
     return error;
 }
 
@@ -178,12 +114,12 @@ static int submit(struct guest *guest, const Letter *letter, struct body visa)
     // A worker that found it garbled would have the gateway cut off.
     if (!visa_read(visa.bytes, visa.size, &(struct contents){0}))
         return error_set(WEIR_EINVAL, "the task came garbled");
-    if (guest->annex->queue)
-        return submit_to(guest->annex->queue, guest, letter, visa);
+    if (guest->queue->handle)
+        return submit_to(guest->queue->handle, guest, letter, visa);
 
-    weir_queue *queue = NULL;
-    int error = open_with_pipes(guest, visa, &queue) ?: submit_to(queue, guest, letter, visa);
-    weir_queue_close(queue);
+    weir_queue *handle = NULL;
+    int error = open_with_pipes(guest, visa, &handle) ?: submit_to(handle, guest, letter, visa);
+    weir_queue_close(handle);
     return error;
 }
 
@@ -201,26 +137,25 @@ static void enter(struct guest *guest)
     }
 
     peer->guests[guest->flight] = guest;
-    guest->annex->references++;
+    guest->queue->references++;
     list_append(&guests, &guest->link);
     gate->tasks_hosted += peer != self;
 }
 
 void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 {
-    struct annex *annex = annexes_find(peer, letter->route);
+    struct guest_queue *queue = guest_queues_find(peer, letter->route);
     if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
         return;
-    if (!gate->is_busy)
-        gate->is_busy = true;
-    if (!annex || (books->phase != POOL_OPEN && peer != self)) {
-        SEND(peer, REFUSAL, .number = letter->number, .waits = !annex);
+    gateway_set_busy(true);
+    if (!queue || !peer_is_welcome(peer)) {
+        SEND(peer, REFUSAL, .number = letter->number, .waits = !queue);
         return;
     }
 
     struct guest *guest = gateway_allocate(sizeof *guest);
     *guest = (struct guest){.peer = peer,
-                            .annex = annex,
+                            .queue = queue,
                             .flight = letter->number,
                             .arrived_ns = now_ns,
                             .waits = letter->waits};
@@ -233,7 +168,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
     // An actor's later calls might be taken, and so overtake one that was refused.
     close_pipes(guest);
     free(guest);
-    if (annex->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
+    if (queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
         SEND(peer, RESULT, .number = letter->number, .status = WEIR_NOT_STARTED,
              .retries = letter->retries, .text = (char *)error_detail());
     else
@@ -253,12 +188,16 @@ static bool withdraw(struct guest *guest)
 }
 
 // From the newest, or an actor could start a call after an earlier one had been withdrawn.
-void guests_withdraw_all(const struct annex *annex)
+void guests_withdraw_all(const struct guest_queue *queue)
 {
-    for (struct list *node = guests.previous; node != &guests && (!annex || annex->references > 1);
-         node = node->previous)
-        if (!annex || LIST_OWNER(node, struct guest, link)->annex == annex)
-            withdraw(LIST_OWNER(node, struct guest, link));
+    if (queue && queue->references == 1)
+        return;
+
+    for (struct list *node = guests.previous; node != &guests; node = node->previous) {
+        struct guest *guest = LIST_OWNER(node, struct guest, link);
+        if (!queue || guest->queue == queue)
+            withdraw(guest);
+    }
 }
 
 void guests_on_order(struct peer *peer, const Letter *letter, struct body body)
@@ -283,6 +222,13 @@ void guests_on_order(struct peer *peer, const Letter *letter, struct body body)
         guest->is_cancelled = true;
         weir_cancel(pool, guest->id);
     }
+}
+
+void guests_on_stream(struct peer *peer, const Letter *letter, struct body body)
+{
+    const struct guest *guest = find(peer, letter->number);
+    if (guest && guest->pipes)
+        pipes_on_letter(guest->pipes, letter, body);
 }
 
 void guests_lose(struct peer *peer)
@@ -323,13 +269,11 @@ static void look_at_waiting(void)
     FOR_EACH(struct guest, guest, &guests, link) {
         enum task_phase phase = state_of(guest).phase;
         bool is_young = now_ns - guest->arrived_ns < PATIENCE_NS;
-        bool is_mute = guest->pipes && !guest->pipes->has_asked_for_input;
-        if (is_mute && phase == TASK_RUNNING) {
-            guest->pipes->has_asked_for_input = true;
-            SEND(guest->peer, WANTED, .number = guest->flight, .size = RELAY_WINDOW_SIZE);
-        } else if (is_mute && is_young) {
+        bool lacks_input = guest->pipes && !pipes_have_input(guest->pipes);
+        if (lacks_input && phase == TASK_RUNNING)
+            pipes_ask_for_input(guest->pipes);
+        else if (lacks_input && is_young)
             next_look_ns = now_ns + START_LOOK_NS;
-        }
 
         if (phase == TASK_QUEUED && idle[guest->channel] > 0)
             idle[guest->channel]--;
@@ -344,7 +288,7 @@ static void look_at_waiting(void)
 static void answer(struct guest *guest, const weir_result *result)
 {
     uint64_t read_size = close_pipes(guest);
-    weir_group group = guest->annex->request.wishes.group;
+    weir_group group = guest->queue->request.wishes.group;
     bool was_ended_here = result->status == WEIR_CANCELLED && !guest->is_cancelled;
 
     // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
@@ -380,7 +324,7 @@ static void send_results(void)
         if (guest->peer)
             answer(guest, result);
         weir_release(pool, result->task);
-        annex_release(guest->annex);
+        guest_queue_release(guest->queue);
         list_remove(&guest->link);
         free(guest);
     }

@@ -30,13 +30,13 @@ struct peer {
     // heartbeat.c and routes.c
     struct view view;
     int *cap_rooms;          // for each of the heartbeat's caps, what others leave of it
-    struct route *candidate; // ways.c, during one choice
+    struct route *candidate; // destinations.c, during one choice
     int64_t trip_ns;
     uint64_t turn;
     struct list routes;
 
-    // annexes.c and guests.c
-    struct list annexes;
+    // guest_queues.c and guests.c
+    struct list guest_queues;
     struct guest **guests; // by flight
     size_t guest_capacity;
 };
@@ -68,8 +68,14 @@ bool peer_is_node(const struct peer *peer);
 // Whether it has been heard lately.
 bool peer_is_near(const struct peer *peer);
 
-// Whether it is near, and takes work.
+// Whether it takes work, by its last heartbeat.
+bool peer_takes_work(const struct peer *peer);
+
+// Whether work can be sent to it now: it takes work and is near, and this node has joined.
 bool peer_is_open(const struct peer *peer);
+
+// Whether this pool takes new work from it. One that drains still takes its own.
+bool peer_is_welcome(const struct peer *peer);
 
 // Whether so much is waiting to go to it that no more tasks should.
 bool peer_is_congested(const struct peer *peer);

@@ -1,4 +1,4 @@
-#include "gateway/ways.h"
+#include "gateway/destinations.h"
 
 #include <stdio.h>
 
@@ -6,8 +6,8 @@
 #include "gateway/gateway.h"
 #include "gateway/heartbeat.h"
 
-#define OPENING_NS \
-    (50 * MILLISECOND_NS) // that one node's answer is awaited before another is asked
+// How long one node's answer is awaited before another is asked.
+#define OPENING_NS (50 * MILLISECOND_NS)
 
 static bool is_usable(const struct route *route)
 {
@@ -45,6 +45,10 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
 {
     const struct placement *placement = &outlet->key.placement;
     const struct route *route = peer->candidate;
+    bool is_open = route && route->state == ROUTE_OPEN;
+    bool is_line_taken = route && (route->waiter || (route->streams && route->flight_count > 0));
+    bool may_follow = (leeway & MAY_FOLLOW) && route && spill_is_worth_following(route->stay_ns);
+
     return (struct prospect){
         .view = &peer->view,
         .node = peer,
@@ -53,19 +57,16 @@ static struct prospect prospect_of(const struct outlet *outlet, struct peer *pee
             placement->strategy == STRATEGY_PREFER &&
             placement_selects(placement->selector, peer->heartbeat->node, peer->heartbeat->labels),
         .is_at_cap = is_at_cap(outlet, peer),
-        .has_open_slot = route && route->state == ROUTE_OPEN && has_open_slot(route),
-        .is_expected = route && route->state == ROUTE_OPEN && route->is_fresh,
-        .may_wait = leeway & MAY_WAIT &&
-                    !(route && (route->waiter || (route->streams && route->flight_count > 0))),
-        .leader_count = leeway & MAY_FOLLOW && route && spill_is_worth_following(route->stay_ns)
-                            ? route->slots
-                            : 0,
+        .has_open_slot = is_open && has_open_slot(route),
+        .is_expected = is_open && route->is_fresh,
+        .may_wait = (leeway & MAY_WAIT) && !is_line_taken,
+        .leader_count = may_follow ? route->slots : 0,
         .turn = peer->turn,
     };
 }
 
 // The routes must have been marked.
-static struct choice choose(const struct outlet *outlet, int leeway, bool *is_barred)
+static struct choice choose(const struct outlet *outlet, int leeway)
 {
     static struct prospect prospects[NODES_MAX];
     static unsigned seed;
@@ -75,7 +76,6 @@ static struct choice choose(const struct outlet *outlet, int leeway, bool *is_ba
     FOR_EACH_PEER(peer) {
         const struct route *route = peer->candidate;
         bool may_reopen = route && route->state == ROUTE_BARRED && now_ns >= route->rest_until_ns;
-        *is_barred |= route && route->state == ROUTE_BARRED && route->reason;
         if (peer_is_open(peer) && outlet_allows(outlet, peer) &&
             (!route || may_reopen || is_usable(route)))
             prospects[count++] = prospect_of(outlet, peer, leeway);
@@ -88,12 +88,27 @@ static struct choice choose(const struct outlet *outlet, int leeway, bool *is_ba
                         &seed);
 }
 
+// Whether the node has barred the route for more than want of room.
+static bool refuses(const struct route *route)
+{
+    return route && route->state == ROUTE_BARRED && route->reason;
+}
+
+// The routes must have been marked.
+static bool any_refuses(void)
+{
+    FOR_EACH_PEER(peer)
+        if (refuses(peer->candidate))
+            return true;
+    return false;
+}
+
 static bool lacks(const struct route *route)
 {
     return route && route->state == ROUTE_BARRED && route->lack;
 }
 
-struct route *ways_all_lacking(struct outlet *outlet, queue_id queue)
+struct route *destinations_all_lacking(struct outlet *outlet, queue_id queue)
 {
     struct route *last = NULL;
     mark_routes(outlet, queue);
@@ -107,40 +122,41 @@ struct route *ways_all_lacking(struct outlet *outlet, queue_id queue)
     return outlet_can_stay(outlet) ? NULL : last;
 }
 
-struct way ways_choose(struct outlet *outlet, queue_id queue, int leeway)
+struct destination destinations_choose(struct outlet *outlet, queue_id queue, int leeway)
 {
     // Filling a slot needs no new choice.
-    struct way way = {.route = outlet->last_route};
-    if (way.route && route_is_for(way.route, queue) && is_usable(way.route) &&
-        has_open_slot(way.route) && peer_is_open(way.route->peer) &&
-        outlet->key.placement.strategy != STRATEGY_SPREAD)
-        return way;
+    struct route *last = outlet->last_route;
+    if (last && route_is_for(last, queue) && is_usable(last) && has_open_slot(last) &&
+        peer_is_open(last->peer) && outlet->key.placement.strategy != STRATEGY_SPREAD)
+        return (struct destination){.route = last};
 
-    way.route = NULL;
     if (mark_routes(outlet, queue)) {
         gateway_wake_by(now_ns + OPENING_NS);
-        return way;
+        return (struct destination){0};
     }
 
     // In line on another node, a task would miss its deadline unseen.
-    leeway = books->queues.at[queue].terms.deadline_ns ? 0 : leeway;
-    struct choice choice = choose(outlet, leeway, &way.is_barred);
-    struct route *lacking = way.is_barred ? ways_all_lacking(outlet, queue) : NULL;
+    if (books->queues.at[queue].terms.deadline_ns)
+        leeway = 0;
+    struct choice choice = choose(outlet, leeway);
+
+    bool is_barred = any_refuses();
+    struct route *lacking = is_barred ? destinations_all_lacking(outlet, queue) : NULL;
     if (lacking && lacking->fails_here)
-        return (struct way){.route = lacking, .is_hopeless = true};
+        return (struct destination){.route = lacking, .is_hopeless = true};
 
     struct peer *peer = choice.node;
     if (peer && peer->candidate && peer->candidate->state == ROUTE_OPEN)
-        return (struct way){.route = peer->candidate, .waits = choice.waits};
+        return (struct destination){.route = peer->candidate, .waits = choice.waits};
     if (peer && routes_open(outlet, queue, queue, (struct home){peer, 0})->state == ROUTE_BARRED)
         gateway_wake_by(now_ns);
-    return way;
+    return (struct destination){.is_barred = is_barred};
 }
 
-struct peer *ways_choose_for_actor(struct outlet *outlet)
+struct peer *destinations_choose_for_actor(struct outlet *outlet)
 {
     mark_routes(outlet, 0);
-    return choose(outlet, 0, &(bool){0}).node;
+    return choose(outlet, 0).node;
 }
 
 // One more than can run, so that the next is there when one ends.
@@ -155,10 +171,10 @@ static unsigned window_at_home(const struct route *route)
     return slots * route->depth + 1;
 }
 
-struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home)
+struct destination destinations_at_home(struct outlet *outlet, queue_id queue, struct home home)
 {
     struct route *route = routes_find(outlet, queue, home.peer);
-    if (route && route->lodging != home.lodging) {
+    if (route && route->guest_bundle != home.guest_bundle) {
         routes_close(route);
         route = NULL;
     }
@@ -166,13 +182,13 @@ struct way ways_to_home(struct outlet *outlet, queue_id queue, struct home home)
     if (!route || (route->state == ROUTE_BARRED && now_ns >= route->rest_until_ns))
         route = routes_open(outlet, queue, queue, home);
     if (is_usable(route) && peer_is_near(home.peer) && route->flight_count < window_at_home(route))
-        return (struct way){.route = route, .waits = true};
+        return (struct destination){.route = route, .waits = true};
     if (lacks(route))
-        return (struct way){.route = route, .is_hopeless = true};
-    return (struct way){.is_barred = route->state == ROUTE_BARRED};
+        return (struct destination){.route = route, .is_hopeless = true};
+    return (struct destination){.is_barred = route->state == ROUTE_BARRED};
 }
 
-void ways_recall(struct outlet *outlet, bool all)
+void destinations_recall(struct outlet *outlet, bool all)
 {
     if (outlet->key.actor || outlet->key.group)
         return;
@@ -181,50 +197,69 @@ void ways_recall(struct outlet *outlet, bool all)
         if (!route->waiter)
             continue;
         mark_routes(outlet, route->queue);
-        struct peer *better = choose(outlet, 0, &(bool){0}).node;
+        struct peer *better = choose(outlet, 0).node;
         if (all || (better && better != route->peer))
             flights_recall(route->waiter);
     }
 }
 
-void ways_explain(struct outlet *outlet, queue_id queue, char *text, size_t size)
-{
-    enum { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, KINDS };
-    static const char *const names[KINDS] = {
-        "not matching",       "too small", "silent or draining", "refusing it",
-        "at the class's cap", "full",      "with room"};
+// ---- Explaining ---------------------------------------------------------------------------------
 
-    int counts[KINDS] = {0};
+enum standing { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, STANDINGS };
+
+static const char *const standing_names[STANDINGS] = {
+    [RULED_OUT] = "not matching", [SMALL] = "too small",           [CLOSED] = "silent or draining",
+    [REFUSING] = "refusing it",   [CAPPED] = "at the class's cap", [FULL] = "full",
+    [ROOMY] = "with room",
+};
+
+// The routes must have been marked.
+static enum standing standing_of(const struct outlet *outlet, const struct peer *peer)
+{
+    if (!outlet_allows(outlet, peer))
+        return RULED_OUT;
+    if (!amounts_cover(&peer->view.total, &outlet->key.needs))
+        return SMALL;
+    if (!peer_is_open(peer))
+        return CLOSED;
+    if (refuses(peer->candidate))
+        return REFUSING;
+    if (is_at_cap(outlet, peer))
+        return CAPPED;
+
+    struct amounts room = view_room(&peer->view);
+    return amounts_cover(&room, &outlet->key.needs) ? ROOMY : FULL;
+}
+
+void destinations_explain(struct outlet *outlet, queue_id queue, char *text, size_t size)
+{
+    int counts[STANDINGS] = {0};
     const struct route *refusing = NULL;
     mark_routes(outlet, outlet->key.actor ? 0 : queue);
     FOR_EACH_PEER(peer) {
         if (peer == self || !peer_is_node(peer))
             continue;
-        struct amounts room = view_room(&peer->view);
-        bool refuses =
-            peer->candidate && peer->candidate->state == ROUTE_BARRED && peer->candidate->reason;
-        refusing = refuses ? peer->candidate : refusing;
-        counts[!outlet_allows(outlet, peer)                            ? RULED_OUT
-               : !amounts_cover(&peer->view.total, &outlet->key.needs) ? SMALL
-               : !peer_is_open(peer)                                   ? CLOSED
-               : refuses                                               ? REFUSING
-               : is_at_cap(outlet, peer)                               ? CAPPED
-               : !amounts_cover(&room, &outlet->key.needs)             ? FULL
-                                                                       : ROOMY]++;
+        counts[standing_of(outlet, peer)]++;
+        if (refuses(peer->candidate))
+            refusing = peer->candidate;
     }
 
     FILE *stream = fmemopen(text, size, "w");
-    const char *separator = "other nodes: ";
-    for (int kind = 0; kind < KINDS && stream; kind++) {
-        if (counts[kind] > 0)
-            fprintf(stream, "%s%d %s", separator, counts[kind], names[kind]);
-        separator = counts[kind] > 0 ? ", " : separator;
+    if (!stream)
+        return;
+
+    bool has_begun = false;
+    for (int i = 0; i < STANDINGS; i++) {
+        if (counts[i] == 0)
+            continue;
+        fprintf(stream, "%s%d %s", has_begun ? ", " : "other nodes: ", counts[i],
+                standing_names[i]);
+        has_begun = true;
     }
-    if (stream && *separator != ',')
+    if (!has_begun)
         fputs(gate->is_connected ? "there is no other node" : "the broker cannot be reached",
               stream);
-    if (stream && refusing)
+    if (refusing)
         fprintf(stream, " (\"%s\": %s)", refusing->peer->heartbeat->node, refusing->reason);
-    if (stream)
-        fclose(stream);
+    fclose(stream);
 }

@@ -7,14 +7,14 @@
 // How long a guest, an actor or a bundle may stand in line here before it is refused.
 #define PATIENCE_NS (50 * MILLISECOND_NS)
 
-struct annex {
+struct guest_queue {
     struct list in_peer;
     struct peer *peer;
     uint64_t number;
     struct request request;
     int identity;
     Terms__Streams streams;
-    weir_queue *queue;   // NULL if each task has streams, and so a queue, of its own
+    weir_queue *handle;  // NULL if each task has streams, and so a queue, of its own
     unsigned references; // its route's, and one for each guest
 
     // For an actor's anchor.
@@ -24,15 +24,15 @@ struct annex {
     int64_t opened_ns;
 };
 
-struct annex *annexes_find(struct peer *peer, uint64_t number);
+struct guest_queue *guest_queues_find(struct peer *peer, uint64_t number);
 
-// `streams` may be NULL.
-int annex_open_queue(struct annex *annex, const int streams[3], weir_queue **queue);
+// Opens it in this pool, with the streams of one guest or with NULL.
+int guest_queue_open(struct guest_queue *queue, const int streams[3], weir_queue **handle);
 
-void annex_release(struct annex *annex);
+void guest_queue_release(struct guest_queue *queue);
 
 // Tells origins how their actors are faring.
-void annexes_tend(void);
+void guest_queues_tend(void);
 
-letter_handler annexes_on_open, annexes_on_close;
-void annexes_lose(struct peer *peer);
+letter_handler guest_queues_on_open, guest_queues_on_close;
+void guest_queues_lose(struct peer *peer);

@@ -1,0 +1,168 @@
+#include "gateway/guest_queues.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "client/handle.h"
+#include "gateway/gateway.h"
+#include "gateway/guest_bundles.h"
+#include "gateway/guests.h"
+#include "gateway/terms.h"
+
+#define LOOK_NS (10 * MILLISECOND_NS)
+
+static int64_t next_look_ns;
+
+struct guest_queue *guest_queues_find(struct peer *peer, uint64_t number)
+{
+    FOR_EACH(struct guest_queue, queue, &peer->guest_queues, in_peer)
+        if (queue->number == number)
+            return queue;
+    return NULL;
+}
+
+int guest_queue_open(struct guest_queue *queue, const int streams[3], weir_queue **handle)
+{
+    struct fds fds = {1, {queue->identity}};
+    for (int i = 0; streams && i < 3; i++)
+        fds.at[fds.count++] = streams[i];
+
+    uint64_t id;
+    return connection_ask(&pool->connection, &queue->request, &fds, &id, NULL)
+               ?: queue_adopt(pool, id, handle);
+}
+
+void guest_queue_release(struct guest_queue *queue)
+{
+    if (--queue->references > 0)
+        return;
+    file_close(&queue->identity);
+    free(queue);
+}
+
+static void close_queue(struct guest_queue *queue)
+{
+    list_remove(&queue->in_peer);
+    guests_withdraw_all(queue);
+    weir_queue_close(queue->handle);
+    guest_queue_release(queue);
+}
+
+static int admit(struct guest_queue *queue, const Terms *terms, int *lack)
+{
+    if (!peer_is_welcome(queue->peer))
+        return error_set(WEIR_ECLOSED, "its node is draining");
+
+    int error = terms_read(terms, &queue->request);
+    if (error)
+        return error;
+    if (terms->guest_bundle) {
+        queue->request.wishes.group = guest_bundles_find(queue->peer, terms->guest_bundle);
+        if (!queue->request.wishes.group)
+            return error_set(WEIR_EAGAIN, "its bundle has gone");
+    }
+
+    queue->streams = terms->streams;
+    queue->identity = terms_admit(terms, lack);
+    if (queue->identity < 0)
+        return queue->identity;
+    *lack = 0;
+    return queue->streams ? 0 : guest_queue_open(queue, NULL, &queue->handle);
+}
+
+void guest_queues_on_open(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    struct guest_queue *queue = gateway_allocate(sizeof *queue);
+    *queue = (struct guest_queue){.peer = peer,
+                                  .number = letter->number,
+                                  .request.kind = REQUEST_OPEN_QUEUE,
+                                  .identity = -1,
+                                  .references = 1,
+                                  .opened_ns = now_ns};
+
+    int lack = 0;
+    int error = admit(queue, letter->terms, &lack);
+    if (error) {
+        SEND(peer, BARRED, .number = letter->number, .text = (char *)error_detail(), .code = lack,
+             .waits = error == WEIR_EAGAIN);
+        guest_queue_release(queue);
+        return;
+    }
+
+    // The newest are the likeliest to be used, so they go first.
+    list_append(peer->guest_queues.next, &queue->in_peer);
+
+    // One that is in a bundle, or is there already, needs no more room.
+    const struct wishes *wishes = &queue->request.wishes;
+    queue->is_anchor = queue->handle && wishes->actor && !wishes->only_joins;
+    queue->is_granted = !queue->is_anchor || wishes->group;
+    if (queue->is_granted)
+        SEND(peer, OPENED, .number = queue->number);
+    if (queue->is_anchor)
+        next_look_ns = 0;
+}
+
+void guest_queues_on_close(struct peer *peer, const Letter *letter, struct body body)
+{
+    (void)body;
+    struct guest_queue *queue = guest_queues_find(peer, letter->number);
+    if (queue)
+        close_queue(queue);
+}
+
+void guest_queues_lose(struct peer *peer)
+{
+    FOR_EACH_SAFELY(struct guest_queue, queue, &peer->guest_queues, in_peer)
+        close_queue(queue);
+}
+
+static bool has_lease(channel_id channel)
+{
+    FOR_EACH_LIVE(worker, books->workers)
+        if (books->workers.at[worker].channel == channel)
+            return true;
+    return false;
+}
+
+static void tend_anchor(struct guest_queue *queue)
+{
+    channel_id channel = queue->handle->channel;
+    const struct actor_entry *actor = &books->actors.at[books->channels.at[channel].key.actor];
+    int deaths = actor->deaths;
+
+    if (!queue->is_granted && (deaths > 0 || has_lease(channel))) {
+        queue->is_granted = true;
+        SEND(queue->peer, OPENED, .number = queue->number);
+    }
+
+    if (deaths != queue->deaths) {
+        char epitaph[MESSAGE_SIZE] = "";
+        memcpy(epitaph, actor->last_death, sizeof epitaph - 1);
+        char *cause = strstr(epitaph, ": ");
+        queue->deaths = deaths;
+        SEND(queue->peer, DEATHS, .number = queue->number, .code = deaths,
+             .text = cause ? cause + 2 : epitaph);
+    }
+
+    if (!queue->is_granted && now_ns - queue->opened_ns > PATIENCE_NS) {
+        SEND(queue->peer, BARRED, .number = queue->number, .waits = true);
+        close_queue(queue);
+    } else if (!queue->is_granted) {
+        gateway_wake_by(next_look_ns);
+    }
+}
+
+void guest_queues_tend(void)
+{
+    if (now_ns < next_look_ns)
+        return;
+
+    next_look_ns = now_ns + LOOK_NS;
+    FOR_EACH_PEER(peer)
+        FOR_EACH_SAFELY(struct guest_queue, queue, &peer->guest_queues, in_peer)
+            if (queue->is_anchor)
+                tend_anchor(queue);
+}
