@@ -21,7 +21,7 @@ struct amounts census_free(const struct segment *segment)
         const struct channel_key *key = &books->channels.at[channel].key;
         if (!channel || key->group ||
             (!entry->is_actor && segment->board->seats[worker].prepared &&
-             !seat_task(segment, worker, &(union task_state){0})))
+             !seat_task(segment, worker)))
             continue;
 
         amounts_add(&free, &key->needs, -1);

@@ -26,11 +26,17 @@ union task_state seat_claim(const struct segment *segment, worker_id worker, lan
     return running;
 }
 
-weir_task seat_task(const struct segment *segment, worker_id worker, union task_state *state)
+weir_task seat_task_and_state(const struct segment *segment, worker_id worker,
+                              union task_state *state)
 {
     weir_task id = atomic_load(&segment->board->seats[worker].task);
     *state = task_look_up(segment, id);
     return task_is_with_worker(*state, worker) ? id : 0;
+}
+
+weir_task seat_task(const struct segment *segment, worker_id worker)
+{
+    return seat_task_and_state(segment, worker, &(union task_state){0});
 }
 
 void seat_count_task(struct seat *seat)

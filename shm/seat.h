@@ -24,4 +24,6 @@ void seat_reset(struct seat *seat);
 void seat_leave_signal(struct seat *seat, weir_task id, int signal);
 
 // The task that the worker is running, or 0.
-weir_task seat_task(const struct segment *segment, worker_id worker, union task_state *state);
+weir_task seat_task(const struct segment *segment, worker_id worker);
+weir_task seat_task_and_state(const struct segment *segment, worker_id worker,
+                              union task_state *state);

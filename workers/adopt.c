@@ -47,7 +47,7 @@ char **adopt_environment(const struct worker *worker, const struct identity *ide
     bool has_gpus = worker->segment.books->gpu_count > 0;
     char **next = list;
     for (const char *const *given = identity->environment; *given; given++)
-        if (!has_gpus || strncmp(*given, DEVICES_PREFIX, strlen(DEVICES_PREFIX)) != 0)
+        if (!has_gpus || !text_starts_with(*given, DEVICES_PREFIX))
             *next++ = (char *)*given;
     if (has_gpus)
         *next++ = list_devices(worker);
@@ -65,7 +65,7 @@ static bool is_read_at_start(const char *variable)
     static const char *const prefixes[] = {"LD_", "GLIBC_TUNABLES=", "MALLOC_"};
 
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
-        if (strncmp(variable, prefixes[i], strlen(prefixes[i])) == 0)
+        if (text_starts_with(variable, prefixes[i]))
             return true;
     return false;
 }

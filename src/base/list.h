@@ -16,6 +16,13 @@ struct list {
     for (type * (item) = LIST_OWNER((head)->next, type, member); &(item)->member != (head); \
          (item) = LIST_OWNER((item)->member.next, type, member))
 
+// The body may unlink and free `item`, but no other.
+#define FOR_EACH_SAFELY(type, item, head, member)                              \
+    for (type * (item) = LIST_OWNER((head)->next, type, member), *item##_next; \
+         &(item)->member != (head) &&                                          \
+         (item##_next = LIST_OWNER((item)->member.next, type, member));        \
+         (item) = item##_next)
+
 static inline void list_init(struct list *head)
 {
     head->next = head->previous = head;

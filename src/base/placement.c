@@ -76,12 +76,12 @@ static bool has_form(char *form, const char *const *heads, const char *tail)
     for (char *rest = *form ? form : NULL; rest;) {
         const char *term = strsep(&rest, ",");
         const char *const *head = heads;
-        while (*head && strncmp(term, *head, strlen(*head)) != 0)
+        while (*head && !text_starts_with(term, *head))
             head++;
         if (!*head)
             return false;
 
-        for (term += strlen(*head); tail && strncmp(term, tail, strlen(tail)) == 0;)
+        for (term += strlen(*head); tail && text_starts_with(term, tail);)
             term += strlen(tail);
         if (*term)
             return false;

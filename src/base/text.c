@@ -71,6 +71,11 @@ size_t text_count(const char *const *list)
     return count;
 }
 
+bool text_starts_with(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
 bool text_is_utf8(const char *text)
 {
     for (size_t length = strlen(text), width; length > 0; text += width, length -= width) {

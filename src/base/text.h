@@ -13,6 +13,7 @@ bool text_copy(char *buffer, size_t size, const char *text);
 // How many strings come before the NULL in a list, which may itself be NULL.
 size_t text_count(const char *const *list);
 
+bool text_starts_with(const char *text, const char *prefix);
 bool text_is_utf8(const char *text);
 
 // Copies `length` bytes, with control characters and bytes that are not UTF-8 written as \xNN.

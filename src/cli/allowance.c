@@ -47,7 +47,7 @@ static void grow(size_t count)
 
 void allowance_note_result(const weir_result *result)
 {
-    largest_output_size = MAX(largest_output_size, result->size + result->errors_size);
+    largest_output_size = MAX(largest_output_size, result->size + result->stderr_size);
     grow(1);
 }
 

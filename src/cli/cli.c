@@ -227,7 +227,7 @@ json_t *cli_report(weir_pool *from, const char *subject)
 char *cli_why_if(weir_pool *from, weir_task id, const char *prefix)
 {
     char *why = NULL;
-    if (weir_why(from, id, &why) == 0 && strncmp(why, prefix, strlen(prefix)) == 0)
+    if (weir_why(from, id, &why) == 0 && text_starts_with(why, prefix))
         return why;
 
     free(why);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/limits.h"
+#include "base/text.h"
 #include "cli/cli.h"
 
 #define ITEM_SIZE_MAX (128 * KIB) // with its NUL; Linux takes no longer argument
@@ -76,7 +77,7 @@ static bool tidy_line(struct item *item, char *line, size_t length)
         line[--length] = '\0';
     if (strlen(line) < length)
         item->problem = "the line holds a NUL; use -0 for such input, and UTF-8 rather than UTF-16";
-    if (!has_begun && strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+    if (!has_begun && text_starts_with(line, BYTE_ORDER_MARK))
         item->text += strlen(BYTE_ORDER_MARK);
 
     has_begun = true;

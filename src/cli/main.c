@@ -52,7 +52,7 @@ static void bring_command_forward(int argc, char **argv)
     int place = 1;
     if (strcmp(argv[1], "--pool") == 0)
         place = 3;
-    else if (strncmp(argv[1], "--pool=", strlen("--pool=")) == 0)
+    else if (text_starts_with(argv[1], "--pool="))
         place = 2;
 
     for (; place > 1 && place < argc; place--) {

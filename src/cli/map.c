@@ -60,7 +60,7 @@ static void write_job(struct job *job)
 {
     const weir_result *result = &job->result;
     progress_write(STDOUT_FILENO, result->data, result->size);
-    progress_write(STDERR_FILENO, result->errors, result->errors_size);
+    progress_write(STDERR_FILENO, result->stderr_data, result->stderr_size);
 
     if (result->status != WEIR_DONE) {
         progress_clear();

@@ -65,7 +65,7 @@ static uint64_t record(weir_pool *pool, int64_t end_ns)
                 .started_ns = span->started_ns,
                 .ended_ns = span->ended_ns,
                 .class = share_name(span->class_name),
-                .worker = span->worker,
+                .worker = span->worker_pid,
                 .status = span->status,
             };
         }

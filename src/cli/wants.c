@@ -131,9 +131,9 @@ int wants_count_nodes(const json_t *demand, const json_t *nodes, const char *lab
     json_array_foreach(nodes, index, item) {
         const char *name = json_string_at(item, "name") ?: "";
         if (count < NODES_MAX && strcmp(json_string_at(item, "state") ?: "", "running") == 0)
-            vacancies[count++] = (struct vacancy){
-                .room = read_amounts(json_object_get(item, "resources"), "free"),
-                .is_scaled = strncmp(name, SCALED_NODE_PREFIX, strlen(SCALED_NODE_PREFIX)) == 0};
+            vacancies[count++] =
+                (struct vacancy){.room = read_amounts(json_object_get(item, "resources"), "free"),
+                                 .is_scaled = text_starts_with(name, SCALED_NODE_PREFIX)};
     }
     return autoscale_count(&node, wants, want_count, vacancies, count, MIN(max, NODES_MAX));
 }

@@ -104,10 +104,8 @@ int detached_release(weir_pool *pool, weir_task id)
 
 void detached_release_all(weir_pool *pool)
 {
-    for (struct list *node = pool->copies.next, *next; node != &pool->copies; node = next) {
-        next = node->next;
-        free(LIST_OWNER(node, struct copy, link));
-    }
+    FOR_EACH_SAFELY(struct copy, copy, &pool->copies, link)
+        free(copy);
 }
 
 static int open_log(const weir_pool *pool, weir_task id, bool older)

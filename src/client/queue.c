@@ -91,12 +91,9 @@ static void let_go(weir_queue *queue)
 
 static void let_siblings_go(weir_queue *queue, bool even_busy)
 {
-    for (struct list *node = queue->siblings.next, *next; node != &queue->siblings; node = next) {
-        weir_queue *sibling = LIST_OWNER(node, weir_queue, in_siblings);
-        next = node->next;
+    FOR_EACH_SAFELY(weir_queue, sibling, &queue->siblings, in_siblings)
         if (even_busy || sibling->references == 1)
             let_go(sibling);
-    }
 }
 
 void weir_queue_close(weir_queue *queue)

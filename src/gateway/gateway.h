@@ -65,10 +65,3 @@ void gateway_dispatch_watches(void);
 
 // Stops watching it, and closes it with file_close().
 void gateway_close(int *fd);
-
-// The body may unlink and free `item`, but no other.
-#define FOR_EACH_SAFELY(type, item, head, member)                              \
-    for (type * (item) = LIST_OWNER((head)->next, type, member), *item##_next; \
-         &(item)->member != (head) &&                                          \
-         (item##_next = LIST_OWNER((item)->member.next, type, member));        \
-         (item) = item##_next)

@@ -255,8 +255,7 @@ static void count_idle_holders(uint16_t idle[CHANNELS_MAX])
 {
     memset(idle, 0, CHANNELS_MAX * sizeof *idle);
     FOR_EACH_LIVE(worker, books->workers)
-        idle[books->workers.at[worker].channel] +=
-            !seat_task(segment, worker, &(union task_state){0});
+        idle[books->workers.at[worker].channel] += !seat_task(segment, worker);
 }
 
 // A guest for which a worker is being prepared has been granted, however long that takes.

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/limits.h"
+#include "base/text.h"
 #include "base/units.h"
 
 enum { DIGESTS_KEPT = 64 };
@@ -76,7 +77,7 @@ static bool has_program(int directory, const struct identity *identity)
 
     const char *folders = "/bin:/usr/bin";
     for (const char *const *variable = identity->environment; *variable; variable++)
-        if (strncmp(*variable, "PATH=", strlen("PATH=")) == 0)
+        if (text_starts_with(*variable, "PATH="))
             folders = *variable + strlen("PATH=");
 
     for (const char *folder = folders, *end = folder; *end; folder = end + 1) {

@@ -36,11 +36,6 @@ struct inquiry {
 static int listener;
 static struct list inquiries = {&inquiries, &inquiries};
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 // What this pool's scheduler says, to be freed; or NULL.
 static char *ask_here(enum request_kind kind, const char *name, weir_task subject)
 {
@@ -113,7 +108,7 @@ static void explain_here(struct inquiry *inquiry, weir_task id)
     char clause[MESSAGE_SIZE] = "";
     if (sentence && outlet && !group && !outlet->anchor &&
         !strstr(sentence, ": its actor is busy") &&
-        (outlet_obstacle(outlet) || starts_with(sentence, "infeasible:")))
+        (outlet_obstacle(outlet) || text_starts_with(sentence, "infeasible:")))
         destinations_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
 
     char text[2 * MESSAGE_SIZE];
@@ -245,8 +240,8 @@ void inquiries_on_answer(struct peer *peer, const Letter *letter, struct body bo
             continue;
 
         // Whatever its node calls it, here it has not finished.
-        bool is_waiting = starts_with(letter->text, "waiting: ");
-        bool is_running = starts_with(letter->text, "running: ");
+        bool is_waiting = text_starts_with(letter->text, "waiting: ");
+        bool is_running = text_starts_with(letter->text, "running: ");
         inquiry->awaited_count--;
         if (inquiry->demands)
             json_object_set_new(inquiry->demands, node,

@@ -42,8 +42,7 @@ void spill_measure_paces(struct outlet *const *outlets)
         struct outlet *outlet = outlets[books->workers.at[worker].channel];
         if (!outlet)
             continue;
-        bool is_busy =
-            seat_task(segment, worker, &(union task_state){0}) || books->workers.at[worker].kill_ns;
+        bool is_busy = seat_task(segment, worker) || books->workers.at[worker].kill_ns;
         pace_add(&outlet->pace, is_busy ? now_ns - seat->started_ns : NEVER_NS,
                  samples[worker].tasks_per_ns);
     }

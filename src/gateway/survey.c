@@ -51,7 +51,7 @@ void survey_take(struct survey *survey)
 
     FOR_EACH_LIVE(worker, books->workers) {
         const struct worker_entry *entry = &books->workers.at[worker];
-        bool is_busy = entry->is_actor || seat_task(segment, worker, &(union task_state){0});
+        bool is_busy = entry->is_actor || seat_task(segment, worker);
         survey->used[books->channels.at[entry->channel].key.class] += is_busy;
         survey->has_work |= is_busy;
         survey->tasks_run += segment->board->seats[worker].tasks_run;

@@ -85,7 +85,7 @@ static bool add_waits_for_any(worker_id waiter, client_id client)
     }
 
     FOR_EACH_LIVE(worker, books->workers)
-        survey_task(seat_task(segment, worker, &(union task_state){0}), &survey);
+        survey_task(seat_task(segment, worker), &survey);
     return !survey.may_end && wait_count > first && !notices_posted(segment, client);
 }
 

@@ -184,12 +184,9 @@ bool dependencies_need(weir_task id)
 
 void dependencies_sweep(void)
 {
-    for (struct list *link = all.next, *next; link != &all; link = next) {
-        struct dependent *dependent = LIST_OWNER(link, struct dependent, in_all);
-        next = link->next;
+    FOR_EACH_SAFELY(struct dependent, dependent, &all, in_all)
         if (!is_unfinished(tasks_state(dependent->id)))
             forget(dependent);
-    }
 }
 
 uint32_t dependencies_count_waiting(queue_id queue)

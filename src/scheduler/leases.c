@@ -43,7 +43,7 @@ static struct list *holders_of(channel_id channel)
 
 static bool has_task(worker_id worker)
 {
-    return seat_task(segment, worker, &(union task_state){0}) != 0;
+    return seat_task(segment, worker) != 0;
 }
 
 static void count_lease(worker_id worker)
@@ -160,7 +160,7 @@ void leases_evict(worker_id worker, int status)
         seize(worker);
     FAULT_POINT(lease_evicted);
 
-    weir_task id = seat_task(segment, worker, &(union task_state){0});
+    weir_task id = seat_task(segment, worker);
     if (id && status == WEIR_CANCELLED)
         tasks_cancel(id);
     else if (id)
@@ -174,10 +174,8 @@ void leases_evict(worker_id worker, int status)
 
 void leases_dismiss(channel_id channel)
 {
-    struct list *list = holders_of(channel);
-    for (struct list *node = list->next, *next; node != list; node = next) {
-        worker_id worker = LIST_OWNER(node, struct holder, in_channel) - holders;
-        next = node->next;
+    FOR_EACH_SAFELY(struct holder, holder, holders_of(channel), in_channel) {
+        worker_id worker = holder - holders;
         if (books->workers.at[worker].is_actor)
             leases_evict(worker, WEIR_CANCELLED);
         else

@@ -109,7 +109,7 @@ static bool has_work(void)
         if (demand_backlog(channel) > 0)
             return true;
     FOR_EACH_LIVE(worker, books->workers)
-        if (seat_task(segment, worker, &(union task_state){0}))
+        if (seat_task(segment, worker))
             return true;
     return board->gate.is_busy;
 }

@@ -77,7 +77,7 @@ static void relieve(const struct level *level)
 
     FOR_EACH_LIVE(worker, books->workers) {
         union task_state state;
-        weir_task id = seat_task(segment, worker, &state);
+        weir_task id = seat_task_and_state(segment, worker, &state);
         const struct queue_entry *queue = id ? tasks_queue(id) : NULL;
 
         // One at a time: see first what the last one gives back.

@@ -62,7 +62,7 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     const struct worker_entry *entry = &books->workers.at[worker];
     const struct channel_entry *channel = &books->channels.at[entry->channel];
     const struct seat *seat = &board->seats[worker];
-    weir_task task = entry->channel ? seat_task(segment, worker, &(union task_state){0}) : 0;
+    weir_task task = entry->channel ? seat_task(segment, worker) : 0;
     unsigned wakeups = seat->wakeups % COUNT_OF(wakeup_names);
 
     usage->running[channel->key.class] += task != 0;

@@ -114,7 +114,7 @@ static int grow_for_client(struct exchange *exchange)
 static int grow_for_worker(struct exchange *exchange)
 {
     client_id client;
-    weir_task id = seat_task(segment, exchange->peer, &(union task_state){0});
+    weir_task id = seat_task(segment, exchange->peer);
     if (!id || !tasks_owner(id, &client))
         return error_set(WEIR_EINVAL, "the worker has no task");
     return memory_grow(client, (uint64_t)exchange->request.number % SIZE_CLASSES,

@@ -64,7 +64,7 @@ bool settle_worker(worker_id worker, int signal, const char *death)
 {
     const struct seat *seat = &board->seats[worker];
     union task_state state;
-    weir_task id = seat_task(segment, worker, &state);
+    weir_task id = seat_task_and_state(segment, worker, &state);
     if (!id || !tasks_owner(id, &(client_id){0})) {
         settle_notice(seat->task);
         return false;

@@ -335,7 +335,7 @@ bool tasks_any_running(client_id client, queue_id queue)
 {
     FOR_EACH_LIVE(worker, books->workers) {
         client_id owner;
-        weir_task id = seat_task(segment, worker, &(union task_state){0});
+        weir_task id = seat_task(segment, worker);
         if (id && tasks_owner(id, &owner) && owner == client &&
             (!queue || task_at(segment, id)->queue == queue))
             return true;
@@ -354,7 +354,7 @@ void tasks_tick(void)
     FOR_EACH_LIVE(worker, books->workers) {
         union task_state state;
         client_id client;
-        weir_task id = seat_task(segment, worker, &state);
+        weir_task id = seat_task_and_state(segment, worker, &state);
         if (!id || !tasks_owner(id, &client))
             continue;
 
