@@ -54,7 +54,10 @@ static void start(struct contender *self)
         place--;
     has_ring = waiting == SLEEPS && ring_open(&ring, 1, RING_OP_FUTEX_WAIT);
 
-    for (uint32_t number = 1; place != CLIENT; number++) {
+    if (place == CLIENT)
+        return;
+
+    for (uint32_t number = 1;; number++) {
         await(place, number);
         give((place + 1) % hops, number);
     }

@@ -89,7 +89,7 @@ static void run_plain_loops(unsigned steps, struct row *row)
         _Alignas(128) _Atomic uint64_t value;
     } *counts = perf_map_shared(plan.workers * sizeof *counts);
 
-    pid_t loops[PROCESSES_MAX];
+    pid_t loops[PROCESSES_MAX] = {0};
     for (int i = 0; i < plan.workers; i++)
         for (loops[i] = perf_fork(); loops[i] == 0; counts[i].value++)
             work_for(steps);

@@ -35,6 +35,15 @@ static int receive_some(struct contender *self, int64_t timeout_ns, struct messa
     return count;
 }
 
+_Noreturn static void echo_forever(void)
+{
+    for (;;) {
+        struct message message;
+        receive_some(NULL, WEIR_FOREVER, &message, 1);
+        send_one(NULL, &message);
+    }
+}
+
 struct contender zeromq_pipeline(void)
 {
     struct contender self = {.name = "ZeroMQ", .send = send_one, .receive = receive_some};
@@ -46,8 +55,8 @@ struct contender zeromq_pipeline(void)
     bool is_worker = getpid() != client;
     outgoing = open_socket(context, ZMQ_PUSH, client, is_worker ? "results" : "tasks");
     incoming = open_socket(context, ZMQ_PULL, client, is_worker ? "tasks" : "results");
-    for (struct message message; is_worker; send_one(NULL, &message))
-        receive_some(NULL, WEIR_FOREVER, &message, 1);
+    if (is_worker)
+        echo_forever();
 
     // A worker that came too soon connects again after 100 ms.
     perf_sleep(250 * MILLISECOND_NS);

@@ -15,7 +15,7 @@
 
 #define CALLGRIND(role)                                                                    \
     "valgrind", "-q", "--tool=callgrind", "--collect-atstart=no", "--collect-systime=yes", \
-        "--compress-strings=no", "--callgrind-out-file=" role ".out"
+        "--compress-strings=no", ("--callgrind-out-file=" role ".out")
 
 // A round fits in one page of cells, so the client needs no more memory.
 enum { ROUNDS = 5, ROUND_TASKS = 200, SIZE = 64, BATCH = 64, OWN_PIDFD = 100 };
