@@ -176,6 +176,7 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
         if (!chunk)
             return front->head.chunk ? LANE_GARBLED : LANE_EMPTY;
 
+        FAULT_POINT(head_read);
         uint64_t slot = slot_load(chunk, front->head);
         if (atomic_load(head) != front->head.word)
             continue;

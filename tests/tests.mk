@@ -1,5 +1,5 @@
-# make test       the suite on both kinds of wake-up, every fault point, the chaos run, the model
-#                 and the installation
+# make test       the suite on both kinds of wake-up, every fault point, the chaos run, the
+#                 races, the model and the installation
 # make check      only the suite; TESTS='pattern*' picks among its tests
 # make soak       the chaos run at length
 # make partition  a cut between network namespaces; needs root
@@ -12,7 +12,7 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs partition slurm deps-root budget abi
+        test-programs partition slurm deps-root budget abi races
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
@@ -49,7 +49,7 @@ both_ways = WEIR_WAKEUPS= $(1) $(if $(ONE_WAY),,&& WEIR_WAKEUPS=futex $(1))
 check: test-programs
 	$(call both_ways,$(TESTS_BIN)/weir-tests '$(or $(TESTS),*)')
 
-test: check python-check chaos faults model install-check
+test: check python-check chaos faults races model install-check
 
 python-check: all python
 	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
@@ -106,11 +106,18 @@ $(BUILD)/abi/libweir.so: $(LIBRARY:$(BUILD)/obj/%.o=%.c) include/weir.h src/clie
 abi: $(BUILD)/abi/libweir.so
 	tests/abi/check.sh $< $(if $(RECORD),--record)
 
+BARE := tests/bare/bare.c $(filter-out src/base/fault.c,$(CORE)) src/client/nesting.c \
+        $(addprefix workers/,shift.c rota.c stopwatch.c call.c worker.c function.c) -luring
+
+races: | $(AFTER_DEPS)
+	@mkdir -p $(TESTS_BIN)
+	$(CC) $(LANGUAGE) -Wall -Wextra -g -DWEIR_LIBDIR='""' -DWEIR_FAULTS tests/bare/$@.c $(BARE) -o $(TESTS_BIN)/$@
+	$(TESTS_BIN)/$@
+
 threads:
 	@mkdir -p $(TESTS_BIN)
-	$(INSTRUMENTED) -fsanitize=thread tests/threads.c $(CORE) src/client/nesting.c \
-	    $(addprefix workers/,shift.c rota.c stopwatch.c call.c worker.c function.c) -luring -o $(TESTS_BIN)/threads
-	TSAN_OPTIONS=halt_on_error=1 setarch -R $(TESTS_BIN)/threads
+	$(INSTRUMENTED) -fsanitize=thread tests/bare/$@.c $(BARE) -o $(TESTS_BIN)/$@
+	TSAN_OPTIONS=halt_on_error=1 setarch -R $(TESTS_BIN)/$@
 
 FUZZ_SECONDS ?= 10
 fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))

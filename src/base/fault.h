@@ -27,6 +27,7 @@
     X(worker_attached, "w")   \
     X(worker_prepared, "w")   \
     X(lease_begun, "w")       \
+    X(head_read, "ws")        \
     X(claim_intended, "w")    \
     X(task_claimed, "w")      \
     X(lane_advanced, "ws")    \

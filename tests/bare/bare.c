@@ -1,0 +1,86 @@
+#include "tests/bare/bare.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "shm/block.h"
+#include "shm/channel.h"
+
+struct segment segment;
+struct stock stock;
+struct worker workers[WORKERS + 1];
+
+static struct lane_writer writer;
+
+void require(bool condition, const char *what)
+{
+    if (condition)
+        return;
+    fprintf(stderr, "FAILED: %s\n", what);
+    abort();
+}
+
+static void add_slab(uint32_t unit, client_id client, unsigned size_class)
+{
+    struct books *books = segment.books;
+    books->slabs.at[unit].client = client;
+    books->slabs.at[unit].size_class = size_class;
+    books->slabs.at[unit].next = books->clients.at[client].shelves[size_class];
+    books->slabs.at[unit].units = 1;
+    books->slabs.end = MAX(books->slabs.end, unit + 1);
+    books->clients.at[client].shelves[size_class] = unit;
+    slab_unseal(&segment, unit);
+}
+
+void bare_open(void)
+{
+    require(segment_create(&segment, 16 * MIB) >= 0, "a segment");
+    struct books *books = segment.books;
+    books->spin_ns = 5 * MICROSECOND_NS;
+    books->workers.end = WORKERS + 1;
+    books->queues.end = QUEUE + 1;
+    books->queues.at[QUEUE] =
+        (struct queue_entry){.live = true, .client = CLIENT, .channel = CHANNEL};
+    books->lane_channels[QUEUE] = CHANNEL;
+
+    add_slab(1, CLIENT, SIZE_CLASS_PAGE);
+    add_slab(2, CLIENT, SIZE_CLASS_PAGE);
+    add_slab(3, CLIENT_POOL, SIZE_CLASS_PAGE);
+    add_slab(books->page_units + 1, CLIENT, block_size_class(LARGE_SIZE));
+
+    stock_open(&stock, &segment, CLIENT);
+    writer = (struct lane_writer){.lane = QUEUE};
+    for (worker_id id = 1; id <= WORKERS; id++)
+        workers[id] = (struct worker){.segment = segment,
+                                      .id = id,
+                                      .seat = &segment.board->seats[id],
+                                      .entry = &books->workers.at[id]};
+}
+
+weir_task bare_submit(int number, size_t size)
+{
+    weir_task id = task_draft(&segment, stock_take(&stock));
+    struct task *task = task_at(&segment, id);
+    _Atomic block_id intent;
+    task->queue = QUEUE;
+    task->input_size = size;
+    if (size == LARGE_SIZE)
+        task->input_block = block_take(&segment, CLIENT, block_size_class(size), id, &intent);
+
+    int *words = (int *)task_input(&segment, id, 0, size);
+    for (size_t i = 0; i < size / sizeof *words; i++)
+        words[i] = number;
+
+    require(lane_prepare(&writer, &stock), "a chunk");
+    task_enter(task, TASK_QUEUED, QUEUE);
+    lane_push(&writer, &segment, id);
+    channel_alert(&segment, CHANNEL);
+    return id;
+}
+
+void bare_release(weir_task id)
+{
+    task_free(&segment, id);
+    stock_give(&stock, task_cell(id));
+    lane_reclaim(&writer, &stock);
+}

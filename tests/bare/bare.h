@@ -1,0 +1,22 @@
+// A bare pool: a segment with one client, one queue and one channel, and no processes. A test plays
+// the client, the workers and the scheduler itself, through the code that they really run.
+#pragma once
+
+#include "shm/lane.h"
+#include "workers/worker.h"
+
+enum { CLIENT = 1, QUEUE = 1, CHANNEL = 1, WORKERS = 3, LARGE_SIZE = 256 };
+
+extern struct segment segment;
+extern struct stock stock;                 // the client's
+extern struct worker workers[WORKERS + 1]; // by id
+
+// Aborts, unless the condition holds.
+void require(bool condition, const char *what);
+
+// Begins anew. The last segment, if any, is left mapped.
+void bare_open(void);
+
+// The input is `number`, over and over. `size` is LARGE_SIZE, or fits in the cell.
+weir_task bare_submit(int number, size_t size);
+void bare_release(weir_task id);

@@ -1,0 +1,193 @@
+// Races whose windows are a few instructions wide, which real processes would seldom hit. Here
+// there is one thread, and at a fault point it stops to make the other side's move.
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fault.h"
+#include "shm/bell.h"
+#include "shm/channel.h"
+#include "shm/lease.h"
+#include "tests/bare/bare.h"
+#include "workers/runners.h"
+#include "workers/shift.h"
+
+enum { US = 1, RIVAL = 2 };
+
+static enum fault point;
+static void (*move)(void);
+static weir_task task;
+static int runs_by[WORKERS + 1];
+
+void fault_reach(enum fault fault)
+{
+    void (*once)(void) = move;
+    if (once && fault == point) {
+        move = NULL;
+        once();
+    }
+}
+
+static void at(enum fault fault, void (*function)(void))
+{
+    point = fault;
+    move = function;
+}
+
+static void end_lease_when_idle(const struct worker *worker)
+{
+    lease_urge(worker->seat, LEASE_WHEN_IDLE);
+}
+
+static int count_run(weir_call *call, const void *input, size_t size)
+{
+    (void)input, (void)size;
+    const struct worker *worker = call->state;
+    runs_by[worker->id]++;
+    end_lease_when_idle(worker);
+    return 0;
+}
+
+// Works a lease, which ends when there is nothing to do. But with `stays`, not before one task.
+static void work(worker_id id, bool stays)
+{
+    struct runner runner;
+    runner_for_function(&runner, count_run, &workers[id]);
+    lease_offer(workers[id].seat, CHANNEL);
+    if (!stays)
+        end_lease_when_idle(&workers[id]);
+    require(shift_work(&workers[id], &runner, CHANNEL), "the worker is fit to go on");
+}
+
+static void submit(void)
+{
+    task = bare_submit(0, sizeof(int));
+}
+
+static enum task_phase phase(void)
+{
+    return task_look_up(&segment, task).phase;
+}
+
+// ---- The other side's moves ---------------------------------------------------------------------
+
+static void seize_our_lease(void)
+{
+    lease_seize(workers[US].seat);
+}
+
+static void let_rival_work(void)
+{
+    work(RIVAL, false);
+}
+
+static void reuse_the_cell(void)
+{
+    let_rival_work();
+    bare_release(task);
+    weir_task reused = task_draft(&segment, task_cell(task));
+    task_enter(task_at(&segment, reused), TASK_QUEUED, QUEUE);
+    task = reused;
+}
+
+static void reuse_the_chunk(void)
+{
+    union lane_position head = {.word = segment.board->lanes[QUEUE].head};
+    let_rival_work();
+    bare_release(task);
+    require(!stock_holds(&stock, head.chunk), "the chunk is free");
+    memset(segment_cell(&segment, head.chunk), 0, CELL_SIZE);
+    submit();
+}
+
+static void give_lane_to_another_channel(void)
+{
+    segment.books->lane_channels[QUEUE] = CHANNEL + 1;
+}
+
+// ---- The races ----------------------------------------------------------------------------------
+
+static void a_task_that_is_claimed_under_a_seized_lease_goes_back_unstarted(void)
+{
+    submit();
+    at(FAULT_claim_intended, seize_our_lease);
+    work(US, false);
+    require(runs_by[US] == 0 && phase() == TASK_HELD, __func__);
+}
+
+static void a_task_that_two_workers_see_runs_once(void)
+{
+    submit();
+    at(FAULT_claim_intended, let_rival_work);
+    work(US, false);
+    require(runs_by[US] == 0 && runs_by[RIVAL] == 1, __func__);
+}
+
+static void a_late_claim_does_not_take_the_cells_next_task(void)
+{
+    submit();
+    at(FAULT_claim_intended, reuse_the_cell);
+    work(US, false);
+    require(runs_by[US] == 0 && phase() == TASK_QUEUED, __func__);
+}
+
+static void a_slow_reader_does_not_believe_a_reused_chunk(void)
+{
+    for (int i = 0; i < CHUNK_SLOTS; i++)
+        submit();
+
+    struct lane_front front;
+    at(FAULT_head_read, reuse_the_chunk);
+    require(lane_peek(&segment, QUEUE, &front) == LANE_READY && front.id == task, __func__);
+}
+
+static void a_lane_that_has_changed_channels_is_left_alone(void)
+{
+    submit();
+    at(FAULT_lease_begun, give_lane_to_another_channel);
+    work(US, false);
+    require(runs_by[US] == 0 && phase() == TASK_QUEUED, __func__);
+}
+
+// Its submitter sees a lookout, and rings no bell. If the task is missed, the alarm ends the test.
+static void a_lookout_on_its_way_to_sleep_sees_a_last_task(void)
+{
+    at(FAULT_sleeper_listed, submit);
+    work(US, true);
+    require(runs_by[US] == 1, __func__);
+}
+
+static void a_worker_that_leaves_a_task_behind_wakes_another(void)
+{
+    submit();
+    submit();
+
+    struct bell *bell = &workers[RIVAL].seat->bell;
+    uint32_t ticket = bell_announce(bell);
+    channel_list_sleeper(&segment.board->channels[CHANNEL], RIVAL);
+    work(US, false);
+    require(bell->word != ticket, __func__);
+}
+
+int main(void)
+{
+    void (*const races[])(void) = {
+        a_task_that_is_claimed_under_a_seized_lease_goes_back_unstarted,
+        a_task_that_two_workers_see_runs_once,
+        a_late_claim_does_not_take_the_cells_next_task,
+        a_slow_reader_does_not_believe_a_reused_chunk,
+        a_lane_that_has_changed_channels_is_left_alone,
+        a_lookout_on_its_way_to_sleep_sees_a_last_task,
+        a_worker_that_leaves_a_task_behind_wakes_another,
+    };
+
+    alarm(60);
+    for (size_t i = 0; i < COUNT_OF(races); i++) {
+        memset(runs_by, 0, sizeof runs_by);
+        bare_open();
+        races[i]();
+        require(!move, "the other side made its move");
+    }
+    printf("%zu passed, 0 failed\n", COUNT_OF(races));
+    return 0;
+}
