@@ -12,7 +12,7 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs partition slurm deps-root budget abi races
+        test-programs partition slurm deps-root budget abi races sanitized-programs
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
@@ -67,7 +67,8 @@ soak: all $(CHAOS_PROGRAMS)
 variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
 
 faults: | $(AFTER_DEPS)
-	+$(call variant,faults,FAULTS=1 all $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS)))
+	+$(call variant,faults,FAULTS=1 LTO= CLUSTER= SCREEN= HTTP= all \
+	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS)))
 	$(call both_ways,$(BUILD)/faults/tests/weir-chaos points)
 
 model: | $(AFTER_DEPS)
@@ -87,13 +88,17 @@ deps-ci: deps
 	@$(call install_packages,clang clang-format clang-tidy libclang-rt-dev flake8 mypy valgrind \
 	    abigail-tools gcc-aarch64-linux-gnu libc6-dev-arm64-cross libzmq3-dev libgearman-dev)
 
+SANITIZED := SANITIZE=address,undefined CFLAGS='-O1 -g'
+
+sanitized-programs:
+	+$(call variant,sanitize,$(SANITIZED) test-programs)
+
 # The two longest tests are cut down, since everything takes longer here.
 sanitize: export FLAT_TASKS := 500000
 sanitize: export LONE_TASKS := 50000
 sanitize:
-	+$(call variant,sanitize,SANITIZE=address$(comma)undefined CFLAGS='-O1 -g' ONE_WAY=1 check chaos)
+	+$(call variant,sanitize,$(SANITIZED) ONE_WAY=1 check chaos)
 
-comma := ,
 INSTRUMENTED = clang $(LANGUAGE) -Wall -Wextra -Werror -O1 -g -DWEIR_LIBDIR='""'
 CORE := $(wildcard src/base/*.c shm/*.c)
 

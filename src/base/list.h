@@ -11,16 +11,22 @@ struct list {
 
 #define LIST_OWNER(node, type, member) ((type *)((char *)(node)-offsetof(type, member)))
 
+// What holds the node after `node`; NULL if that is the head, which nothing holds.
+static inline void *list_after(const struct list *head, const struct list *node, size_t offset)
+{
+    return node->next == head ? NULL : (char *)node->next - offset;
+}
+
 // The body must not unlink `item`.
-#define FOR_EACH(type, item, head, member)                                                  \
-    for (type * (item) = LIST_OWNER((head)->next, type, member); &(item)->member != (head); \
-         (item) = LIST_OWNER((item)->member.next, type, member))
+#define FOR_EACH(type, item, head, member)                                       \
+    for (type * (item) = list_after(head, head, offsetof(type, member)); (item); \
+         (item) = list_after(head, &(item)->member, offsetof(type, member)))
 
 // The body may unlink and free `item`, but no other.
-#define FOR_EACH_SAFELY(type, item, head, member)                              \
-    for (type * (item) = LIST_OWNER((head)->next, type, member), *item##_next; \
-         &(item)->member != (head) &&                                          \
-         (item##_next = LIST_OWNER((item)->member.next, type, member));        \
+#define FOR_EACH_SAFELY(type, item, head, member)                                         \
+    for (type * (item) = list_after(head, head, offsetof(type, member)), *item##_next;    \
+         (item) &&                                                                        \
+         (item##_next = list_after(head, &(item)->member, offsetof(type, member)), true); \
          (item) = item##_next)
 
 static inline void list_init(struct list *head)
