@@ -106,31 +106,66 @@ TEST(cluster_node_with_another_key_gets_nothing_and_is_counted)
     assert_int_not_equal(access("ran", F_OK), 0);
 }
 
+static natsConnection *spy;
+static natsSubscription *tap;
+static natsMsg *recorded[10000];
+static size_t recorded_count;
+
+static void spy_start(const char *subject)
+{
+    char url[64];
+    snprintf(url, sizeof url, "nats://127.0.0.1:%d", broker_port);
+    assert_int_equal(natsConnection_ConnectTo(&spy, url), NATS_OK);
+    assert_int_equal(natsConnection_SubscribeSync(&tap, spy, subject), NATS_OK);
+    assert_int_equal(natsConnection_Flush(spy), NATS_OK);
+}
+
+static void spy_stop_recording(void)
+{
+    natsConnection_Flush(spy);
+    while (recorded_count < COUNT_OF(recorded) &&
+           natsSubscription_NextMsg(&recorded[recorded_count], tap, 0) == NATS_OK)
+        recorded_count++;
+    natsSubscription_Destroy(tap);
+    assert_true(recorded_count > 0);
+}
+
+static void spy_end(void)
+{
+    while (recorded_count > 0)
+        natsMsg_Destroy(recorded[--recorded_count]);
+    natsConnection_Destroy(spy);
+    nats_CloseAndWait(0);
+}
+
+TEST(cluster_replay_of_the_very_latest_message_is_dropped)
+{
+    broker_start("");
+    spy_start("weir.weir.all");
+    node_start("a", "--set heartbeat=1m");
+    node_start("b", "--set heartbeat=1m");
+    spy_stop_recording();
+
+    natsConnection_PublishMsg(spy, recorded[recorded_count - 1]);
+    EVENTUALLY(report_number("status.counters.messages_replayed") == 1);
+    node_use("b");
+    EVENTUALLY(report_number("status.counters.messages_replayed") == 1);
+    spy_end();
+}
+
 TEST(cluster_replays_and_garbage_run_nothing)
 {
     broker_start("");
-    char url[64];
-    natsConnection *spy;
-    natsSubscription *all = NULL;
-    snprintf(url, sizeof url, "nats://127.0.0.1:%d", broker_port);
-    assert_int_equal(natsConnection_ConnectTo(&spy, url) ?: natsConnection_SubscribeSync(&all, spy, ">") ?: natsConnection_Flush(spy), NATS_OK);
-
+    spy_start(">");
     node_start("a", "--resources cpu=0");
     node_start("b", "--resources cpu=1");
     assert_shell(0, "", "weir run -- sh -c 'echo a-secret-word >> runs'");
-
-    static natsMsg *recorded[10000];
-    size_t count = 0;
-    natsConnection_Flush(spy);
-    while (count < COUNT_OF(recorded) &&
-           natsSubscription_NextMsg(&recorded[count], all, 0) == NATS_OK)
-        count++;
-    natsSubscription_Destroy(all);
+    spy_stop_recording();
 
     // The second time round, to a gateway that has never seen them.
     node_use("b");
     for (int round = 0; round < 2; round++) {
-        for (size_t i = 0; i < count; i++) {
+        for (size_t i = 0; i < recorded_count; i++) {
             const char *data = natsMsg_GetData(recorded[i]);
             int size = natsMsg_GetDataLength(recorded[i]);
             assert_null(memmem(data, size, "a-secret-word", strlen("a-secret-word")));
@@ -150,10 +185,7 @@ TEST(cluster_replays_and_garbage_run_nothing)
     }
 
     assert_true(log_contains("it is a replay"));
-    while (count > 0)
-        natsMsg_Destroy(recorded[--count]);
-    natsConnection_Destroy(spy);
-    nats_CloseAndWait(0);
+    spy_end();
 }
 
 TEST(cluster_broker_restart_in_mid_stream_loses_nothing)

@@ -1,5 +1,5 @@
 # make test       the suite on both kinds of wake-up, every fault point, the chaos run, the
-#                 races, the model and the installation
+#                 races, the fences, the model and the installation
 # make check      only the suite; TESTS='pattern*' picks among its tests
 # make soak       the chaos run at length
 # make partition  a cut between network namespaces; needs root
@@ -12,7 +12,7 @@ CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
 .PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
-        test-programs partition slurm deps-root budget abi races sanitized-programs
+        test-programs partition slurm deps-root budget abi races fences sanitized-programs
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
@@ -49,7 +49,7 @@ both_ways = WEIR_WAKEUPS= $(1) $(if $(ONE_WAY),,&& WEIR_WAKEUPS=futex $(1))
 check: test-programs
 	$(call both_ways,$(TESTS_BIN)/weir-tests '$(or $(TESTS),*)')
 
-test: check python-check chaos faults races model install-check
+test: check python-check chaos faults races fences model install-check
 
 python-check: all python
 	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
@@ -114,9 +114,10 @@ abi: $(BUILD)/abi/libweir.so
 BARE := tests/bare/bare.c $(filter-out src/base/fault.c,$(CORE)) src/client/nesting.c \
         $(addprefix workers/,shift.c rota.c stopwatch.c call.c worker.c function.c) -luring
 
-races: | $(AFTER_DEPS)
+races: BARE += -DWEIR_FAULTS
+races fences: | $(AFTER_DEPS)
 	@mkdir -p $(TESTS_BIN)
-	$(CC) $(LANGUAGE) -Wall -Wextra -g -DWEIR_LIBDIR='""' -DWEIR_FAULTS tests/bare/$@.c $(BARE) -o $(TESTS_BIN)/$@
+	$(CC) $(LANGUAGE) -Wall -Wextra -O1 -g -DWEIR_LIBDIR='""' tests/bare/$@.c $(BARE) -o $(TESTS_BIN)/$@
 	$(TESTS_BIN)/$@
 
 threads:

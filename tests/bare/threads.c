@@ -2,6 +2,7 @@
 // shift loop; this thread is a client, and another plays a scheduler that grants, urges and seizes.
 // What is shown is that every plain read and write of a task or a block is ordered by the atomics.
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -88,6 +89,15 @@ static void *schedule(void *unused)
     return unused;
 }
 
+// As weir_wait() does, without a notice to order the reads.
+static void watch(weir_task id)
+{
+    const struct task *task = task_at(&segment, id);
+    while (task_state(task, id).phase != TASK_FINISHED)
+        sched_yield();
+    require(task->output_size == TASK_INLINE_SIZE, "a whole output");
+}
+
 static bool collect(cell_id cell)
 {
     weir_task id = task_in_cell(&segment, cell);
@@ -109,8 +119,11 @@ static void be_client(void)
     struct bell *bell = &segment.board->desks[CLIENT].bell;
 
     for (int sent = 0, received = 0; received < TASKS;) {
-        for (; sent < TASKS && sent - received < 1 + sent / 100 % WINDOW; sent++)
-            bare_submit(sent, sent % 3 ? TASK_INLINE_SIZE : LARGE_SIZE);
+        for (; sent < TASKS && sent - received < 1 + sent / 100 % WINDOW; sent++) {
+            weir_task id = bare_submit(sent, sent % 3 ? TASK_INLINE_SIZE : LARGE_SIZE);
+            if (sent % 300 == 1)
+                watch(id);
+        }
 
         uint32_t ticket = bell_announce(bell);
         cell_id cell = notices_next(&reader);
