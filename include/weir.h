@@ -302,9 +302,9 @@ int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, siz
 // Errors: WEIR_ELIMIT.
 int weir_poll_fd(weir_pool *pool);
 
-// Frees the task's result and makes its id stale. An unfinished task still runs, and its result is
-// dropped. For a detached task this frees only the handle's copy of the result. Errors:
-// WEIR_ESTALE.
+// Frees the task's result; it cannot be waited for again. An unfinished task still runs, and can be
+// cancelled, but its result is dropped. For a detached task this frees only the handle's copy of
+// the result. Errors: WEIR_ESTALE.
 int weir_release(weir_pool *pool, weir_task task);
 
 // Cancels any task of the pool. A running one gets SIGTERM, then SIGKILL after the pool's grace
@@ -320,8 +320,8 @@ int weir_withdraw(weir_pool *pool, weir_task task);
 // is not retried. Errors: WEIR_EAGAIN (it has not started), WEIR_ELATE, WEIR_ESTALE.
 int weir_signal(weir_pool *pool, weir_task task, int signal);
 
-// Moves a waiting task to the back of the line of another priority, which may be 0.
-// Errors: WEIR_ELATE (as for weir_withdraw()), WEIR_ESTALE, WEIR_ELIMIT.
+// Moves a waiting task to the back of the line of another priority, which may be 0. If it has that
+// one, nothing is done. Errors: WEIR_ELATE (as for weir_withdraw()), WEIR_ESTALE, WEIR_ELIMIT.
 int weir_set_priority(weir_pool *pool, weir_task task, int priority);
 
 // Says in a sentence what any task of the pool is doing, or why it waits. The sentence begins with
@@ -389,7 +389,8 @@ typedef int weir_setup(void **state);
 
 // Returns the task's output buffer, `size` bytes long, which the library owns. Calling it again
 // resizes the buffer and keeps its contents, but may move it. If there is no room it returns NULL
-// at once, and the buffer stays as it was. One thread at a time.
+// at once, and the buffer stays as it was; errno is then EAGAIN if released results could make
+// room, and ENOMEM if nothing could. One thread at a time.
 void *weir_output(weir_call *call, size_t size);
 
 // Reads, in place, the result of the task that was `after[index]`. Valid until the task returns.
@@ -433,7 +434,7 @@ typedef struct weir_span {
 
 // Waits until some attempts have ended, and fills in up to `max` spans. Returns the count, which is
 // 0 if the wait runs out. Workers record spans from the handle's first call until it is
-// disconnected.
+// disconnected. With a `max` of 0 it only starts that, and does not wait.
 int weir_trace(weir_pool *pool, int64_t timeout_ns, weir_span *spans, size_t max);
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new

@@ -49,6 +49,7 @@ struct search {
     const struct segment *segment;
     uint64_t vacant;
     uint32_t slab_blocks;
+    enum block_use use;
     weir_task holder;
     _Atomic block_id *intent;
 };
@@ -81,7 +82,8 @@ static block_id search_shelf(const struct search *search, block_id first, uint32
     // The scheduler may relink the shelf under us, so the walk is bounded.
     uint32_t unit = block_unit(first);
     for (uint32_t steps = books->slabs.end; unit && steps > 0; steps--) {
-        block_id block = search_slab(search, first);
+        bool is_barred = search->use == BLOCK_FOR_INPUT && books->slabs.at[unit].is_for_results;
+        block_id block = is_barred ? 0 : search_slab(search, first);
         if (block || unit == last_unit)
             return block;
 
@@ -92,10 +94,10 @@ static block_id search_shelf(const struct search *search, block_id first, uint32
 }
 
 block_id block_take(const struct segment *segment, client_id client, unsigned size_class,
-                    weir_task holder, _Atomic block_id *intent)
+                    enum block_use use, weir_task holder, _Atomic block_id *intent)
 {
-    struct search search = {segment, vacant(client, size_class), slab_blocks(size_class), holder,
-                            intent};
+    struct search search = {
+        segment, vacant(client, size_class), slab_blocks(size_class), use, holder, intent};
 
     // Start at the block last taken: either it or its successor is likely to be free.
     _Atomic block_id *cursor = &segment->board->desks[client].cursors[size_class];

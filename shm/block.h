@@ -28,10 +28,14 @@ static inline uint32_t block_unit(block_id block)
     return block / SLAB_BLOCKS_MAX;
 }
 
+// Inputs leave alone the slabs that are kept for results. They would otherwise fill those too, and
+// their tasks would have no room in which to finish.
+enum block_use { BLOCK_FOR_INPUT, BLOCK_FOR_RESULT };
+
 // Takes a free block from the client's shelf, noting each attempt in `intent`. Returns 0 if there
 // is none; the scheduler can add slabs.
 block_id block_take(const struct segment *segment, client_id client, unsigned size_class,
-                    weir_task holder, _Atomic block_id *intent);
+                    enum block_use use, weir_task holder, _Atomic block_id *intent);
 
 // Frees the block if `holder` has it.
 void block_give(const struct segment *segment, block_id block, weir_task holder);

@@ -117,7 +117,9 @@ struct seat {
     _Atomic int64_t started_ns; // when
     _Atomic block_id blocks[2]; // the last that it tried to take for output
     _Atomic uint64_t tasks_run;
-    _Atomic uint64_t signal; // for it to pass on to its command
+    _Atomic weir_task signalled;   // the last command that somebody sent a signal to
+    _Atomic uint64_t signals;      // those that it has yet to pass on to that one
+    _Atomic weir_task interrupted; // the last that was sent one which rules out a retry
     atomic_bool prepared;
     atomic_bool leaving; // it will take no more tasks
     _Atomic uint8_t wakeups;

@@ -259,6 +259,7 @@ struct slab {
     _Atomic uint32_t next;  // on the same shelf
     _Atomic client_id client;
     _Atomic uint8_t size_class;
+    atomic_bool is_for_results; // it lies beyond the share that inputs may fill
 };
 
 struct books {

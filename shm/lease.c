@@ -18,16 +18,16 @@ static union lease in_state(union lease lease, enum lease_state state)
     return lease;
 }
 
-bool lease_begin(struct seat *seat, channel_id channel)
+enum lease_state lease_begin(struct seat *seat, channel_id channel)
 {
     union lease lease = lease_load(seat);
     do {
         if (lease.channel != channel || (lease.state != LEASE_FRESH && lease.state != LEASE_IDLE))
-            return false;
+            return LEASE_NONE;
     } while (!swap(seat, &lease, in_state(lease, LEASE_BUSY)));
 
     FAULT_POINT(lease_begun);
-    return true;
+    return lease.state;
 }
 
 bool lease_rest(struct seat *seat)

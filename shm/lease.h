@@ -40,8 +40,10 @@ static inline union lease lease_load(const struct seat *seat)
     return (union lease){.word = atomic_load(&seat->lease)};
 }
 
-// For the worker. Each returns false if it no longer has the lease, or must give it back.
-bool lease_begin(struct seat *seat, channel_id channel);
+// For the worker. Returns what the lease was, FRESH or IDLE; or NONE if it has none in the channel.
+enum lease_state lease_begin(struct seat *seat, channel_id channel);
+
+// False if the worker no longer has the lease, or must give it back.
 bool lease_rest(struct seat *seat);
 
 // Gives back a lease that is BUSY or SEIZED. False if there was none.

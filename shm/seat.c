@@ -1,11 +1,15 @@
 #include "shm/seat.h"
 
+#include <signal.h>
 #include <string.h>
 
 #include "base/fault.h"
 #include "base/text.h"
+#include "shm/bits.h"
 
-enum { SIGNAL_BITS = 7 };
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+#define STOP_SIGNALS \
+    (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
 union task_state seat_claim(const struct segment *segment, worker_id worker, lane_id lane,
                             const struct lane_front *front, int64_t now_ns)
@@ -72,11 +76,31 @@ void seat_reset(struct seat *seat)
 
 void seat_leave_signal(struct seat *seat, weir_task id, int signal)
 {
-    atomic_store(&seat->signal, id << SIGNAL_BITS | (unsigned)signal);
+    if (atomic_load(&seat->signalled) != id) {
+        atomic_store(&seat->signals, 0);
+        atomic_store(&seat->signalled, id);
+    }
+    if (signal != SIGSTOP && signal != SIGCONT)
+        atomic_store(&seat->interrupted, id);
+
+    // They are passed on in the order of their numbers, so a stop would follow a later SIGCONT.
+    if (signal == SIGCONT)
+        atomic_fetch_and(&seat->signals, ~STOP_SIGNALS);
+    atomic_fetch_or(&seat->signals, SIGNAL_BIT(signal));
 }
 
 int seat_take_signal(struct seat *seat, weir_task id)
 {
-    uint64_t signal = atomic_exchange(&seat->signal, 0) ^ id << SIGNAL_BITS;
-    return signal >> SIGNAL_BITS ? 0 : (int)signal;
+    uint64_t signals = atomic_load(&seat->signalled) == id ? atomic_load(&seat->signals) : 0;
+    if (!signals)
+        return 0;
+
+    int signal = (int)bits_pop(&signals) + 1;
+    atomic_fetch_and(&seat->signals, ~SIGNAL_BIT(signal));
+    return signal;
+}
+
+bool seat_was_interrupted(const struct seat *seat, weir_task id)
+{
+    return atomic_load(&seat->interrupted) == id;
 }

@@ -16,8 +16,11 @@ void seat_set_prepared(struct seat *seat);
 void seat_leave(struct seat *seat);
 void seat_complain(struct seat *seat, const char *complaint);
 
-// The signal that the scheduler has left for the task `id`, or 0.
+// The next of the signals that the scheduler has left for the task `id`, or 0.
 int seat_take_signal(struct seat *seat, weir_task id);
+
+// Whether somebody has sent the task a signal, and so does not want it retried.
+bool seat_was_interrupted(const struct seat *seat, weir_task id);
 
 // For the scheduler.
 void seat_reset(struct seat *seat);

@@ -36,8 +36,8 @@ static bool turn_page(struct stock *stock)
         list_remove(&page->link);
     } else {
         _Atomic block_id intent; // nobody needs it: a dead client's pages are all freed
-        block_id block =
-            block_take(stock->segment, stock->client, SIZE_CLASS_PAGE, BLOCK_PAGE_HOLDER, &intent);
+        block_id block = block_take(stock->segment, stock->client, SIZE_CLASS_PAGE, BLOCK_FOR_INPUT,
+                                    BLOCK_PAGE_HOLDER, &intent);
         page = block ? &stock->pages[block_unit(block)] : NULL;
     }
 

@@ -9,6 +9,7 @@ TEST(start_status_and_stop_leave_nothing_behind)
     assert_shell(0, "",
                  "ls /dev/shm > before; taskset -c 0 weir start --resources licence=3 --cap a=2");
     assert_shell(1, "already running", "weir start");
+    assert_shell(0, "\"clients_lost\": 0", "weir status --json");
     assert_shell(0, "licence               3          3", "weir status");
 
     assert_ok(weir_connect(NULL, &pool));

@@ -46,6 +46,8 @@ TEST(map_reports_failures_and_goes_on)
         0, "2\n",
         "echo x | weir map --retries 1 -- sh -c 'echo $WEIR_ATTEMPT; test $WEIR_ATTEMPT = 2'");
     assert_shell(127, "cannot run \"no-such-command\"", "yes | weir map no-such-command");
+    assert_shell(126, "Exec format error",
+                 "echo true > bare; chmod +x bare; yes | weir map ./bare");
     assert_shell(1, "cannot write the output", "echo x | weir map echo > /dev/full");
     assert_shell(1, "\\x1b[2J: failed", "printf '\\033[2J\\n' | weir map false");
     assert_shell(1, "holds a NUL", "printf 'a\\0b\\n' | weir map echo");

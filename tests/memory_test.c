@@ -243,3 +243,27 @@ TEST(detached_results_are_kept_until_newer_ones_need_the_room)
     assert_string_equal(kept.data, "first");
     assert_int_equal(weir_wait_any(pool, 0, &result, 1), 0);
 }
+
+TEST(inputs_never_take_the_room_that_results_have_had)
+{
+    pool_start("--resources cpu=1 --set shared_memory=16M");
+    weir_queue *queue = queue_open(.function = "echo", .class_name = "c");
+    static char input[MIB / 2];
+    weir_task_options options = {.size = sizeof options, .nonblocking = true};
+
+    // The first result is given a slab beyond the inputs' share, which is then free again.
+    size_t counts[2] = {0};
+    for (int round = 0; round < 2; round++) {
+        weir_task tasks[32];
+        assert_ok(weir_set_cap(pool, "c", 0));
+        while (weir_submit_with(queue, input, sizeof input, &options, &tasks[counts[round]]) == 0)
+            counts[round]++;
+
+        assert_ok(weir_set_cap(pool, "c", WEIR_NO_CAP));
+        for (size_t i = 0; i < counts[round]; i++)
+            expect(tasks[i], WEIR_DONE);
+        for (size_t i = 0; i < counts[round]; i++)
+            assert_ok(weir_release(pool, tasks[i]));
+    }
+    assert_in_range(counts[1], 1, counts[0]);
+}

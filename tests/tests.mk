@@ -20,6 +20,10 @@ $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/s
                          $(call objects,src/client/cadence.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
 
+$(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests/support/,main.c \
+                                              processes.c pools.c cluster.c)) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,../lib,-lcmocka -ljansson)
+
 $(call objects,tests/line_test.c): $(PROTOCOL).h
 
 $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
@@ -68,7 +72,8 @@ variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
 
 faults: | $(AFTER_DEPS)
 	+$(call variant,faults,FAULTS=1 LTO= CLUSTER= SCREEN= HTTP= all \
-	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS)))
+	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS) $(TESTS_BIN)/weir-fault-tests))
+	$(BUILD)/faults/tests/weir-fault-tests
 	$(call both_ways,$(BUILD)/faults/tests/weir-chaos points)
 
 model: | $(AFTER_DEPS)

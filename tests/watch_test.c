@@ -102,6 +102,23 @@ TEST(watch_spans_are_recorded_only_while_traced_and_losses_are_counted)
     assert_int_equal(seen, 3 * SPANS_KEPT);
 }
 
+TEST(watch_spans_name_the_class_that_a_reused_channel_has_now)
+{
+    pool_start("--resources cpu=1");
+    weir_span span;
+    assert_int_equal(weir_trace(pool, WEIR_FOREVER, NULL, 0), 0);
+
+    for (const char *const *name = WORDS("a", "b", "c", "d"); *name; name++) {
+        weir_queue *queue = queue_open(.function = "own_pid", .class_name = *name);
+        run_for_number(queue, "");
+        assert_int_equal(weir_trace(pool, PATIENCE_NS, &span, 1), 1);
+        assert_string_equal(span.class_name, *name);
+
+        weir_queue_close(queue);
+        EVENTUALLY(report_number("status.classes.#") == 0);
+    }
+}
+
 static void record_trace(void)
 {
     execl("/bin/sh", "sh", "-c", "exec weir trace --duration 1h out.json 2> said", NULL);

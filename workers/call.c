@@ -1,5 +1,6 @@
 #include "workers/call.h"
 
+#include <errno.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -11,7 +12,7 @@
 #include "shm/preamble.h"
 #include "shm/seat.h"
 
-static block_id take_output_block(struct call *call, unsigned size_class)
+static int take_output_block(struct call *call, unsigned size_class, block_id *block)
 {
     struct worker *worker = call->worker;
 
@@ -20,48 +21,50 @@ static block_id take_output_block(struct call *call, unsigned size_class)
     _Atomic block_id *intent = &intents[call->output_block && intents[0] == call->output_block];
 
     for (int error = 0;;) {
-        block_id block = block_take(&worker->segment, call->client, size_class, call->id, intent);
-        if (block || error)
-            return block;
+        *block = block_take(&worker->segment, call->client, size_class, BLOCK_FOR_RESULT, call->id,
+                            intent);
+        if (*block || error)
+            return *block ? 0 : error;
 
         struct request request = {.kind = REQUEST_GROW, .subject = call->id, .number = size_class};
         error = link_ask(&worker->link, &request, NULL, NULL, NULL);
     }
 }
 
-RARE static bool grow_output(struct call *call, size_t size)
+RARE static int grow_output(struct call *call, size_t size)
 {
     const struct segment *segment = &call->worker->segment;
-    if (call->worker->fork_depth != process_fork_depth()) {
-        error_describe("a process that a task has forked can give no output");
-        return false;
-    }
+    if (call->worker->fork_depth != process_fork_depth())
+        return error_set(WEIR_EFORKED, "a process that a task has forked can give no output");
 
     unsigned size_class = block_size_class(size);
-    if (size_class == SIZE_CLASSES) {
-        error_describe("an output of %s is over the limit of any pool", units_size(size).text);
-        return false;
-    }
+    if (size_class == SIZE_CLASSES)
+        return error_set(WEIR_ELIMIT, "an output of %s is over the limit of any pool",
+                         units_size(size).text);
 
-    block_id block = take_output_block(call, size_class);
-    unsigned char *bytes = block ? block_bytes(segment, block, call->id, size) : NULL;
+    block_id block;
+    int error = take_output_block(call, size_class, &block);
+    unsigned char *bytes = error ? NULL : block_bytes(segment, block, call->id, size);
     if (!bytes)
-        return false;
+        return error ?: WEIR_ESTALE;
 
     memcpy(bytes, call->output, call->output_size);
     block_give(segment, call->output_block, call->id);
     call->output = bytes;
     call->output_block = block;
     call->output_capacity = block_class_size(size_class);
-    return true;
+    return 0;
 }
 
 void *weir_output(weir_call *public, size_t size)
 {
     struct call *call = (struct call *)public;
-    call->was_refused_output = size > call->output_capacity && !grow_output(call, size);
-    if (call->was_refused_output)
+    int error = size > call->output_capacity ? grow_output(call, size) : 0;
+    call->was_refused_output = error != 0;
+    if (error) {
+        errno = error == WEIR_EAGAIN || error == WEIR_EFULL ? EAGAIN : ENOMEM;
         return NULL;
+    }
 
     call->output_size = size;
     return call->output;
@@ -183,9 +186,15 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
         call_explain(call, WEIR_FAILED, call->code);
 }
 
+static bool may_retry(const struct call *call)
+{
+    return call->queue && call->state.retries < call->queue->terms.retries &&
+           !seat_was_interrupted(call->worker->seat, call->id);
+}
+
 static bool earns_retry(const struct call *call)
 {
-    if (!call->queue || call->interrupted || call->queue->terms.retries <= call->state.retries)
+    if (!may_retry(call))
         return false;
     return call->status == WEIR_CRASHED ||
            (call->status == WEIR_FAILED && call->queue->terms.retry_failures);
@@ -199,8 +208,7 @@ RARE static bool finish_timed_out(struct call *call)
     struct task *task = task_at(segment, call->id);
     union task_state state = task_state(task, call->id);
     if (state.word != task_next(call->state, TASK_ENDING, call->worker->id, WEIR_TIMED_OUT).word ||
-        !call->queue || !call->queue->terms.is_command ||
-        state.retries < call->queue->terms.retries)
+        !call->queue || !call->queue->terms.is_command || may_retry(call))
         return false;
 
     task->code = 0;

@@ -20,7 +20,6 @@ struct call {
     // For the runner to set.
     int code;
     enum output_kind output_kind;
-    bool interrupted; // somebody sent it a signal, and so does not want it retried
 
     union task_state state;
     weir_status status;

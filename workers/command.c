@@ -131,21 +131,21 @@ static int start(struct command *command)
 
 static void pass_on(const struct command *command, int signal)
 {
-    if (signal == SIGURG) {
-        signal = seat_take_signal(command->call->worker->seat, command->call->id);
-        command->call->interrupted |= signal != 0 && signal != SIGSTOP && signal != SIGCONT;
-    }
-
-    if (signal != 0)
-        kill(-command->pid, signal);
+    kill(-command->pid, signal);
     if (signal == SIGTERM)
         kill(-command->pid, SIGCONT);
+}
+
+static void empty_seat(const struct command *command)
+{
+    for (int signal; (signal = seat_take_signal(command->call->worker->seat, command->call->id));)
+        pass_on(command, signal);
 }
 
 static int supervise(struct command *command)
 {
     // A SIGURG that came before it was blocked has been lost.
-    pass_on(command, SIGURG);
+    empty_seat(command);
 
     for (;;) {
         struct pollfd events[] = {{signals, POLLIN, 0},
@@ -161,8 +161,10 @@ static int supervise(struct command *command)
 
         struct signalfd_siginfo info;
         while (events[0].revents && read(signals, &info, sizeof info) > 0)
-            if (info.ssi_signo != SIGCHLD)
-                pass_on(command, (int)info.ssi_signo);
+            if (info.ssi_signo == SIGURG)
+                empty_seat(command);
+            else if (info.ssi_signo == SIGTERM)
+                pass_on(command, SIGTERM);
 
         int status;
         for (pid_t pid; events[0].revents && (pid = waitpid(-1, &status, WNOHANG)) > 0;)

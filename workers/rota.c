@@ -37,6 +37,12 @@ static bool look_in(struct rota *rota, lane_id lane)
     return sight == LANE_READY && covers(rota, lane);
 }
 
+static bool awaits_retry(const struct rota *rota)
+{
+    enum task_phase phase = task_look_up(rota->segment, rota->failed).phase;
+    return phase == TASK_HELD || phase == TASK_QUEUED;
+}
+
 // The scheduler's lane takes its turn with the others. For an actor it always goes first, since a
 // call that is retried must come before its caller's later ones.
 bool rota_look(struct rota *rota)
@@ -47,6 +53,8 @@ bool rota_look(struct rota *rota)
     lane_id schedulers = lane_of_channel(rota->channel);
     if (rota->is_actor && look_in(rota, schedulers))
         return true;
+    if (rota->is_actor && awaits_retry(rota))
+        return false;
 
     for (unsigned tried = 0; tried <= rota->lane_count; tried++, rota->turn++) {
         if (rota->turn > rota->lane_count)
@@ -66,4 +74,9 @@ bool rota_is_unmoved(const struct rota *rota)
 void rota_end_turn(struct rota *rota)
 {
     rota->turn++;
+}
+
+void rota_note_failure(struct rota *rota, weir_task id)
+{
+    rota->failed = id;
 }

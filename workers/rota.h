@@ -9,6 +9,7 @@ struct rota {
     channel_id channel;
     bool is_actor;
     unsigned turn;
+    weir_task failed; // the last task that may be coming back for a retry
 
     // What the last successful look found.
     lane_id lane;
@@ -30,3 +31,4 @@ bool rota_look(struct rota *rota);
 bool rota_is_unmoved(const struct rota *rota);
 
 void rota_end_turn(struct rota *rota);
+void rota_note_failure(struct rota *rota, weir_task id);

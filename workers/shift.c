@@ -114,6 +114,8 @@ static bool run_claimed(struct shift *shift, lane_id lane, weir_task id, union t
     enum call_end end = call_finish(&call);
     if (end != CALL_LOST)
         stopwatch_finish(&shift->stopwatch, id, call.status);
+    if (call.status != WEIR_DONE)
+        rota_note_failure(shift->rota, id);
     shift->must_exit = end != CALL_OVER || (quota && worker->seat->tasks_run >= quota);
     return more;
 }
@@ -207,6 +209,18 @@ static bool idle(struct shift *shift)
     return awake && !lost_lease(shift);
 }
 
+// An idle worker may lose its lease and be given another without waking in between, and the
+// channel's number may have gone to another class meanwhile.
+static bool begin(struct shift *shift, channel_id channel)
+{
+    enum lease_state state = lease_begin(shift->worker->seat, channel);
+    if (state == LEASE_FRESH) {
+        shift->stopwatch = stopwatch_for(shift->worker, channel);
+        shift->has_run_task = false;
+    }
+    return state != LEASE_NONE;
+}
+
 bool shift_work(struct worker *worker, const struct runner *runner, channel_id channel)
 {
     struct shift shift = {
@@ -215,12 +229,11 @@ bool shift_work(struct worker *worker, const struct runner *runner, channel_id c
         .runner = runner,
         .rota = &worker->rota,
         .channel = &worker->segment.board->channels[channel],
-        .stopwatch = stopwatch_for(worker, channel),
         .post = POST_NONE,
     };
     rota_begin(shift.rota, shift.segment, channel, worker->entry->is_actor);
 
-    for (bool found = false; lease_begin(worker->seat, channel); found = idle(&shift)) {
+    for (bool found = false; begin(&shift, channel); found = idle(&shift)) {
         doorbell_rouse(shift.segment);
         run_tasks(&shift, found);
         if (shift.must_exit) {

@@ -69,8 +69,10 @@ static void write_job(struct job *job)
     }
 
     // It would fail for every line.
-    if (result->status == WEIR_NOT_STARTED && (result->code == ENOENT || result->code == EACCES))
-        exit(result->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN);
+    if (result->status == WEIR_NOT_STARTED && result->code == ENOENT)
+        exit(EXIT_NOT_FOUND);
+    if (result->status == WEIR_NOT_STARTED && (result->code == EACCES || result->code == ENOEXEC))
+        exit(EXIT_CANNOT_RUN);
 
     if (result->task)
         weir_release(pool, result->task);

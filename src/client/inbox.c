@@ -42,10 +42,11 @@ int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns)
     return timeout_ns == WEIR_FOREVER ? timeout_ns : timeout_ns - delay_ns;
 }
 
+// The board first, since notices move from there to the reader.
 static bool has_notices(const weir_pool *pool)
 {
-    return atomic_load(&pool->inbox.holds_notices) ||
-           notices_posted(&pool->connection.segment, pool->connection.client);
+    return notices_posted(&pool->connection.segment, pool->connection.client) ||
+           atomic_load(&pool->inbox.holds_notices);
 }
 
 struct harvest {

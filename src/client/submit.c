@@ -66,7 +66,8 @@ static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool n
     // A refusal is final only after one more try: a task may have finished meanwhile.
     for (int error = 0;; error = make_room(pool, size_class, nonblocking)) {
         _Atomic block_id intent; // nobody needs it: a dead client's blocks are all freed
-        block_id block = block_take(segment, pool->connection.client, size_class, id, &intent);
+        block_id block =
+            block_take(segment, pool->connection.client, size_class, BLOCK_FOR_INPUT, id, &intent);
         task_at(segment, id)->input_block = block;
         if (block || error)
             return block ? 0 : error;

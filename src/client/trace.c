@@ -71,7 +71,7 @@ int weir_trace(weir_pool *pool, int64_t timeout_ns, weir_span *spans, size_t max
 
         int64_t now_ns = clock_now_ns();
         result = result ?: connection_probe(&pool->connection, now_ns);
-        if (result || now_ns >= end_ns)
+        if (result || max == 0 || now_ns >= end_ns)
             return result;
 
         struct timespec pause = clock_timespec(MIN(end_ns - now_ns, LOOK_NS));

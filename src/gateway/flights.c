@@ -76,7 +76,7 @@ static unsigned char *take_block(const struct flight *flight, size_t size)
     int error = 0;
     for (;;) {
         block_id block = block_take(segment, books->queues.at[flight->queue].client, request.number,
-                                    flight->id, intent);
+                                    BLOCK_FOR_RESULT, flight->id, intent);
         if (block)
             return block_bytes(segment, block, flight->id, size);
         if (error) {

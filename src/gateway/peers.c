@@ -157,7 +157,7 @@ static const char *reason_to_forget(const struct peer *peer)
         return "was lost: it does not hear this one";
     if (peer->heartbeat && peer->is_confirmed && now_ns - peer->heard_ns > interval_ns &&
         is_superseded(peer))
-        return "was lost, and has started again";
+        return "was lost; a new node has its name";
     return NULL;
 }
 

@@ -17,6 +17,7 @@
 #include "base/text.h"
 #include "scheduler/classes.h"
 #include "scheduler/totals.h"
+#include "shm/desk.h"
 #include "shm/identity.h"
 #include "shm/wire.h"
 
@@ -31,12 +32,18 @@ static bool answers(const struct folder *folder)
     setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
                sizeof(struct timeval));
 
-    int error = connect(link.socket, (void *)&address, sizeof address) < 0
-                    ? WEIR_ENOPOOL
-                    : link_ask(&link, &(struct request){.kind = REQUEST_HELLO}, &self, NULL, NULL);
+    struct segment segment;
+    int client = connect(link.socket, (void *)&address, sizeof address) < 0
+                     ? WEIR_ENOPOOL
+                     : link_greet(&link, &self, &segment);
+    if (client >= 0) {
+        desk_leave(&segment.board->desks[client]);
+        segment_unmap(&segment);
+    }
+
     fds_close(&self);
     file_close(&link.socket);
-    return error != WEIR_ENOPOOL && error != WEIR_ECLOSED;
+    return client != WEIR_ENOPOOL && client != WEIR_ECLOSED;
 }
 
 // The kernel drops the lock when the keeper and the scheduler are both gone, so what a killed pool

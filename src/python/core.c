@@ -3,13 +3,16 @@
 #define Py_LIMITED_API 0x030b0000
 #include <Python.h>
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <weir.h>
 
 enum { RESULTS_AT_ONCE = 64, WORDS_MAX = 64, LARGE_SIZE = 64 * 1024 };
+enum { ROOM_PAUSE_US = 2000, ROOM_PAUSES_MAX = 5000 };
 
 static PyObject *error_type;
 
@@ -229,6 +232,16 @@ FUNCTION(memfd_create)
 
 static PyThreadState *worker_thread;
 
+// Workers can outrun the thread that collects their results, so they wait for it. But what fills
+// the pool may be the inputs of later tasks, and then no room will come.
+static int await_output(weir_call *call, size_t size)
+{
+    for (int pauses = 0; pauses < ROOM_PAUSES_MAX && !weir_output(call, size) && errno == EAGAIN;
+         pauses++)
+        usleep(ROOM_PAUSE_US);
+    return 0;
+}
+
 static int write_output(weir_call *call, PyObject *answer)
 {
     int code;
@@ -240,6 +253,9 @@ static int write_output(weir_call *call, PyObject *answer)
         PyErr_Print();
         return -1;
     }
+
+    if (!weir_output(call, size))
+        WITHOUT_GIL(await_output(call, size));
 
     // With no room, Weir's own message says so.
     void *output = weir_output(call, size);

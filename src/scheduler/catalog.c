@@ -308,6 +308,14 @@ void catalog_set_phase(queue_id queue, enum queue_phase phase)
     }
 }
 
+void catalog_spend_queue(queue_id queue)
+{
+    FOR_EACH_LIVE(variant, books->queues)
+        if (books->queues.at[variant].parent == queue)
+            catalog_set_phase(variant, QUEUE_SPENT);
+    catalog_set_phase(queue, QUEUE_SPENT);
+}
+
 static void close_one(queue_id queue)
 {
     struct queue_entry *entry = &books->queues.at[queue];

@@ -24,6 +24,7 @@ int catalog_find_variant(queue_id original, client_id client, int priority, queu
 // Takes the lane away from the workers. Closing does that too.
 void catalog_unlist_lane(queue_id queue);
 void catalog_set_phase(queue_id queue, enum queue_phase phase);
+void catalog_spend_queue(queue_id queue); // with its variants
 void catalog_close_queue(queue_id queue);
 
 // Whether any queue of the channel may yet have tasks.

@@ -308,13 +308,38 @@ static bool enforce_deadlines(channel_id channel)
     return any;
 }
 
-static bool is_drained(queue_id queue)
+// Tasks that wait for others are in no lane. Returns whether any of them has a deadline.
+static bool expire_dependents(channel_id channel)
+{
+    bool any = false;
+    FOR_EACH_QUEUE(queue, channel) {
+        if (books->queues.at[queue].terms.deadline_ns && dependencies_count_waiting(queue) > 0) {
+            dependencies_visit_waiting(queue, expire_any, NULL);
+            any = true;
+        }
+    }
+    return any;
+}
+
+static bool is_empty(queue_id queue)
 {
     const struct queue_entry *entry = &books->queues.at[queue];
     struct lane_front front;
     return lane_peek(segment, queue, &front) == LANE_EMPTY &&
            lane_peek(segment, lane_of_channel(entry->channel), &front) == LANE_EMPTY &&
            dependencies_count_waiting(queue) == 0 && !tasks_any_running(entry->client, queue);
+}
+
+// A task whose priority changes moves between a queue and its variants, so they drain as one.
+static bool is_drained(queue_id queue)
+{
+    if (books->queues.at[queue].parent || !is_empty(queue))
+        return false;
+
+    FOR_EACH_LIVE(variant, books->queues)
+        if (books->queues.at[variant].parent == queue && !is_empty(variant))
+            return false;
+    return true;
 }
 
 // A task may be between two hands at one tick, but not at two. Returns whether to look again.
@@ -326,7 +351,7 @@ static bool spend_drained_queues(channel_id channel)
     FOR_EACH_QUEUE(queue, channel) {
         bool seems = books->queues.at[queue].phase == QUEUE_CLOSING && is_drained(queue);
         if (seems && seemed_drained[queue])
-            catalog_set_phase(queue, QUEUE_SPENT);
+            catalog_spend_queue(queue);
         seemed_drained[queue] = seems;
         any |= seems;
     }
@@ -337,6 +362,7 @@ static bool tick_channel(channel_id channel)
 {
     struct gauge *gauge = &gauges[channel];
     bool has_deadline = enforce_deadlines(channel);
+    bool dependents_have_deadline = expire_dependents(channel);
     bool is_closing = spend_drained_queues(channel);
     bool moved = measure_lanes(channel).heads != gauge->heads_at_tick;
     returns_reclaim(channel);
@@ -355,7 +381,8 @@ static bool tick_channel(channel_id channel)
     // going.
 
     int holders = leases_count_holders(channel).count;
-    return moved || is_closing || gauge->is_resting || (gauge->backlog.count > 0 && !waits) ||
+    return moved || is_closing || dependents_have_deadline || gauge->is_resting ||
+           (gauge->backlog.count > 0 && !waits) ||
            (gauge->backlog.count > 0 && (has_deadline || holders > 0)) ||
            (waits && policy_awaits_victims(policy, channel));
 }

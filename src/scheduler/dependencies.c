@@ -182,11 +182,12 @@ bool dependencies_need(weir_task id)
     return nodes[task_cell(id)].needed_count > 0;
 }
 
-void dependencies_sweep(void)
+bool dependencies_sweep(void)
 {
     FOR_EACH_SAFELY(struct dependent, dependent, &all, in_all)
         if (!is_unfinished(tasks_state(dependent->id)))
             forget(dependent);
+    return !list_is_empty(&all);
 }
 
 uint32_t dependencies_count_waiting(queue_id queue)

@@ -19,8 +19,8 @@ void dependencies_notice(cell_id cell);
 // Whether an unfinished task needs the result of this one.
 bool dependencies_need(weir_task id);
 
-// Forgets dependents that went without a notice, with their client.
-void dependencies_sweep(void);
+// Forgets dependents that went without a notice, with their client. Returns whether any is left.
+bool dependencies_sweep(void);
 
 // How many of the queue's tasks are waiting for others.
 uint32_t dependencies_count_waiting(queue_id queue);

@@ -26,7 +26,6 @@
 #include "scheduler/workers.h"
 #include "shm/doorbell.h"
 #include "shm/gate.h"
-#include "shm/seat.h"
 
 #define QUIET_NS (400 * MILLISECOND_NS) // of nothing, before the ticks stop
 #define GATEWAY_CHECK_NS SECOND_NS
@@ -109,9 +108,9 @@ static bool has_work(void)
         if (demand_backlog(channel) > 0)
             return true;
     FOR_EACH_LIVE(worker, books->workers)
-        if (seat_task(segment, worker))
+        if (tasks_in_hand(worker))
             return true;
-    return board->gate.is_busy;
+    return board->gate.is_busy || dependencies_sweep();
 }
 
 // Returns whether anything is going on.
@@ -121,6 +120,10 @@ static bool look_at_everything(void)
     pressure_tick();
     deadlocks_tick();
     bool active = demand_tick();
+
+    // While the backlogs are fresh. One quiet tick may have caught a task between two hands.
+    drained_ticks = books->phase == POOL_DRAINING && !has_work() ? drained_ticks + 1 : 0;
+
     active |= leases_tick();
     active |= workers_tick();
     active |= clients_tick();
@@ -128,8 +131,6 @@ static bool look_at_everything(void)
     policy_tick(policy, now_ns);
     catalog_sweep();
 
-    // One quiet tick may have caught a task between two hands.
-    drained_ticks = books->phase == POOL_DRAINING && !has_work() ? drained_ticks + 1 : 0;
     if (drained_ticks >= 2)
         pool_stop(false);
     return active || books->phase != POOL_OPEN;

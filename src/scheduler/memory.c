@@ -74,7 +74,8 @@ static uint32_t find_units(uint32_t first, uint32_t end, uint32_t count)
     return 0;
 }
 
-static bool add_slab(client_id client, unsigned size_class, enum memory_use use)
+static bool add_slab(client_id client, unsigned size_class, enum memory_use use,
+                     bool is_for_results)
 {
     // The last pages are kept for the lanes through which tasks are retried.
     uint32_t pages = books->page_units;
@@ -89,6 +90,7 @@ static bool add_slab(client_id client, unsigned size_class, enum memory_use use)
     books->slabs.end = MAX(books->slabs.end, unit + 1);
     slab->client = client;
     slab->size_class = size_class;
+    slab->is_for_results = is_for_results;
     slab->units = count;
     FAULT_POINT(slab_entered);
 
@@ -225,11 +227,17 @@ static uint64_t shortfall(client_id client, uint64_t count, enum memory_use use)
                                                                     : 0;
 }
 
+static bool has_room(client_id client, uint64_t count, enum memory_use use)
+{
+    return within_share(client, count, use) && shortfall(client, count, use) == 0;
+}
+
 static bool try_slab(client_id client, unsigned size_class, enum memory_use use)
 {
     uint32_t count = block_slab_units(size_class);
-    return within_share(client, count, use) && shortfall(client, count, use) == 0 &&
-           add_slab(client, size_class, use);
+    bool is_for_results =
+        use == MEMORY_FOR_RESULT && !has_room(client, count, MEMORY_FOR_SUBMISSION);
+    return has_room(client, count, use) && add_slab(client, size_class, use, is_for_results);
 }
 
 // An input is freed when its task finishes, with no help from the client.
@@ -284,7 +292,8 @@ int memory_grow(client_id client, unsigned size_class, enum memory_use use)
     uint32_t count = block_slab_units(size_class);
     if (count >= share_units(use))
         return error_set(WEIR_ELIMIT,
-                         "a buffer of %s is over the limit of %s for one handle's %s; raise the "
+                         "a buffer of %s, once rounded up, is over the limit of %s for one "
+                         "handle's %s; raise the "
                          "settings client_memory and shared_memory",
                          units_size(block_class_size(size_class)).text,
                          units_size((share_units(use) - 1) * UNIT_SIZE).text,
@@ -313,11 +322,12 @@ int memory_take(client_id client, uint64_t size, enum memory_use use, weir_task 
                 block_id *block)
 {
     unsigned size_class = block_size_class(size);
+    enum block_use block_use = use == MEMORY_FOR_SUBMISSION ? BLOCK_FOR_INPUT : BLOCK_FOR_RESULT;
     int error = 0;
 
     // The client may take what has just been added, so this could go on; but not for long.
     for (int tries = 0; tries < 3; tries++) {
-        if (block_take(segment, client, size_class, holder, (_Atomic block_id *)block))
+        if (block_take(segment, client, size_class, block_use, holder, (_Atomic block_id *)block))
             return 0;
         if (error)
             break;

@@ -26,8 +26,10 @@ static void retry_or_finish(weir_task id, int status, int code, const char *mess
 {
     union task_state state = tasks_state(id);
     const struct queue_entry *queue = tasks_queue(id);
+    worker_id worker = tasks_worker(id);
     bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
-                     state.retries < queue->terms.retries;
+                     state.retries < queue->terms.retries &&
+                     !(worker && seat_was_interrupted(&board->seats[worker], id));
 
     if (status == STATUS_PREEMPTED || may_retry) {
         task_refer(segment, id, state, status != STATUS_PREEMPTED);

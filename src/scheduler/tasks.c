@@ -150,7 +150,8 @@ void tasks_refuse(weir_task id, weir_status status, const char *message)
 {
     union task_state state = tasks_state(id);
     union task_state held = task_next(state, TASK_HELD, 0, status);
-    if (state.phase != TASK_QUEUED || !task_swap(task_at(segment, id), state, held))
+    bool waits = state.phase == TASK_QUEUED || (state.phase == TASK_HELD && !state.status);
+    if (!waits || !task_swap(task_at(segment, id), state, held))
         return;
 
     FAULT_POINT(task_held);
@@ -331,11 +332,18 @@ int tasks_signal(weir_task id, int64_t signal)
     return 0;
 }
 
+weir_task tasks_in_hand(worker_id worker)
+{
+    weir_task id = atomic_load(&board->seats[worker].task);
+    union task_state state = tasks_state(id);
+    return task_is_with_worker(state, worker) || state.phase == TASK_HELD ? id : 0;
+}
+
 bool tasks_any_running(client_id client, queue_id queue)
 {
     FOR_EACH_LIVE(worker, books->workers) {
         client_id owner;
-        weir_task id = seat_task(segment, worker);
+        weir_task id = tasks_in_hand(worker);
         if (id && tasks_owner(id, &owner) && owner == client &&
             (!queue || task_at(segment, id)->queue == queue))
             return true;

@@ -24,10 +24,10 @@ void tasks_review(weir_task id);
 void tasks_finish(weir_task id, union task_state state, weir_status status, int code,
                   const char *message);
 
-// Finishes a queued task that is not to run. `message` may be NULL.
+// Finishes a waiting task that is not to run. `message` may be NULL.
 void tasks_refuse(weir_task id, weir_status status, const char *message);
 
-// Returns whether the queued task had missed its deadline.
+// Returns whether the waiting task had missed its deadline.
 bool tasks_expire(weir_task id);
 
 // Begins to end a running task, and returns its worker; or 0 if it is not running, or ending
@@ -44,6 +44,9 @@ int tasks_signal(weir_task id, int64_t signal);
 
 // Cancels those of a client's tasks that are not running; tasks_tick() ends the others.
 void tasks_cancel_waiting(client_id client);
+
+// The task that a worker runs, or has handed back and may not yet have said so; or 0.
+weir_task tasks_in_hand(worker_id worker);
 
 // Whether a worker or the gateway has a task of this client, or with a queue that is not 0, of that
 // queue.

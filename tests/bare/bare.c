@@ -65,7 +65,8 @@ weir_task bare_submit(int number, size_t size)
     task->queue = QUEUE;
     task->input_size = size;
     if (size == LARGE_SIZE)
-        task->input_block = block_take(&segment, CLIENT, block_size_class(size), id, &intent);
+        task->input_block =
+            block_take(&segment, CLIENT, block_size_class(size), BLOCK_FOR_INPUT, id, &intent);
 
     int *words = (int *)task_input(&segment, id, 0, size);
     for (size_t i = 0; i < size / sizeof *words; i++)

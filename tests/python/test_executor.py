@@ -140,6 +140,12 @@ def test_a_full_pool_holds_the_submitter_back_and_an_oversize_call_fails():
         assert "over the limit" in str(executor.submit(bytes, 20_000_000).exception())
 
 
+def test_large_results_wait_for_room():
+    with weir.Executor(2, settings={"shared_memory": "16M"}) as executor:
+        assert set(map(len, executor.map(bytes, [b"x" * 10**6] * 100))) == {10**6}
+        assert set(map(len, executor.map(bytes, [10**6] * 100))) == {10**6}
+
+
 def test_threads_share_an_executor(executor):
     with futures.ThreadPoolExecutor(8) as threads:
         sums = threads.map(lambda n: sum(executor.map(abs, [-n] * 300)), range(8))

@@ -63,6 +63,12 @@ TASK(job)
     return give_number(call, getpid());
 }
 
+TASK(fail_once)
+{
+    job(call, input, size);
+    return call->attempt == 1;
+}
+
 TASK(own_pid)
 {
     return give_number(call, getpid());

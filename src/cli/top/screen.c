@@ -60,8 +60,10 @@ PRINTF_LIKE(3) static void cell(int width, attr_t style, const char *format, ...
         wchar_t letter;
         int length = mbtowc(&letter, next, MB_CUR_MAX);
         int letter_width = length > 0 ? wcwidth(letter) : -1;
-        if (column + abs(letter_width) > end)
+        if (column + abs(letter_width) > end) {
+            mvaddch(row, end - 1, '+');
             break;
+        }
         mvaddnstr(row, column, letter_width < 0 ? "?" : next, letter_width < 0 ? 1 : length);
         column += abs(letter_width);
         next += MAX(length, 1);
