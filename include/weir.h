@@ -316,8 +316,9 @@ int weir_cancel(weir_pool *pool, weir_task task);
 // Errors: WEIR_ELATE (it has started, or gone to another node), WEIR_ESTALE.
 int weir_withdraw(weir_pool *pool, weir_task task);
 
-// Sends a signal to the process group of a running command, which after any but SIGSTOP and SIGCONT
-// is not retried. Errors: WEIR_EAGAIN (it has not started), WEIR_ELATE, WEIR_ESTALE.
+// Sends a signal to the process group of a running command. After any but SIGSTOP and SIGCONT it is
+// never started again, and is cancelled if it is preempted or was still waiting on another node.
+// Errors: WEIR_EAGAIN (it is waiting in this pool), WEIR_ELATE, WEIR_ESTALE.
 int weir_signal(weir_pool *pool, weir_task task, int signal);
 
 // Moves a waiting task to the back of the line of another priority, which may be 0. If it has that

@@ -39,6 +39,27 @@ union task_state gate_claim(const struct segment *segment, lane_id lane, queue_i
 
 // The scheduler marks a task at most once, so each of these loops goes round at most twice.
 
+void gate_note_attempts(const struct segment *segment, weir_task id, unsigned retries,
+                        bool was_preempted)
+{
+    union task_state state;
+    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED) {
+        union task_state noted = state;
+        noted.retries = MAX((unsigned)state.retries, retries);
+        noted.status = was_preempted && !state.status ? STATUS_PREEMPTED : state.status;
+        if (task_swap(task_at(segment, id), state, noted))
+            break;
+    }
+}
+
+void gate_note_interrupted(const struct segment *segment, weir_task id)
+{
+    union task_state state;
+    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED)
+        if (task_swap(task_at(segment, id), state, task_next(state, TASK_SPILLED, 1, state.status)))
+            break;
+}
+
 void gate_return(const struct segment *segment, queue_id queue, weir_task id, bool spend_retry)
 {
     union task_state state;
@@ -95,7 +116,8 @@ enum reach gate_reach(const struct segment *segment, channel_id channel)
 
 bool gate_cancel(const struct segment *segment, weir_task id, union task_state from)
 {
-    if (!task_swap(task_at(segment, id), from, task_next(from, TASK_SPILLED, 0, WEIR_CANCELLED)))
+    if (!task_swap(task_at(segment, id), from,
+                   task_next(from, TASK_SPILLED, from.owner, WEIR_CANCELLED)))
         return false;
 
     atomic_store(&segment->board->gate.has_cancellations, true);

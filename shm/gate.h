@@ -24,6 +24,18 @@ static inline bool gate_exists(const struct books *books)
 union task_state gate_claim(const struct segment *segment, lane_id lane, queue_id queue,
                             weir_task id);
 
+// Notes in a spilled task what has happened to it elsewhere, so that this outlives the gateway.
+void gate_note_attempts(const struct segment *segment, weir_task id, unsigned retries,
+                        bool was_preempted);
+void gate_note_interrupted(const struct segment *segment, weir_task id);
+
+// Whether it has been sent a signal that rules out a retry. A spilled task has no other use for an
+// owner.
+static inline bool gate_was_interrupted(union task_state state)
+{
+    return state.phase == TASK_SPILLED && state.owner != 0;
+}
+
 // Gives a task to the scheduler to be queued again; or, if it has been cancelled, finished.
 void gate_return(const struct segment *segment, queue_id queue, weir_task id, bool spend_retry);
 

@@ -83,8 +83,8 @@ void seat_leave_signal(struct seat *seat, weir_task id, int signal)
     if (signal != SIGSTOP && signal != SIGCONT)
         atomic_store(&seat->interrupted, id);
 
-    // They are passed on in the order of their numbers, so a stop would follow a later SIGCONT.
-    if (signal == SIGCONT)
+    // They are passed on in the order of their numbers, so a stop would undo a later one of these.
+    if (signal == SIGCONT || signal == SIGTERM)
         atomic_fetch_and(&seat->signals, ~STOP_SIGNALS);
     atomic_fetch_or(&seat->signals, SIGNAL_BIT(signal));
 }

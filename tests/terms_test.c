@@ -6,6 +6,9 @@
 
 #define SHELL(script) WORDS("sh", "-c", (script))
 
+// If it is started again, it succeeds at once.
+#define IGNORES_USR1 "trap '' USR1; test -e begun || { touch begun; sleep 600; }"
+
 TEST(an_actors_failed_call_is_retried_before_its_next)
 {
     pool_start("");
@@ -63,6 +66,17 @@ TEST(a_signalled_command_is_not_retried_when_its_worker_dies)
     assert_int_equal(expect(task, WEIR_CRASHED).attempts, 1);
 }
 
+TEST(a_signalled_command_is_not_started_again_after_a_preemption)
+{
+    pool_start("--resources cpu=1 --set min_runtime=0");
+    weir_task task =
+        submit_text(queue_open(.command = SHELL(IGNORES_USR1), .preemptible = true), "");
+    EVENTUALLY(access("begun", F_OK) == 0);
+    assert_ok(weir_signal(pool, task, SIGUSR1));
+    assert_shell(0, "", "weir run --priority 9 true");
+    expect(task, WEIR_CANCELLED);
+}
+
 TEST(a_closed_queue_lets_go_of_its_streams_though_a_task_changed_priority)
 {
     pool_start("--cap paused=0");
@@ -79,4 +93,88 @@ TEST(a_closed_queue_lets_go_of_its_streams_though_a_task_changed_priority)
     expect(task, WEIR_DONE);
     EVENTUALLY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 0) == 1);
     close(ends[0]);
+}
+
+// ---- On another node ----------------------------------------------------------------------------
+
+static void start_two_nodes(const char *origins_options, const char *targets_options)
+{
+    broker_start("");
+    node_start("a", origins_options);
+    node_start("b", targets_options);
+}
+
+TEST(terms_away_a_result_waits_for_room_at_home)
+{
+    start_two_nodes("--resources cpu=0 --set shared_memory=16M", "--resources cpu=1");
+    weir_queue *queue = queue_open(.command = SHELL("head -c 3000000 /dev/zero; echo >> runs"));
+    weir_task tasks[4];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++)
+        tasks[i] = submit_text(queue, "");
+
+    // Two fit. Once the third has come, a task that is sent after it has come too.
+    EVENTUALLY(shell("test $(wc -l < runs) -ge 3") == 0);
+    assert_shell(0, "", "weir run true");
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        weir_result result;
+        assert_int_equal(weir_wait_any(pool, PATIENCE_NS, &result, 1), 1);
+        assert_int_equal(result.size, 3000000);
+        assert_ok(weir_release(pool, result.task));
+    }
+}
+
+TEST(terms_away_an_actors_calls_wait_for_room_there_in_order)
+{
+    start_two_nodes("--resources cpu=0", "--resources cpu=1 --set shared_memory=16M");
+    weir_queue *queue = queue_open(.function = "job", .actor = true);
+    static struct job input[4 * MIB / sizeof(struct job)];
+    weir_task tasks[12];
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        *input = (struct job){.label = (int)i, .duration_us = 50000};
+        assert_ok(weir_submit(queue, input, i % 3 == 2 ? sizeof *input : sizeof input, &tasks[i]));
+    }
+
+    for (size_t i = 0; i < COUNT_OF(tasks); i++) {
+        expect(tasks[i], WEIR_DONE);
+        assert_int_equal(arena->start_labels[i], i);
+    }
+}
+
+TEST(terms_away_a_deadline_runs_in_line_at_an_actor)
+{
+    start_two_nodes("--resources cpu=0", "--resources cpu=1");
+    weir_task held = submit_job(queue_open(.function = "job", .actor = true, .actor_name = "busy"),
+                                (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+    assert_error(weir_signal(pool, held, SIGUSR1), WEIR_EINVAL, "is not a command");
+
+    weir_queue *queue = queue_open(.function = "job", .actor = true, .actor_name = "busy",
+                                   .deadline_ns = SECOND_NS / 2);
+    expect(submit_job(queue, (struct job){0}), WEIR_MISSED_DEADLINE);
+}
+
+TEST(terms_away_a_preempted_task_has_met_its_deadline)
+{
+    start_two_nodes("--resources cpu=0", "--resources cpu=1 --set min_runtime=0");
+    int64_t deadline_ns = 2 * SECOND_NS;
+    weir_task task = submit_text(
+        queue_open(.command = SHELL(IGNORES_USR1), .preemptible = true, .deadline_ns = deadline_ns),
+        "");
+    int64_t end_ns = clock_now_ns() + deadline_ns;
+    EVENTUALLY(access("begun", F_OK) == 0 && clock_now_ns() > end_ns);
+
+    assert_shell(0, "", "weir submit --pool b --local --priority 9 sleep 600 > urgent");
+    EVENTUALLY(report_number("status.counters.spills_refused") > 0);
+    assert_shell(0, "", "weir cancel --pool b $(cat urgent)");
+    expect(task, WEIR_DONE);
+}
+
+TEST(terms_away_a_signalled_command_is_not_retried_when_the_gateway_dies)
+{
+    start_two_nodes("--resources cpu=0", "--resources cpu=1");
+    weir_task task = submit_text(queue_open(.command = SHELL(IGNORES_USR1), .retries = 1), "");
+    EVENTUALLY(access("begun", F_OK) == 0);
+    assert_ok(weir_signal(pool, task, SIGUSR1));
+    kill((pid_t)report_number("status.cluster.gateway_pid"), SIGKILL);
+    assert_int_equal(expect(task, WEIR_CRASHED).attempts, 1);
 }

@@ -62,7 +62,7 @@ void *weir_output(weir_call *public, size_t size)
     int error = size > call->output_capacity ? grow_output(call, size) : 0;
     call->was_refused_output = error != 0;
     if (error) {
-        errno = error == WEIR_EAGAIN || error == WEIR_EFULL ? EAGAIN : ENOMEM;
+        errno = error_is_lack_of_room(error) ? EAGAIN : ENOMEM;
         return NULL;
     }
 

@@ -19,3 +19,8 @@ __attribute__((cold)) void error_describe_errno(const char *format, ...)
 
 const char *error_detail(void);
 const char *status_name(int status);
+
+static inline bool error_is_lack_of_room(int error)
+{
+    return error == WEIR_EAGAIN || error == WEIR_EFULL;
+}

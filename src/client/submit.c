@@ -36,7 +36,7 @@ RARE static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking
     struct request request = {.kind = REQUEST_GROW, .number = size_class};
     queue_reclaim_all(pool);
     int error = connection_ask(connection, &request, NULL, NULL, NULL);
-    if (error != WEIR_EFULL && error != WEIR_EAGAIN)
+    if (!error_is_lack_of_room(error))
         return error;
 
     if (roster_sweep(&pool->roster, UINT32_MAX) > 0)

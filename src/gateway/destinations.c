@@ -135,9 +135,6 @@ struct destination destinations_choose(struct outlet *outlet, queue_id queue, in
         return (struct destination){0};
     }
 
-    // In line on another node, a task would miss its deadline unseen.
-    if (books->queues.at[queue].terms.deadline_ns)
-        leeway = 0;
     struct choice choice = choose(outlet, leeway);
 
     bool is_barred = any_refuses();

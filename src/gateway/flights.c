@@ -10,11 +10,15 @@
 #include "gateway/actors.h"
 #include "gateway/destinations.h"
 #include "gateway/gateway.h"
+#include "gateway/output.h"
 #include "gateway/streams.h"
 #include "shm/block.h"
 #include "shm/desk.h"
 #include "shm/gate.h"
 #include "shm/visa.h"
+
+#define ROOM_PATIENCE_NS (10 * SECOND_NS)
+#define ROOM_LOOK_NS (2 * MILLISECOND_NS)
 
 enum fate { FATE_UNKNOWN, FATE_RETURN, FATE_RETRY, FATE_FINISH };
 
@@ -25,11 +29,11 @@ struct flight {
     struct outlet *outlet;
     struct route *route; // NULL once it has been answered
     struct streams *streams;
+    struct kept_letter *result; // it keeps its place on the route, which limits their number
     int64_t sent_ns;
     bool is_cancelled;
     bool is_recalled;
-    bool was_signalled; // so it is not wanted again
-    bool is_put_off;    // until its streams are written, or its actor has left
+    bool is_put_off; // until its streams are written, or its actor has left
 
     enum fate fate;
     weir_status status;
@@ -41,6 +45,7 @@ static size_t used_count; // none from here on has been used
 static struct list away = {&away, &away};
 static struct list spare = {&spare, &spare};
 static unsigned flushing_count;
+static unsigned kept_count;
 
 static struct {
     weir_task id;
@@ -63,57 +68,14 @@ static union task_state state_of(const struct flight *flight)
     return task_state(task_at(segment, flight->id), flight->id);
 }
 
-// ---- Writing an outcome -------------------------------------------------------------------------
-
-// The task itself notes each block that is tried, in case the gateway dies.
-static unsigned char *take_block(const struct flight *flight, size_t size)
-{
-    _Atomic block_id *intent = (_Atomic block_id *)&task_at(segment, flight->id)->output_block;
-    struct request request = {
-        .kind = REQUEST_GROW, .subject = flight->id, .number = block_size_class(size)};
-
-    // Even if the scheduler finds no more memory, a block may have been freed meanwhile.
-    int error = 0;
-    for (;;) {
-        block_id block = block_take(segment, books->queues.at[flight->queue].client, request.number,
-                                    BLOCK_FOR_RESULT, flight->id, intent);
-        if (block)
-            return block_bytes(segment, block, flight->id, size);
-        if (error) {
-            *intent = 0;
-            return NULL;
-        }
-        error = gateway_ask(&request, NULL, NULL);
-    }
-}
-
-// The input stays whole, since a retry follows if the gateway dies here.
-static bool write_output(const struct flight *flight, int code, const void *data, size_t size,
-                         enum output_kind kind)
-{
-    struct task *task = task_at(segment, flight->id);
-    size_t input_size = task->input_block ? 0 : task->preamble_size + task->input_size;
-    size_t offset = roundup(MIN(input_size, TASK_INLINE_SIZE), PAYLOAD_ALIGNMENT);
-    bool is_inline = size <= TASK_INLINE_SIZE - offset;
-
-    task_clear_output(task);
-    task->code = code;
-    unsigned char *output = is_inline ? task->bytes + offset : take_block(flight, size);
-    if (!output)
-        return false;
-
-    memcpy(output, data, size);
-    task->output_size = size;
-    task->output_offset = is_inline ? offset : 0;
-    task->output_kind = kind;
-    return true;
-}
+// ---- Settling -----------------------------------------------------------------------------------
 
 static void fail_with(struct flight *flight, weir_status status, int code, const char *message)
 {
     char copy[MESSAGE_SIZE];
     text_copy(copy, sizeof copy, message);
-    write_output(flight, code, copy, *copy ? strlen(copy) + 1 : 0, OUTPUT_MESSAGE);
+    output_write(flight->queue, flight->id, code, copy, *copy ? strlen(copy) + 1 : 0,
+                 OUTPUT_MESSAGE);
     flight->fate = FATE_FINISH;
     flight->status = status;
 }
@@ -279,11 +241,13 @@ bool flights_signal(weir_task id, int signal)
 {
     uint64_t number;
     struct peer *peer = flights_locate(id, &number);
-    if (peer) {
-        flights[number].was_signalled |= signal != SIGSTOP && signal != SIGCONT;
-        SEND(peer, SIGNAL, .number = number, .code = signal);
-    }
-    return peer != NULL;
+    if (!peer)
+        return false;
+
+    if (signal != SIGSTOP && signal != SIGCONT)
+        gate_note_interrupted(segment, id);
+    SEND(peer, SIGNAL, .number = number, .code = signal);
+    return true;
 }
 
 void flights_recall(struct flight *flight)
@@ -300,31 +264,12 @@ void flights_on_stream(struct peer *peer, const Letter *letter, struct body body
         streams_on_letter(flight->streams, letter, body);
 }
 
-void flights_tend(void)
-{
-    if (!gate_take_cancellations(segment) && flushing_count == 0)
-        return;
-
-    FOR_EACH_SAFELY(struct flight, flight, &away, link) {
-        bool is_cancelled = state_of(flight).status == WEIR_CANCELLED;
-        if (is_cancelled && !flight->is_cancelled && flight->route)
-            SEND(flight->route->peer, CANCEL, .number = flight - flights);
-        flight->is_cancelled = is_cancelled;
-
-        if (flight->is_put_off && flight->streams &&
-            (is_cancelled || streams_are_written(flight->streams))) {
-            flushing_count--;
-            settle(flight);
-        }
-    }
-}
-
 // ---- Coming back --------------------------------------------------------------------------------
 
 static bool may_retry(const struct flight *flight, weir_status status)
 {
     const struct queue_terms *terms = &flight->route->terms;
-    return (int)flight->retries < terms->retries && !flight->was_signalled &&
+    return (int)flight->retries < terms->retries && !gate_was_interrupted(state_of(flight)) &&
            (status == WEIR_CRASHED || status == WEIR_TIMED_OUT || status == WEIR_OUT_OF_MEMORY ||
             (status == WEIR_FAILED && terms->retry_failures));
 }
@@ -347,6 +292,24 @@ static void land(struct flight *flight, const Letter *answer)
     } else {
         settle(flight);
     }
+}
+
+// Returns false if it may wait, and the output must: the submitter's releases could make room for
+// it.
+static bool take_output(struct flight *flight, const Letter *letter, struct body body,
+                        bool may_wait)
+{
+    int error = output_write(flight->queue, flight->id, letter->code, body.bytes, body.size,
+                             letter->stream ? OUTPUT_WITH_ERRORS : OUTPUT_DATA);
+    if (may_wait && error_is_lack_of_room(error))
+        return false;
+
+    if (error) {
+        error_describe("its output from node \"%s\" does not fit: %s",
+                       flight->route->peer->heartbeat->node, error_detail());
+        fail_with(flight, WEIR_FAILED, ENOSPC, error_detail());
+    }
+    return true;
 }
 
 static void take_result(struct flight *flight, const Letter *letter, struct body body)
@@ -372,36 +335,83 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
         flight->fate = FATE_RETRY;
     } else if (*letter->text) {
         fail_with(flight, flight->status, letter->code, letter->text);
-    } else if (!write_output(flight, letter->code, body.bytes, body.size,
-                             letter->stream ? OUTPUT_WITH_ERRORS : OUTPUT_DATA)) {
-        error_describe("its output from node \"%s\" does not fit: %s",
-                       flight->route->peer->heartbeat->node, error_detail());
-        fail_with(flight, WEIR_FAILED, ENOSPC, error_detail());
+    } else if (!take_output(flight, letter, body, true)) {
+        flight->result = letter_keep(letter, body);
+        kept_count++;
+        return;
     }
+    land(flight, letter);
+}
+
+// Returns whether it is done with it.
+static bool take_kept_result(struct flight *flight, bool may_wait)
+{
+    struct kept_letter *result = flight->result;
+    if (!take_output(flight, &result->letter, result->body, may_wait))
+        return false;
+
+    flight->result = NULL;
+    kept_count--;
+    land(flight, &result->letter);
+    free(result);
+    return true;
+}
+
+static void take_refusal(struct flight *flight, const Letter *letter)
+{
+    struct outlet *outlet = flight->outlet;
+    bool was_asked_for = flight->is_cancelled || gate_was_interrupted(state_of(flight));
+    gate_note_attempts(segment, flight->id, MIN(letter->retries, RETRIES_MAX),
+                       letter->status == STATUS_PREEMPTED);
+    if (was_asked_for)
+        fail_with(flight, WEIR_CANCELLED, 0, "");
+    else
+        flight->fate = FATE_RETURN;
+
+    gate->spills_refused++;
+    land(flight, letter);
+
+    // Its node is draining, or has lost its bundle.
+    if (!was_asked_for && outlet->key.actor)
+        actors_leave(outlet, letter->waits ? NULL : "its node stopped taking calls");
 }
 
 void flights_on_answer(struct peer *peer, const Letter *letter, struct body body)
 {
     struct flight *flight = find(peer, letter->number);
-    if (!flight)
+    if (!flight || flight->result)
         return;
 
-    struct outlet *outlet = flight->outlet;
-    bool is_refusal = letter->kind == LETTER__KIND__REFUSAL;
-    bool was_asked_for = flight->was_signalled || flight->is_cancelled;
-    if (!is_refusal)
-        take_result(flight, letter, body);
-    else if (was_asked_for)
-        fail_with(flight, WEIR_CANCELLED, 0, "");
+    if (letter->kind == LETTER__KIND__REFUSAL)
+        take_refusal(flight, letter);
     else
-        flight->fate = FATE_RETURN;
+        take_result(flight, letter, body);
+}
 
-    gate->spills_refused += is_refusal;
-    land(flight, letter);
+void flights_tend(void)
+{
+    if (!gate_take_cancellations(segment) && flushing_count == 0 && kept_count == 0)
+        return;
+    if (kept_count > 0)
+        gateway_wake_by(now_ns + ROOM_LOOK_NS);
 
-    // Its node is draining, or has lost its bundle.
-    if (is_refusal && !was_asked_for && outlet->key.actor)
-        actors_leave(outlet, letter->waits ? NULL : "its node stopped taking calls");
+    queue_id full = 0; // each try asks the scheduler
+    FOR_EACH_SAFELY(struct flight, flight, &away, link) {
+        bool is_cancelled = state_of(flight).status == WEIR_CANCELLED;
+        if (is_cancelled && !flight->is_cancelled && flight->route)
+            SEND(flight->route->peer, CANCEL, .number = flight - flights);
+        flight->is_cancelled = is_cancelled;
+
+        if (flight->result) {
+            bool may_wait = !is_cancelled && now_ns - flight->result->since_ns < ROOM_PATIENCE_NS;
+            if ((!may_wait || flight->queue != full) && !take_kept_result(flight, may_wait))
+                full = flight->queue;
+        } else if (flight->is_put_off && flight->streams &&
+                   (is_cancelled || streams_are_written(flight->streams))) {
+            flushing_count--;
+            settle(flight);
+        }
+    }
 }
 
 void flights_lose(struct peer *peer, const char *cause)
@@ -409,6 +419,10 @@ void flights_lose(struct peer *peer, const char *cause)
     FOR_EACH_SAFELY(struct flight, flight, &away, link) {
         if (!flight->route || flight->route->peer != peer)
             continue;
+        if (flight->result) {
+            take_kept_result(flight, false);
+            continue;
+        }
 
         if (state_of(flight).status == WEIR_CANCELLED)
             flight->fate = FATE_RETURN;

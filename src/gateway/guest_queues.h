@@ -17,6 +17,10 @@ struct guest_queue {
     weir_queue *handle;  // NULL if each task has streams, and so a queue, of its own
     unsigned references; // its route's, and one for each guest
 
+    // guests.c: an actor's calls that wait for room here, and when one last found none.
+    unsigned kept_count;
+    int64_t full_ns;
+
     // For an actor's anchor.
     bool is_anchor;
     bool is_granted;

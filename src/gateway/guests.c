@@ -27,9 +27,12 @@ struct guest {
     weir_task id;
     channel_id channel;
     int64_t arrived_ns;
+    int64_t deadline_ns; // by when it must start, or 0
     struct pipes *pipes;
-    bool waits; // for as long as it takes
+    struct kept_letter *offer; // until there is room to submit it; it has no id meanwhile
+    bool waits;                // for as long as it takes
     bool is_refused;
+    bool was_preempted;
     bool is_cancelled;
 };
 
@@ -55,7 +58,7 @@ weir_task guests_find(const struct peer *peer, uint64_t flight)
 
 static union task_state state_of(const struct guest *guest)
 {
-    return task_state(task_at(segment, guest->id), guest->id);
+    return task_look_up(segment, guest->id);
 }
 
 // Returns how much of its stdin the command has read.
@@ -81,18 +84,21 @@ static int submit_to(weir_queue *handle, struct guest *guest, const Letter *lett
     void *input;
     weir_task_options options = {
         .size = sizeof options, .tag = (uintptr_t)guest, .nonblocking = true};
-    int error = weir_reserve(handle, visa.size, &options, &input, &guest->id);
+    weir_task id;
+    int error = weir_reserve(handle, visa.size, &options, &input, &id);
     if (error)
         return error;
 
     memcpy(input, visa.bytes, visa.size);
-    task_set_retries(task_at(segment, guest->id), MIN(letter->retries, RETRIES_MAX));
+    task_set_retries(task_at(segment, id), MIN(letter->retries, RETRIES_MAX));
     if (unannounced != handle->channel)
         guests_announce();
     unannounced = guest->channel = handle->channel;
-    error = weir_commit(pool, guest->id, visa.size);
+    error = weir_commit(pool, id, visa.size);
     if (error)
-        weir_release(pool, guest->id);
+        weir_release(pool, id);
+    else
+        guest->id = id;
     return error;
 }
 
@@ -112,8 +118,12 @@ static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **h
 static int submit(struct guest *guest, const Letter *letter, struct body visa)
 {
     // A worker that found it garbled would have the gateway cut off.
-    if (!visa_read(visa.bytes, visa.size, &(struct contents){0}))
+    struct contents contents;
+    if (!visa_read(visa.bytes, visa.size, &contents))
         return error_set(WEIR_EINVAL, "the task came garbled");
+
+    guest->deadline_ns =
+        contents.deadline_ns ? time_after(guest->arrived_ns, contents.deadline_ns) : 0;
     if (guest->queue->handle)
         return submit_to(guest->queue->handle, guest, letter, visa);
 
@@ -159,13 +169,18 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
                             .flight = letter->number,
                             .arrived_ns = now_ns,
                             .waits = letter->waits};
-    int error = submit(guest, letter, body);
-    if (!error) {
+
+    // An actor's later calls might be taken, and so overtake one that was refused.
+    int error = queue->kept_count > 0 ? WEIR_EAGAIN : submit(guest, letter, body);
+    if (queue->request.wishes.actor && error_is_lack_of_room(error)) {
+        guest->offer = letter_keep(letter, body);
+        queue->kept_count++;
+    }
+    if (!error || guest->offer) {
         enter(guest);
         return;
     }
 
-    // An actor's later calls might be taken, and so overtake one that was refused.
     close_pipes(guest);
     free(guest);
     if (queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
@@ -181,9 +196,13 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 static bool withdraw(struct guest *guest)
 {
     union task_state state = state_of(guest);
-    guest->is_refused |=
-        state.phase == TASK_QUEUED &&
-        task_finish(segment, pool->connection.client, guest->id, state, WEIR_CANCELLED);
+    if (guest->offer ||
+        (state.phase == TASK_QUEUED &&
+         task_finish(segment, pool->connection.client, guest->id, state, WEIR_CANCELLED))) {
+        guest->is_refused = true;
+        next_look_ns = guest->offer ? 0 : next_look_ns;
+        guest->was_preempted = state.status == STATUS_PREEMPTED;
+    }
     return guest->is_refused;
 }
 
@@ -266,7 +285,8 @@ static void look_at_waiting(void)
     next_look_ns = now_ns + LOOK_NS;
 
     FOR_EACH(struct guest, guest, &guests, link) {
-        enum task_phase phase = state_of(guest).phase;
+        union task_state state = state_of(guest);
+        enum task_phase phase = state.phase;
         bool is_young = now_ns - guest->arrived_ns < PATIENCE_NS;
         bool lacks_input = guest->pipes && !pipes_have_input(guest->pipes);
         if (lacks_input && phase == TASK_RUNNING)
@@ -274,7 +294,11 @@ static void look_at_waiting(void)
         else if (lacks_input && is_young)
             next_look_ns = now_ns + START_LOOK_NS;
 
-        if (phase == TASK_QUEUED && idle[guest->channel] > 0)
+        bool is_late =
+            guest->deadline_ns && now_ns > guest->deadline_ns && task_has_never_run(state);
+        if (phase == TASK_QUEUED && is_late)
+            task_finish(segment, pool->connection.client, guest->id, state, WEIR_MISSED_DEADLINE);
+        else if (phase == TASK_QUEUED && idle[guest->channel] > 0)
             idle[guest->channel]--;
         else if (phase == TASK_QUEUED && !is_young && !guest->waits &&
                  books->obstacles[guest->channel])
@@ -294,6 +318,7 @@ static void answer(struct guest *guest, const weir_result *result)
     if (guest->is_refused ||
         (was_ended_here && group && weir_group_wait(pool, group, 0) == WEIR_ENOENT)) {
         SEND(guest->peer, REFUSAL, .number = guest->flight, .size = read_size,
+             .retries = result->attempts - 1, .status = guest->was_preempted ? STATUS_PREEMPTED : 0,
              .waits = books->phase != POOL_ENDED);
     } else if (!was_ended_here || books->phase != POOL_ENDED) {
         bool has_message = result->status != WEIR_DONE &&
@@ -310,6 +335,41 @@ static void answer(struct guest *guest, const weir_result *result)
     guest->peer->guests[guest->flight] = NULL;
 }
 
+static void depart(struct guest *guest, const weir_result *result)
+{
+    if (guest->peer)
+        answer(guest, result);
+    guest_queue_release(guest->queue);
+    list_remove(&guest->link);
+    free(guest);
+}
+
+// In order: once one finds no room, the rest of its queue's wait for the next round.
+static void submit_kept_offers(void)
+{
+    FOR_EACH_SAFELY(struct guest, guest, &guests, link) {
+        struct kept_letter *offer = guest->offer;
+        if (!offer || guest->queue->full_ns == now_ns)
+            continue;
+
+        int error = guest->is_refused ? WEIR_ECLOSED : submit(guest, &offer->letter, offer->body);
+        if (error_is_lack_of_room(error)) {
+            guest->queue->full_ns = now_ns;
+            continue;
+        }
+
+        guest->offer = NULL;
+        guest->queue->kept_count--;
+        if (error)
+            depart(guest, &(weir_result){.status = WEIR_NOT_STARTED,
+                                         .data = "",
+                                         .message = error_detail(),
+                                         .attempts = (int)offer->letter.retries + 1});
+        free(offer);
+    }
+    guests_announce();
+}
+
 static void send_results(void)
 {
     static weir_result results[RESULTS_AT_ONCE];
@@ -320,12 +380,8 @@ static void send_results(void)
     for (const weir_result *result = results; result < results + MAX(count, 0); result++) {
         struct guest *guest =
             (struct guest *)(uintptr_t)result->tag; // NOLINT(performance-no-int-to-ptr)
-        if (guest->peer)
-            answer(guest, result);
+        depart(guest, result);
         weir_release(pool, result->task);
-        guest_queue_release(guest->queue);
-        list_remove(&guest->link);
-        free(guest);
     }
 
     if (count == RESULTS_AT_ONCE)
@@ -334,8 +390,10 @@ static void send_results(void)
 
 void guests_tend(void)
 {
-    if (guests_exist() && now_ns >= next_look_ns)
+    if (guests_exist() && now_ns >= next_look_ns) {
+        submit_kept_offers();
         look_at_waiting();
+    }
     if (guests_exist())
         send_results();
     if (guests_exist())

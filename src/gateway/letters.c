@@ -1,6 +1,7 @@
 #include "gateway/letters.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "gateway/flights.h"
 #include "gateway/gateway.h"
@@ -55,4 +56,15 @@ void letters_part_with(struct peer *peer, const char *reason)
     guests_lose(peer);
     guest_queues_lose(peer);
     guest_bundles_lose(peer);
+}
+
+struct kept_letter *letter_keep(const Letter *letter, struct body body)
+{
+    struct kept_letter *kept = gateway_allocate(sizeof *kept + body.size);
+    *kept =
+        (struct kept_letter){*letter, {memcpy(kept + 1, body.bytes, body.size), body.size}, now_ns};
+    kept->letter.base = (ProtobufCMessage){.descriptor = letter->base.descriptor};
+    kept->letter.text = "";
+    kept->letter.terms = NULL;
+    return kept;
 }

@@ -6,6 +6,7 @@
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
 #include "shm/block.h"
+#include "shm/gate.h"
 #include "shm/seat.h"
 #include "shm/spans.h"
 
@@ -27,9 +28,13 @@ static void retry_or_finish(weir_task id, int status, int code, const char *mess
     union task_state state = tasks_state(id);
     const struct queue_entry *queue = tasks_queue(id);
     worker_id worker = tasks_worker(id);
-    bool may_retry = status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
-                     state.retries < queue->terms.retries &&
-                     !(worker && seat_was_interrupted(&board->seats[worker], id));
+    bool is_wanted =
+        worker ? !seat_was_interrupted(&board->seats[worker], id) : !gate_was_interrupted(state);
+    if (status == STATUS_PREEMPTED && !is_wanted)
+        status = WEIR_CANCELLED;
+
+    bool may_retry = is_wanted && status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
+                     state.retries < queue->terms.retries;
 
     if (status == STATUS_PREEMPTED || may_retry) {
         task_refer(segment, id, state, status != STATUS_PREEMPTED);

@@ -315,17 +315,17 @@ int tasks_set_priority(weir_task id, int priority)
 
 int tasks_signal(weir_task id, int64_t signal)
 {
-    client_id client;
-    union task_state state = tasks_locate(id, &client);
+    union task_state state = tasks_state(id);
+    const struct queue_entry *queue = tasks_queue(id);
     if (state.phase == TASK_FREE)
         return task_error_stale(id);
     if (signal < 1 || signal >= NSIG)
         return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
+    if (queue && !queue->terms.is_command)
+        return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command", id);
     if (!is_really_running(id, state))
         return error_set(state.phase == TASK_FINISHED ? WEIR_ELATE : WEIR_EAGAIN,
                          "task %" PRIu64 " is not running", id);
-    if (books->workers.at[state.owner].identity != IDENTITY_COMMANDS)
-        return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command", id);
 
     seat_leave_signal(&board->seats[state.owner], id, (int)signal);
     process_signal(books->workers.at[state.owner].pidfd, SIGURG);
