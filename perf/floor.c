@@ -9,7 +9,7 @@
 #include "shm/ring.h"
 
 static struct line {
-    APART struct bell bell;
+    APART struct eventcount eventcount;
 } * lines;
 
 enum { CLIENT };
@@ -23,23 +23,23 @@ static struct message sent;
 
 static void give(int place, uint32_t number)
 {
-    atomic_store_explicit(&lines[place].bell.word, number, memory_order_release);
+    atomic_store_explicit(&lines[place].eventcount.word, number, memory_order_release);
     if (waiting == SLEEPS)
-        syscall(SYS_futex, &lines[place].bell.word, FUTEX_WAKE, 1);
+        syscall(SYS_futex, &lines[place].eventcount.word, FUTEX_WAKE, 1);
 }
 
 static void await(int place, uint32_t number)
 {
-    struct bell *bell = &lines[place].bell;
-    while (atomic_load_explicit(&bell->word, memory_order_acquire) != number) {
+    struct eventcount *eventcount = &lines[place].eventcount;
+    while (atomic_load_explicit(&eventcount->word, memory_order_acquire) != number) {
         if (waiting == SPINS)
             continue;
         if (waiting == YIELDS)
             sched_yield();
         else if (has_ring)
-            ring_sleep(&ring, bell, number - 1);
+            ring_sleep(&ring, eventcount, number - 1);
         else
-            syscall(SYS_futex, &bell->word, FUTEX_WAIT, number - 1, NULL);
+            syscall(SYS_futex, &eventcount->word, FUTEX_WAIT, number - 1, NULL);
     }
 }
 

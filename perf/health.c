@@ -132,7 +132,7 @@ void scenario_stall(json_t *scenario)
 }
 
 // The backlog is paused, and the new task is of a class without a lease, so that it can start only
-// once a new scheduler has read the books and every task, and has made a grant.
+// once a new scheduler has read the control region and every task, and has made a grant.
 void scenario_restart(json_t *scenario)
 {
     weir_pool *pool = pool_open(NULL);

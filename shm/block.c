@@ -41,8 +41,8 @@ static uint64_t vacant(client_id client, unsigned size_class)
 
 static const struct slab *slab_at(const struct segment *segment, uint32_t unit)
 {
-    const struct slab *slabs = segment->books->slabs.at;
-    return unit < segment->books->unit_count && slabs[unit].units ? &slabs[unit] : NULL;
+    const struct slab *slabs = segment->control->slabs.at;
+    return unit < segment->control->unit_count && slabs[unit].units ? &slabs[unit] : NULL;
 }
 
 struct search {
@@ -74,20 +74,20 @@ static block_id search_slab(const struct search *search, block_id first)
     return 0;
 }
 
-// From `first` to the end of the slab `last_unit`, or of the shelf.
-static block_id search_shelf(const struct search *search, block_id first, uint32_t last_unit)
+// From `first` to the end of the slab `last_unit`, or of the slab list.
+static block_id search_slab_list(const struct search *search, block_id first, uint32_t last_unit)
 {
-    const struct books *books = search->segment->books;
+    const struct control *control = search->segment->control;
 
-    // The scheduler may relink the shelf under us, so the walk is bounded.
+    // The scheduler may relink the slab list under us, so the walk is bounded.
     uint32_t unit = block_unit(first);
-    for (uint32_t steps = books->slabs.end; unit && steps > 0; steps--) {
-        bool is_barred = search->use == BLOCK_FOR_INPUT && books->slabs.at[unit].is_for_results;
+    for (uint32_t steps = control->slabs.end; unit && steps > 0; steps--) {
+        bool is_barred = search->use == BLOCK_FOR_INPUT && control->slabs.at[unit].is_for_results;
         block_id block = is_barred ? 0 : search_slab(search, first);
         if (block || unit == last_unit)
             return block;
 
-        unit = books->slabs.at[unit].next;
+        unit = control->slabs.at[unit].next;
         first = unit * SLAB_BLOCKS_MAX;
     }
     return 0;
@@ -100,16 +100,16 @@ block_id block_take(const struct segment *segment, client_id client, unsigned si
         segment, vacant(client, size_class), slab_blocks(size_class), use, holder, intent};
 
     // Start at the block last taken: either it or its successor is likely to be free.
-    _Atomic block_id *cursor = &segment->board->desks[client].cursors[size_class];
+    _Atomic block_id *cursor = &segment->shared->client_slots[client].cursors[size_class];
     block_id last = atomic_load_explicit(cursor, memory_order_relaxed);
     const struct slab *slab = slab_at(segment, block_unit(last));
     if (!slab || slab->client != client || slab->size_class != size_class)
         last = 0;
 
-    block_id block = search_shelf(&search, last, 0);
+    block_id block = search_slab_list(&search, last, 0);
     if (!block) {
-        uint32_t first_unit = segment->books->clients.at[client].shelves[size_class];
-        block = search_shelf(&search, first_unit * SLAB_BLOCKS_MAX, block_unit(last));
+        uint32_t first_unit = segment->control->clients.at[client].slab_lists[size_class];
+        block = search_slab_list(&search, first_unit * SLAB_BLOCKS_MAX, block_unit(last));
     }
 
     if (block && block != last)
@@ -144,7 +144,7 @@ unsigned char *block_bytes(const struct segment *segment, block_id block, weir_t
 
 bool block_page_owner(const struct segment *segment, uint32_t unit, client_id *owner)
 {
-    const struct slab *slab = unit < segment->books->page_units ? slab_at(segment, unit) : NULL;
+    const struct slab *slab = unit < segment->control->page_units ? slab_at(segment, unit) : NULL;
     if (slab)
         *owner = slab->client;
     return slab != NULL;
@@ -154,7 +154,7 @@ block_id slab_find(const struct segment *segment, uint32_t unit,
                    bool (*matches)(block_id block, weir_task holder))
 {
     block_id first = unit * SLAB_BLOCKS_MAX;
-    block_id end = first + slab_blocks(segment->books->slabs.at[unit].size_class);
+    block_id end = first + slab_blocks(segment->control->slabs.at[unit].size_class);
 
     for (block_id block = first; block < end; block++) {
         uint64_t holder = atomic_load(&segment->holders[block]);
@@ -166,19 +166,19 @@ block_id slab_find(const struct segment *segment, uint32_t unit,
 
 void slab_unseal(const struct segment *segment, uint32_t unit)
 {
-    const struct slab *slab = &segment->books->slabs.at[unit];
+    const struct slab *slab = &segment->control->slabs.at[unit];
     block_id first = unit * SLAB_BLOCKS_MAX;
 
     for (block_id block = first; block < first + slab_blocks(slab->size_class); block++)
         if (atomic_load(&segment->holders[block]) == SEALED)
             atomic_store(&segment->holders[block], vacant(slab->client, slab->size_class));
 
-    atomic_store(&segment->board->desks[slab->client].cursors[slab->size_class], first);
+    atomic_store(&segment->shared->client_slots[slab->client].cursors[slab->size_class], first);
 }
 
 bool slab_seal(const struct segment *segment, uint32_t unit, bool force)
 {
-    const struct slab *slab = &segment->books->slabs.at[unit];
+    const struct slab *slab = &segment->control->slabs.at[unit];
     _Atomic uint64_t *words = &segment->holders[(size_t)unit * SLAB_BLOCKS_MAX];
     uint64_t free_word = vacant(slab->client, slab->size_class);
 

@@ -1,7 +1,8 @@
 // Blocks hold what does not fit in a task's cell, and pages of cells are blocks too.
 //
 // The scheduler gives each client slabs, cut into blocks of one size class. A client's slabs of one
-// class are linked in the books, as a shelf. Each block has a holder word, which is one of:
+// class are linked in the control region, as a slab list. Each block has a holder word, which is
+// one of:
 //
 //     0                         sealed: not a block, or about to stop being one
 //     vacant(client, class)     free for that client's tasks
@@ -10,8 +11,8 @@
 // The client takes blocks for inputs and workers take them for outputs, each with one
 // compare-and-swap that names the task. The taker first writes the block's id where the scheduler
 // will look if it dies. Giving back is a compare-and-swap from the task's id, so anybody may repeat
-// it. A process that follows a stale shelf can do no harm: only a free block of the right client
-// and size has the word that it expects.
+// it. A process that follows a stale slab list can do no harm: only a free block of the right
+// client and size has the word that it expects.
 #pragma once
 
 #include "shm/segment.h"
@@ -32,8 +33,8 @@ static inline uint32_t block_unit(block_id block)
 // their tasks would have no room in which to finish.
 enum block_use { BLOCK_FOR_INPUT, BLOCK_FOR_RESULT };
 
-// Takes a free block from the client's shelf, noting each attempt in `intent`. Returns 0 if there
-// is none; the scheduler can add slabs.
+// Takes a free block from the client's slab list, noting each attempt in `intent`. Returns 0 if
+// there is none; the scheduler can add slabs.
 block_id block_take(const struct segment *segment, client_id client, unsigned size_class,
                     enum block_use use, weir_task holder, _Atomic block_id *intent);
 

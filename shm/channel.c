@@ -1,31 +1,31 @@
 #include "shm/channel.h"
 
 #include "base/fault.h"
-#include "shm/bell.h"
 #include "shm/bits.h"
 #include "shm/doorbell.h"
+#include "shm/eventcount.h"
 
-bool channel_post_is_manned(const struct channel *channel, int post)
+bool channel_place_is_taken(const struct channel *channel, int place)
 {
-    return atomic_load(&channel->lookouts[post]) != 0;
+    return atomic_load(&channel->spinners[place]) != 0;
 }
 
-bool channel_has_lookout(const struct channel *channel)
+bool channel_has_spinner(const struct channel *channel)
 {
-    return channel_post_is_manned(channel, 0) || channel_post_is_manned(channel, 1);
+    return channel_place_is_taken(channel, 0) || channel_place_is_taken(channel, 1);
 }
 
 // The lowest number first, so that a light load keeps to a few warm workers.
 static bool wake_sleeper(const struct segment *segment, struct channel *channel)
 {
-    for (unsigned word = 0; word * 64 < segment->books->workers.end; word++) {
+    for (unsigned word = 0; word * 64 < segment->control->workers.end; word++) {
         for (uint64_t sleepers = atomic_load(&channel->sleepers[word]); sleepers;) {
             worker_id worker = word * 64 + bits_pop(&sleepers);
             if (!bits_clear(channel->sleepers, worker))
                 continue;
 
             FAULT_POINT(sleeper_chosen);
-            bell_ring(&segment->board->seats[worker].bell);
+            eventcount_notify(&segment->shared->worker_slots[worker].eventcount);
             return true;
         }
     }
@@ -34,11 +34,11 @@ static bool wake_sleeper(const struct segment *segment, struct channel *channel)
 
 void channel_alert(const struct segment *segment, channel_id id)
 {
-    struct channel *channel = &segment->board->channels[id];
-    if (channel_has_lookout(channel) || wake_sleeper(segment, channel))
+    struct channel *channel = &segment->shared->channels[id];
+    if (channel_has_spinner(channel) || wake_sleeper(segment, channel))
         return;
     if (atomic_load(&channel->gateway_watches)) {
-        doorbell_ring(segment, DOOR_GATEWAY);
+        doorbell_ring(segment, DOORBELL_GATEWAY);
         return;
     }
     if (atomic_load(&channel->wanted))
@@ -46,29 +46,29 @@ void channel_alert(const struct segment *segment, channel_id id)
 
     atomic_store(&channel->wanted, true);
     FAULT_POINT(channel_wanted);
-    doorbell_call(segment, &segment->board->wanted_channels, id);
+    doorbell_call(segment, &segment->shared->wanted_channels, id);
 }
 
-int channel_post_lookout(struct channel *channel, worker_id worker, int post)
+int channel_add_spinner(struct channel *channel, worker_id worker, int place)
 {
-    for (; post < LOOKOUTS; post++) {
+    for (; place < SPINNERS; place++) {
         worker_id nobody = 0;
 
         // A swap that fails would still take the line from every submitter.
-        if (!channel_post_is_manned(channel, post) &&
-            atomic_compare_exchange_strong(&channel->lookouts[post], &nobody, worker)) {
-            FAULT_POINT(lookout_posted);
-            return post;
+        if (!channel_place_is_taken(channel, place) &&
+            atomic_compare_exchange_strong(&channel->spinners[place], &nobody, worker)) {
+            FAULT_POINT(spinner_added);
+            return place;
         }
     }
-    return POST_NONE;
+    return SPINNER_NONE;
 }
 
-void channel_leave_post(struct channel *channel, worker_id worker, int post)
+void channel_remove_spinner(struct channel *channel, worker_id worker, int place)
 {
-    // The scheduler may have given the post away.
-    atomic_compare_exchange_strong(&channel->lookouts[post], &worker, 0);
-    FAULT_POINT(lookout_left);
+    // The scheduler may have given the place away.
+    atomic_compare_exchange_strong(&channel->spinners[place], &worker, 0);
+    FAULT_POINT(spinner_left);
 }
 
 void channel_list_sleeper(struct channel *channel, worker_id worker)
@@ -84,9 +84,9 @@ void channel_unlist_sleeper(struct channel *channel, worker_id worker)
 
 void channel_forget(struct channel *channel, worker_id worker)
 {
-    for (int post = 0; post < LOOKOUTS; post++)
-        if (atomic_load(&channel->lookouts[post]) == worker)
-            channel_leave_post(channel, worker, post);
+    for (int place = 0; place < SPINNERS; place++)
+        if (atomic_load(&channel->spinners[place]) == worker)
+            channel_remove_spinner(channel, worker, place);
     channel_unlist_sleeper(channel, worker);
 }
 

@@ -6,24 +6,24 @@
 #include "shm/bits.h"
 
 // The word is even while its owner listens, and odd once it has been rung.
-void doorbell_ring(const struct segment *segment, enum door door)
+void doorbell_ring(const struct segment *segment, enum doorbell_owner owner)
 {
-    _Atomic uint32_t *shared = &segment->board->doorbells[door].word;
-    uint32_t word = atomic_load(shared);
+    _Atomic uint32_t *found = &segment->shared->doorbells[owner].word;
+    uint32_t word = atomic_load(found);
     if (word % 2 == 1)
         return;
 
-    eventfd_write(segment->doorbells[door], 1);
+    eventfd_write(segment->doorbells[owner], 1);
     FAULT_POINT(doorbell_written);
-    atomic_compare_exchange_strong(shared, &word, word + 1);
+    atomic_compare_exchange_strong(found, &word, word + 1);
 }
 
-void doorbell_listen(const struct segment *segment, enum door door)
+void doorbell_listen(const struct segment *segment, enum doorbell_owner owner)
 {
-    _Atomic uint32_t *shared = &segment->board->doorbells[door].word;
+    _Atomic uint32_t *found = &segment->shared->doorbells[owner].word;
     eventfd_t rings;
-    eventfd_read(segment->doorbells[door], &rings);
-    atomic_store(shared, (atomic_load(shared) | 1) + 1);
+    eventfd_read(segment->doorbells[owner], &rings);
+    atomic_store(found, (atomic_load(found) | 1) + 1);
 }
 
 void doorbell_call(const struct segment *segment, struct flags *flags, unsigned index)
@@ -31,7 +31,7 @@ void doorbell_call(const struct segment *segment, struct flags *flags, unsigned 
     bits_set(flags->words, index);
     bits_set(&flags->summary, index / 64);
     FAULT_POINT(flag_raised);
-    doorbell_ring(segment, DOOR_SCHEDULER);
+    doorbell_ring(segment, DOORBELL_SCHEDULER);
 }
 
 void flags_take(struct flags *flags, void (*visit)(uint16_t index))

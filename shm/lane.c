@@ -68,45 +68,45 @@ void lane_reset(struct lane *lane)
     atomic_store(&lane->tail, start.word);
 }
 
-static void give_chunks(struct lane_writer *writer, struct stock *stock, int64_t count)
+static void give_chunks(struct lane_writer *writer, struct cell_allocator *allocator, int64_t count)
 {
-    for (; count > 0 && stock_holds(stock, writer->oldest.chunk); count--) {
+    for (; count > 0 && cell_allocator_holds(allocator, writer->oldest.chunk); count--) {
         union lane_position spent = writer->oldest;
-        writer->oldest = chunk_after(chunk_at(stock->segment, spent), spent);
-        stock_give(stock, spent.chunk);
+        writer->oldest = chunk_after(chunk_at(allocator->segment, spent), spent);
+        cell_allocator_give(allocator, spent.chunk);
     }
 }
 
-static cell_id take_chunk(struct stock *stock)
+static cell_id take_chunk(struct cell_allocator *allocator)
 {
-    cell_id cell = stock_take(stock);
+    cell_id cell = cell_allocator_take(allocator);
     if (!cell)
         return 0;
 
-    struct chunk *chunk = &segment_cell(stock->segment, cell)->chunk;
+    struct chunk *chunk = &segment_cell(allocator->segment, cell)->chunk;
     for (int slot = 0; slot < CHUNK_SLOTS; slot++)
         atomic_store_explicit(&chunk->slots[slot], 0, memory_order_relaxed);
     return cell;
 }
 
-void lane_reclaim(struct lane_writer *writer, struct stock *stock)
+void lane_reclaim(struct lane_writer *writer, struct cell_allocator *allocator)
 {
     int64_t used = chunks_between(writer->oldest, writer->tail);
     if (used == 0)
         return;
 
-    const struct lane *lane = &stock->segment->board->lanes[writer->lane];
+    const struct lane *lane = &allocator->segment->shared->lanes[writer->lane];
     int64_t passed = chunks_between(writer->oldest, position_load(&lane->head));
     if (passed <= used)
-        give_chunks(writer, stock, passed);
+        give_chunks(writer, allocator, passed);
 }
 
-bool lane_prepare(struct lane_writer *writer, struct stock *stock)
+bool lane_prepare(struct lane_writer *writer, struct cell_allocator *allocator)
 {
-    struct lane *lane = &stock->segment->board->lanes[writer->lane];
+    struct lane *lane = &allocator->segment->shared->lanes[writer->lane];
 
     if (!writer->tail.chunk) {
-        writer->tail = (union lane_position){.chunk = take_chunk(stock),
+        writer->tail = (union lane_position){.chunk = take_chunk(allocator),
                                              .serial = position_load(&lane->head).serial};
         writer->oldest = writer->tail;
         atomic_store(&lane->head, writer->tail.word);
@@ -116,8 +116,8 @@ bool lane_prepare(struct lane_writer *writer, struct stock *stock)
     if (writer->tail.slot < CHUNK_SLOTS - 1 || writer->spare)
         return true;
 
-    lane_reclaim(writer, stock);
-    writer->spare = take_chunk(stock);
+    lane_reclaim(writer, allocator);
+    writer->spare = take_chunk(allocator);
     return writer->spare != 0;
 }
 
@@ -140,16 +140,16 @@ void lane_push(struct lane_writer *writer, const struct segment *segment, weir_t
     FAULT_POINT(task_published);
 
     // Only the scheduler reads the tail, to size the backlog.
-    atomic_store_explicit(&segment->board->lanes[writer->lane].tail, writer->tail.word,
+    atomic_store_explicit(&segment->shared->lanes[writer->lane].tail, writer->tail.word,
                           memory_order_release);
     FAULT_POINT(lane_counted);
 }
 
-void lane_abandon(struct lane_writer *writer, struct stock *stock)
+void lane_abandon(struct lane_writer *writer, struct cell_allocator *allocator)
 {
     if (writer->tail.chunk)
-        give_chunks(writer, stock, chunks_between(writer->oldest, writer->tail) + 1);
-    stock_give(stock, writer->spare);
+        give_chunks(writer, allocator, chunks_between(writer->oldest, writer->tail) + 1);
+    cell_allocator_give(allocator, writer->spare);
     *writer = (struct lane_writer){.lane = writer->lane};
 }
 
@@ -168,7 +168,7 @@ static bool is_queued_in(union task_state state, lane_id lane)
 
 enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct lane_front *front)
 {
-    const _Atomic uint64_t *head = &segment->board->lanes[lane].head;
+    const _Atomic uint64_t *head = &segment->shared->lanes[lane].head;
 
     for (int steps = 0; steps < PEEK_STEPS_MAX; steps++) {
         front->head = position_load(head);
@@ -213,7 +213,7 @@ void lane_fetch_ahead(const struct segment *segment, union lane_position head)
 void lane_advance(const struct segment *segment, lane_id lane, union lane_position head)
 {
     union lane_position next = position_after(chunk_at(segment, head), head);
-    atomic_compare_exchange_strong(&segment->board->lanes[lane].head, &head.word, next.word);
+    atomic_compare_exchange_strong(&segment->shared->lanes[lane].head, &head.word, next.word);
     FAULT_POINT(lane_advanced);
 }
 
@@ -227,7 +227,7 @@ enum lane_sight lane_measure(const struct segment *segment, lane_id lane, struct
 {
     // The tail is written after the slot. So every slot before an earlier reading of it is filled,
     // and the head is at most one slot past a later reading.
-    const _Atomic uint64_t *tail = &segment->board->lanes[lane].tail;
+    const _Atomic uint64_t *tail = &segment->shared->lanes[lane].tail;
     union lane_position earlier = position_load(tail);
     enum lane_sight sight = lane_peek(segment, lane, front);
     int64_t slots = slots_between(front->head, position_load(tail));
@@ -243,7 +243,7 @@ enum lane_sight lane_measure(const struct segment *segment, lane_id lane, struct
 uint64_t lane_walk(const struct segment *segment, lane_id lane, uint64_t steps,
                    bool (*visit)(weir_task id, void *context), void *context)
 {
-    union lane_position position = position_load(&segment->board->lanes[lane].head);
+    union lane_position position = position_load(&segment->shared->lanes[lane].head);
     uint64_t passed = 0;
 
     for (const struct chunk *chunk; passed < steps && (chunk = chunk_look_up(segment, position));) {

@@ -1,16 +1,16 @@
 // A lane is a list of task ids with one writer and any number of readers. Each queue has one, which
 // its client writes; each channel has one more, through which the scheduler returns tasks.
 //
-// The ids lie in chunks, which are cells from the writer's stock. The writer publishes with one
-// store to a slot, and links the next chunk before it fills the last slot of this one. Readers
-// never write to a chunk. They take a task by swapping its state from QUEUED in this lane, and then
-// anybody may move the head past it. So a process that stops or dies here holds nobody up.
+// The ids lie in chunks, which are cells from the writer's cell allocator. The writer publishes
+// with one store to a slot, and links the next chunk before it fills the last slot of this one.
+// Readers never write to a chunk. They take a task by swapping its state from QUEUED in this lane,
+// and then anybody may move the head past it. So a process that stops or dies here holds nobody up.
 //
 // The writer reuses a chunk once the head has left it. A slow reader may still be looking at that
 // chunk, so a reader believes a slot only if the head is the same after the read as before.
 #pragma once
 
-#include "shm/stock.h"
+#include "shm/cell_allocator.h"
 #include "shm/task.h"
 
 union lane_position {
@@ -33,21 +33,21 @@ void lane_reset(struct lane *lane);
 struct lane_writer {
     lane_id lane;
     union lane_position tail;
-    union lane_position oldest; // the first chunk that has not gone back to the stock
+    union lane_position oldest; // the first chunk that has not gone back to the cell allocator
     cell_id spare;
 };
 
-// Makes sure that the next push has what it needs. False if the stock has no cell to give.
-bool lane_prepare(struct lane_writer *writer, struct stock *stock);
+// Makes sure that the next push has what it needs. False if the cell allocator has no cell to give.
+bool lane_prepare(struct lane_writer *writer, struct cell_allocator *allocator);
 
 // Publishes a task whose state is already QUEUED in this lane.
 void lane_push(struct lane_writer *writer, const struct segment *segment, weir_task id);
 
 // Gives back the chunks that the head has left. A push does so too, now and then.
-void lane_reclaim(struct lane_writer *writer, struct stock *stock);
+void lane_reclaim(struct lane_writer *writer, struct cell_allocator *allocator);
 
 // Gives all the writer's chunks back. Nothing in the lane may still be queued.
-void lane_abandon(struct lane_writer *writer, struct stock *stock);
+void lane_abandon(struct lane_writer *writer, struct cell_allocator *allocator);
 
 struct lane_front {
     weir_task id;

@@ -75,10 +75,11 @@ bool ring_wait(struct ring *ring, int64_t timeout_ns)
            (ppoll(&completion, 1, timeout, NULL) >= 0 || errno == EINTR);
 }
 
-bool ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket)
+bool ring_sleep(struct ring *ring, struct eventcount *eventcount, uint32_t ticket)
 {
     struct io_uring_sqe *request = io_uring_get_sqe(&ring->uring);
-    io_uring_prep_rw(RING_OP_FUTEX_WAIT, request, FUTEX2_32_BITS, (void *)&bell->word, 0, ticket);
+    io_uring_prep_rw(RING_OP_FUTEX_WAIT, request, FUTEX2_32_BITS, (void *)&eventcount->word, 0,
+                     ticket);
     request->addr3 = FUTEX_BITSET_MATCH_ANY;
 
     while (io_uring_cq_ready(&ring->uring) == 0)

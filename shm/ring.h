@@ -3,7 +3,7 @@
 
 #include <liburing.h>
 
-#include "shm/board.h"
+#include "shm/shared.h"
 
 enum { RING_OP_FUTEX_WAIT = 51 }; // Linux 6.7; liburing 2.3 predates it
 
@@ -20,5 +20,5 @@ void ring_close(struct ring *ring);
 // does not work, as when a task has closed its descriptor.
 bool ring_wait(struct ring *ring, int64_t timeout_ns);
 
-// bell_sleep(), through the ring.
-bool ring_sleep(struct ring *ring, struct bell *bell, uint32_t ticket);
+// eventcount_wait(), through the ring.
+bool ring_sleep(struct ring *ring, struct eventcount *eventcount, uint32_t ticket);

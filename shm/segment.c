@@ -10,13 +10,13 @@
 #include "base/error.h"
 #include "base/file.h"
 
-#define BOOKS_SIZE roundup(sizeof(struct books), UNIT_SIZE)
-#define BOARD_SIZE roundup(sizeof(struct board), UNIT_SIZE)
+#define CONTROL_SIZE roundup(sizeof(struct control), UNIT_SIZE)
+#define SHARED_SIZE roundup(sizeof(struct shared), UNIT_SIZE)
 #define UNIT_HOLDERS_SIZE (UNIT_CELLS * sizeof(uint64_t))
 
 static size_t units_offset(uint32_t unit_count)
 {
-    return BOOKS_SIZE + BOARD_SIZE + roundup(unit_count * UNIT_HOLDERS_SIZE, UNIT_SIZE);
+    return CONTROL_SIZE + SHARED_SIZE + roundup(unit_count * UNIT_HOLDERS_SIZE, UNIT_SIZE);
 }
 
 static void *map(int fd, size_t offset, size_t size, int protection)
@@ -34,7 +34,7 @@ static void *map(int fd, size_t offset, size_t size, int protection)
     return mapping;
 }
 
-static int map_view(struct segment *segment, int fd, const int doorbells[DOORS])
+static int map_view(struct segment *segment, int fd, const int doorbells[DOORBELLS])
 {
     struct stat status;
     unsigned char *base =
@@ -42,9 +42,9 @@ static int map_view(struct segment *segment, int fd, const int doorbells[DOORS])
     if (!base)
         return WEIR_ESYSTEM;
 
-    struct books *books = (struct books *)base;
-    size_t offset = units_offset(books->unit_count);
-    size_t cells_size = (size_t)books->page_units * UNIT_SIZE;
+    struct control *control = (struct control *)base;
+    size_t offset = units_offset(control->unit_count);
+    size_t cells_size = (size_t)control->page_units * UNIT_SIZE;
     const union cell *read_only_cells = map(fd, offset, cells_size, PROT_READ);
     if (!read_only_cells) {
         munmap(base, status.st_size);
@@ -53,14 +53,14 @@ static int map_view(struct segment *segment, int fd, const int doorbells[DOORS])
 
     mprotect(base + offset + cells_size, UNIT_SIZE, PROT_NONE);
     *segment = (struct segment){
-        .books = books,
-        .board = (struct board *)(base + BOOKS_SIZE),
-        .holders = (_Atomic uint64_t *)(base + BOOKS_SIZE + BOARD_SIZE),
+        .control = control,
+        .shared = (struct shared *)(base + CONTROL_SIZE),
+        .holders = (_Atomic uint64_t *)(base + CONTROL_SIZE + SHARED_SIZE),
         .units = base + offset,
         .read_only_cells = read_only_cells,
-        .cell_count = books->page_units * UNIT_CELLS,
+        .cell_count = control->page_units * UNIT_CELLS,
         .size = status.st_size,
-        .doorbells = {doorbells[DOOR_SCHEDULER], doorbells[DOOR_GATEWAY]},
+        .doorbells = {doorbells[DOORBELL_SCHEDULER], doorbells[DOORBELL_GATEWAY]},
     };
     return 0;
 }
@@ -78,44 +78,44 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     uint32_t unit_count = page_units + 1 + payload_units;
     size_t size = units_offset(unit_count) + (size_t)unit_count * UNIT_SIZE;
 
-    int doorbells[DOORS] = {eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-                            eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+    int doorbells[DOORBELLS] = {eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+                                eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
     int fd = memfd_create("weir", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     bool made = doorbells[0] >= 0 && doorbells[1] >= 0 && fd >= 0 &&
                 ftruncate(fd, (off_t)size) == 0 &&
                 fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0 &&
-                write_field(fd, offsetof(struct books, page_units), page_units) &&
-                write_field(fd, offsetof(struct books, unit_count), unit_count);
+                write_field(fd, offsetof(struct control, page_units), page_units) &&
+                write_field(fd, offsetof(struct control, unit_count), unit_count);
 
     int error = made ? map_view(segment, fd, doorbells) : error_system("cannot create the segment");
     if (error) {
         file_close(&fd);
-        for (int door = 0; door < DOORS; door++)
-            file_close(&doorbells[door]);
+        for (int owner = 0; owner < DOORBELLS; owner++)
+            file_close(&doorbells[owner]);
         return error;
     }
 
     // Generations start at random, which makes the ids of an earlier pool stale in this one.
     uint64_t random = 0;
     getentropy(&random, sizeof random);
-    segment->books->generation_floor = 1 + (random >> 30);
+    segment->control->generation_floor = 1 + (random >> 30);
     return fd;
 }
 
-int segment_map(struct segment *segment, int fd, const int doorbells[DOORS])
+int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS])
 {
     int error = map_view(segment, fd, doorbells);
     if (!error)
-        mprotect(segment->books, BOOKS_SIZE, PROT_READ);
+        mprotect(segment->control, CONTROL_SIZE, PROT_READ);
     return error;
 }
 
 void segment_unmap(struct segment *segment)
 {
     munmap((void *)segment->read_only_cells, (size_t)segment->cell_count * CELL_SIZE);
-    munmap(segment->books, segment->size);
-    for (int door = 0; door < DOORS; door++)
-        file_close(&segment->doorbells[door]);
+    munmap(segment->control, segment->size);
+    for (int owner = 0; owner < DOORBELLS; owner++)
+        file_close(&segment->doorbells[owner]);
 }
 
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count)
@@ -130,6 +130,6 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
 
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)
 {
-    off_t units = segment->units - (unsigned char *)segment->books;
+    off_t units = segment->units - (unsigned char *)segment->control;
     return fallocate(fd, 0, units + (off_t)unit * UNIT_SIZE, (off_t)count * UNIT_SIZE) == 0;
 }

@@ -1,33 +1,33 @@
 // The segment is one sealed, sparse memfd:
 //
-//     books | board | holders | units of cells | guard | units of payloads
+//     control region | shared region | holders | units of cells | guard | units of payloads
 //
 // Only the pages that are touched take memory. Nothing in it is a pointer.
 #pragma once
 
-#include "shm/board.h"
+#include "shm/shared.h"
 
-// Changes with any change to the books, the board or the wire format.
+// Changes with any change to the control region, the shared region or the wire format.
 enum { LAYOUT_VERSION = 1 };
 
 // One process's view of it.
 struct segment {
-    struct books *books;
-    struct board *board;
+    struct control *control;
+    struct shared *shared;
     _Atomic uint64_t *holders;
     unsigned char *units;
     const union cell *read_only_cells; // what users' pointers point into
     cell_id cell_count;
     size_t size;
-    int doorbells[DOORS]; // eventfds
+    int doorbells[DOORBELLS]; // eventfds
 };
 
 // Makes a segment for `memory_size` bytes of tasks and payloads, and maps all of it writable.
 // Returns its descriptor, or an error.
 int segment_create(struct segment *segment, uint64_t memory_size);
 
-// Maps a segment with its books read-only. On success the view owns the doorbells.
-int segment_map(struct segment *segment, int fd, const int doorbells[DOORS]);
+// Maps a segment with its control region read-only. On success the view owns the doorbells.
+int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS]);
 void segment_unmap(struct segment *segment);
 
 // Gives the memory of some units, and of their holders, back to the kernel. They then read as zero.

@@ -39,13 +39,13 @@ void times_add_gain(struct times *sum, const struct times *now, const struct tim
 
 void spans_write(const struct segment *segment, worker_id worker, const struct span *span)
 {
-    _Atomic uint64_t *count = &segment->board->span_counts[worker].value;
+    _Atomic uint64_t *count = &segment->shared->span_counts[worker].value;
     uint64_t place = atomic_load_explicit(count, memory_order_relaxed);
     union span_words source = {*span};
 
     // Release on each word: a reader that sees one also sees the count that preceded it.
     for (size_t i = 0; i < SPAN_WORDS; i++)
-        atomic_store_explicit(&segment->board->spans[worker][place % SPANS_KEPT][i],
+        atomic_store_explicit(&segment->shared->spans[worker][place % SPANS_KEPT][i],
                               source.words[i], memory_order_release);
     atomic_store_explicit(count, place + 1, memory_order_release);
 }
@@ -53,11 +53,11 @@ void spans_write(const struct segment *segment, worker_id worker, const struct s
 bool spans_read(const struct segment *segment, worker_id worker, uint64_t *cursor,
                 struct span *span, uint64_t *lost)
 {
-    const _Atomic uint64_t *count = &segment->board->span_counts[worker].value;
+    const _Atomic uint64_t *count = &segment->shared->span_counts[worker].value;
     while (*cursor < atomic_load(count)) {
         union span_words copy;
         for (size_t i = 0; i < SPAN_WORDS; i++)
-            copy.words[i] = atomic_load(&segment->board->spans[worker][*cursor % SPANS_KEPT][i]);
+            copy.words[i] = atomic_load(&segment->shared->spans[worker][*cursor % SPANS_KEPT][i]);
 
         uint64_t ahead = atomic_load(count) - *cursor;
         uint64_t step = ahead < SPANS_KEPT ? 1 : ahead - SPANS_KEPT / 2;

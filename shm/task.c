@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/fault.h"
-#include "shm/bell.h"
 #include "shm/bits.h"
 #include "shm/block.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
+#include "shm/eventcount.h"
 
 int task_error_stale(weir_task id)
 {
@@ -22,7 +22,8 @@ weir_task task_draft(const struct segment *segment, cell_id cell)
 
     // A cell that reads as zero may have had tasks before its page went back to the kernel.
     union task_state draft = {.phase = TASK_DRAFT};
-    draft.generation = last.word ? (uint64_t)last.generation + 1 : segment->books->generation_floor;
+    draft.generation =
+        last.word ? (uint64_t)last.generation + 1 : segment->control->generation_floor;
     draft.generation += draft.generation == 0;
 
     task->input_size = 0;
@@ -148,9 +149,9 @@ bool task_finished_result(const struct segment *segment, weir_task id, weir_resu
 void task_watch(const struct segment *segment, weir_task id, bool watched)
 {
     if (watched)
-        bits_set(segment->board->watched, task_cell(id));
+        bits_set(segment->shared->watched, task_cell(id));
     else
-        bits_clear(segment->board->watched, task_cell(id));
+        bits_clear(segment->shared->watched, task_cell(id));
 }
 
 bool task_finish(const struct segment *segment, client_id client, weir_task id,
@@ -174,21 +175,21 @@ void task_announce(const struct segment *segment, client_id client, weir_task id
     if (client != CLIENT_POOL)
         block_give(segment, input_block, id);
 
-    bell_ring(&task_at(segment, id)->bell);
-    desk_notify(segment, client, task_cell(id));
-    if (bits_test(segment->board->watched, task_cell(id)))
-        desk_notify(segment, CLIENT_POOL, task_cell(id));
+    eventcount_notify(&task_at(segment, id)->eventcount);
+    client_slot_notify(segment, client, task_cell(id));
+    if (bits_test(segment->shared->watched, task_cell(id)))
+        client_slot_notify(segment, CLIENT_POOL, task_cell(id));
 }
 
-bool task_refer(const struct segment *segment, weir_task id, union task_state from,
-                bool spend_retry)
+bool task_hand_back(const struct segment *segment, weir_task id, union task_state from,
+                    bool spend_retry)
 {
     union task_state held = task_next(from, TASK_HELD, 0, spend_retry ? 0 : from.status);
     held.retries += spend_retry;
     if (!task_swap(task_at(segment, id), from, held))
         return false;
 
-    FAULT_POINT(task_referred);
-    desk_notify(segment, CLIENT_POOL, task_cell(id));
+    FAULT_POINT(task_handed_back);
+    client_slot_notify(segment, CLIENT_POOL, task_cell(id));
     return true;
 }

@@ -152,7 +152,7 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
 // The same for any id. False if it is not that of a finished task.
 bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result);
 
-// For the scheduler: whether it wants a notice when the task finishes. It must then look again.
+// For the scheduler: whether it wants a completion when the task finishes. It must then look again.
 void task_watch(const struct segment *segment, weir_task id, bool watched);
 
 // Finishes a task, unless its state is no longer `from`, and announces it.
@@ -164,5 +164,5 @@ void task_announce(const struct segment *segment, client_id client, weir_task id
                    block_id input_block);
 
 // Hands a running task to the scheduler to be queued again, unless its state is no longer `from`.
-bool task_refer(const struct segment *segment, weir_task id, union task_state from,
-                bool spend_retry);
+bool task_hand_back(const struct segment *segment, weir_task id, union task_state from,
+                    bool spend_retry);

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/text.h"
 
-union control {
+union ancillary {
     struct cmsghdr header;
     char bytes[CMSG_SPACE(sizeof(int) * WIRE_FDS_MAX)];
 };
@@ -24,17 +24,17 @@ void fds_close(struct fds *fds)
 
 bool wire_send(int socket, const void *message, size_t size, const struct fds *fds, int flags)
 {
-    union control control = {0};
+    union ancillary ancillary = {0};
     struct msghdr header = {.msg_iov = &(struct iovec){(void *)message, size}, .msg_iovlen = 1};
 
     if (fds && fds->count > 0) {
         size_t fds_size = fds->count * sizeof(int);
-        header.msg_control = &control;
+        header.msg_control = &ancillary;
         header.msg_controllen = CMSG_SPACE(fds_size);
-        control.header.cmsg_len = CMSG_LEN(fds_size);
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(control.bytes + CMSG_LEN(0), fds->at, fds_size);
+        ancillary.header.cmsg_len = CMSG_LEN(fds_size);
+        ancillary.header.cmsg_level = SOL_SOCKET;
+        ancillary.header.cmsg_type = SCM_RIGHTS;
+        memcpy(ancillary.bytes + CMSG_LEN(0), fds->at, fds_size);
     }
 
     return TEMP_FAILURE_RETRY(sendmsg(socket, &header, flags | MSG_NOSIGNAL)) >= 0;
@@ -42,12 +42,12 @@ bool wire_send(int socket, const void *message, size_t size, const struct fds *f
 
 ssize_t wire_receive(int socket, void *message, size_t size, struct fds *fds, int flags)
 {
-    union control control = {0};
+    union ancillary ancillary = {0};
     struct msghdr header = {
         .msg_iov = &(struct iovec){message, size},
         .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
+        .msg_control = &ancillary,
+        .msg_controllen = sizeof ancillary,
     };
 
     fds->count = 0;
@@ -56,9 +56,9 @@ ssize_t wire_receive(int socket, void *message, size_t size, struct fds *fds, in
     if (received < 0)
         return -1;
 
-    if (CMSG_FIRSTHDR(&header) && control.header.cmsg_type == SCM_RIGHTS) {
-        fds->count = (int)((control.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
-        memcpy(fds->at, control.bytes + CMSG_LEN(0), fds->count * sizeof(int));
+    if (CMSG_FIRSTHDR(&header) && ancillary.header.cmsg_type == SCM_RIGHTS) {
+        fds->count = (int)((ancillary.header.cmsg_len - CMSG_LEN(0)) / sizeof(int));
+        memcpy(fds->at, ancillary.bytes + CMSG_LEN(0), fds->count * sizeof(int));
     }
 
     if (header.msg_flags & MSG_CTRUNC) {
@@ -94,13 +94,15 @@ int wire_check_request(const struct request *request, ssize_t size)
     const struct queue_terms *terms = &request->terms;
     if (!is_text(request->name, sizeof request->name) ||
         !is_text(request->needs, sizeof request->needs) ||
-        !is_text(request->wishes.actor_name, sizeof request->wishes.actor_name) ||
-        !is_text(request->wishes.placement.selector, sizeof request->wishes.placement.selector) ||
+        !is_text(request->channel_options.actor_name, sizeof request->channel_options.actor_name) ||
+        !is_text(request->channel_options.placement.selector,
+                 sizeof request->channel_options.placement.selector) ||
         !is_text(terms->function, sizeof terms->function))
         return error_set(WEIR_EINVAL, "a request with broken text");
     if (terms->timeout_ns < 0 || terms->deadline_ns < 0 || terms->cap < 0 || terms->retries < 0 ||
         terms->retries > RETRIES_MAX || terms->tasks_per_worker < 0 ||
-        request->wishes.restarts < 0 || request->wishes.placement.strategy >= STRATEGY_COUNT)
+        request->channel_options.restarts < 0 ||
+        request->channel_options.placement.strategy >= STRATEGY_COUNT)
         return error_set(WEIR_EINVAL, "a request with a number out of range");
     return 0;
 }

@@ -25,9 +25,10 @@ enum {
 // Each with the fields that it uses, the descriptors that come with it, and after a colon its
 // reply.
 enum request_kind {
-    REQUEST_HELLO = 1,     // a client's pidfd: its id, the segment and the doorbells
-    REQUEST_OPEN_QUEUE,    // subject (the task that asks), the rest; identity, streams: the queue
-    REQUEST_COPY_QUEUE,    // subject (a queue), number (another priority): the copy
+    REQUEST_HELLO = 1,  // a client's pidfd: its id, the segment and the doorbells
+    REQUEST_OPEN_QUEUE, // subject (the task that asks), the rest; runtime environment, streams: the
+                        // queue
+    REQUEST_COPY_QUEUE, // subject (a queue), number (another priority): the copy
     REQUEST_FINISH_QUEUE,  // subject: it will get no more tasks
     REQUEST_CLOSE_QUEUE,   // subject: its tasks have all been released
     REQUEST_OPEN_GROUP,    // number (the minimum), wishes, name; the bundles' needs: the group
@@ -45,7 +46,7 @@ enum request_kind {
     REQUEST_SET_RESOURCES, // needs
     REQUEST_REPORT,        // name: a sealed file
     REQUEST_STOP,          // number (whether to drain)
-    REQUEST_DESCRIBE,      // subject (a queue, or 0 for the worker itself): streams, identity
+    REQUEST_DESCRIBE, // subject (a queue, or 0 for the worker itself): streams, runtime environment
 
     // From the gateway. A channel goes by its serial.
     REQUEST_PERMITS,      // subject (a channel), number (wanted), least (in use already): how many
@@ -58,13 +59,13 @@ enum request_kind {
     REQUEST_KINDS,
 };
 
-// What decides a queue's channel, besides its class, needs and identity.
-struct wishes {
+// What decides a queue's channel, besides its class, needs and runtime environment.
+struct channel_options {
     weir_group group;
     int32_t bundle;
     int32_t priority;
     int32_t restarts;
-    uint16_t depth; // of a guest
+    uint16_t depth; // of an inbound task
     uint8_t preemptible;
     uint8_t fail_if_infeasible;
     uint8_t actor;
@@ -84,7 +85,7 @@ struct request {
     int64_t number;
     int64_t least;
     struct queue_terms terms;
-    struct wishes wishes;
+    struct channel_options channel_options;
     char name[CLASS_NAME_SIZE];
     char needs[NEEDS_TEXT_SIZE];
 };
@@ -110,7 +111,7 @@ bool wire_send(int socket, const void *message, size_t size, const struct fds *f
 // message has been read but its descriptors did not fit.
 ssize_t wire_receive(int socket, void *message, size_t size, struct fds *fds, int flags);
 
-// Checks all that can be checked of a request without the books.
+// Checks all that can be checked of a request without the control region.
 int wire_check_request(const struct request *request, ssize_t size);
 
 // One side of a conversation with the scheduler. Not for use by two threads at once.
@@ -128,5 +129,6 @@ RARE int link_ask(struct link *link, struct request *request, const struct fds *
 int link_greet(struct link *link, const struct fds *sent, struct segment *segment);
 
 static_assert(LAYOUT_VERSION == 1 &&
-                  sizeof(struct books) + sizeof(struct board) + sizeof(struct request) == 507428712,
+                  sizeof(struct control) + sizeof(struct shared) + sizeof(struct request) ==
+                      507428712,
               "the layout has changed: raise LAYOUT_VERSION, and put both new numbers here");

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 
-#include "shm/board.h"
+#include "shm/shared.h"
 #include "tests/support/support.h"
 
 static unsigned char *make_pattern(size_t size)

@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/process.h"
 #include "client/handle.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
 #include "tests/support/support.h"
 
 static unsigned seed;
@@ -37,7 +37,7 @@ static void write_garbage(void)
     weir_task task = submit_text(queue, "");
 
     const struct segment *segment = &pool->connection.segment;
-    struct lane *lane = &segment->board->lanes[queue->id];
+    struct lane *lane = &segment->shared->lanes[queue->id];
     struct chunk *chunk = &segment_cell(segment, queue->writer.tail.chunk)->chunk;
     enum target target = seed % TARGETS;
     if (target == HEAD || target == TAIL)
@@ -77,7 +77,7 @@ static void scribble_on_everything_of_our_own(void)
     for (int i = 0; i < 400; i++)
         task = submit_text(queue, "");
     scribble(task_at(segment, task_cell(task) / UNIT_CELLS * UNIT_CELLS), UNIT_SIZE);
-    scribble(&segment->board->desks[pool->connection.client], sizeof(struct desk));
+    scribble(&segment->shared->client_slots[pool->connection.client], sizeof(struct client_slot));
     weir_report(pool, "tasks", &(char *){0});
 }
 
@@ -98,7 +98,7 @@ TEST(a_client_that_is_cut_off_keeps_its_lane_and_cannot_spoil_the_ids_of_others)
     weir_queue *queue = queue_open(.function = "echo");
     const struct segment *segment = &offender->connection.segment;
     task_at(segment, expect(submit_text(queue, ""), WEIR_DONE).task)->state = UINT64_MAX;
-    desk_report_garbage(segment, offender->connection.client);
+    client_slot_report_garbage(segment, offender->connection.client);
 
     assert_ok(weir_connect(NULL, &pool));
     EVENTUALLY(report_number("status.counters.clients_cut_off") == 1);

@@ -151,7 +151,7 @@ TEST(the_memory_of_a_burst_can_be_used_for_something_else)
     assert_ok(weir_reserve(queue, 8 * MIB, NULL, &(void *){0}, &(weir_task){0}));
 }
 
-TEST(a_client_does_not_take_the_notices_of_a_page_that_it_has_given_up)
+TEST(a_client_does_not_take_the_completions_of_a_page_that_it_has_given_up)
 {
     pool_start("--resources cpu=1");
     weir_queue *queue = queue_open(.function = "own_pid");

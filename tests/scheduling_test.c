@@ -40,7 +40,7 @@ TEST(gpus_come_from_the_environment_or_from_nvml)
         "LD_LIBRARY_PATH=$PWD weir start; weir run --needs gpu=2 printenv CUDA_VISIBLE_DEVICES");
 }
 
-TEST(a_warm_worker_keeps_its_device_and_exits_before_another_identity_gets_it)
+TEST(a_warm_worker_keeps_its_device_and_exits_before_another_runtime_env_gets_it)
 {
     pool_start("--resources cpu=4,gpu=2 --workers 4");
     assert_string_equal(
@@ -52,7 +52,7 @@ TEST(a_warm_worker_keeps_its_device_and_exits_before_another_identity_gets_it)
     assert_string_equal(
         visible_devices(queue_open(.function = "describe_setting", .needs = "gpu=1")), "1");
 
-    // The same identity finds the same worker, which is slow to exit.
+    // The same runtime environment finds the same worker, which is slow to exit.
     pid_t warm =
         (pid_t)run_for_number(queue_open(.function = "linger_at_exit", .needs = "gpu=1"), "");
     assert_int_equal(run_for_number(queue_open(.function = "own_pid", .needs = "gpu=1"), ""), warm);

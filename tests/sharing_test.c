@@ -153,8 +153,9 @@ TEST(tiny_tasks_do_not_wait_behind_a_long_one)
     }
 }
 
-// A waiter that misses its bell looks again after 200 ms, which would hide the loss; so the results
-// are polled for, and it is the worker's wake-ups that are on trial. The gaps straddle its spin.
+// A waiter that misses its eventcount looks again after 200 ms, which would hide the loss; so the
+// results are polled for, and it is the worker's wake-ups that are on trial. The gaps straddle its
+// spin.
 TEST(lone_tasks_at_the_edge_of_sleep_all_finish_unaided)
 {
     pool_start("--resources cpu=1 --set tick=1h --set spin=2us");

@@ -139,26 +139,28 @@ TEST(spill_policy_places_the_hardest_bundles_first)
     assert_true(spill_place_bundles(STRATEGY_PACK, bundles, 1, begun, 2, homes));
 }
 
-static int nodes_for(struct amounts node, struct want *wants, int count, struct vacancy vacancy,
-                     int max)
+static int nodes_for(struct amounts node, struct work_item *items, int count,
+                     struct vacancy vacancy, int max)
 {
     struct vacancy vacancies[16] = {vacancy};
-    return autoscale_count(&node, wants, count, vacancies, 1, max);
+    return autoscale_count(&node, items, count, vacancies, 1, max);
 }
 
 TEST(spill_policy_autoscaler_packs_the_demand_into_nodes)
 {
     struct vacancy none = {0};
-    struct want mixed[] = {{.needs = CPUS(1), .count = 2},
-                           {.needs = CPUS(3), .count = 2},
-                           {.needs = BOTH(1, 1), .count = 9}};
+    struct work_item mixed[] = {{.needs = CPUS(1), .count = 2},
+                                {.needs = CPUS(3), .count = 2},
+                                {.needs = BOTH(1, 1), .count = 9}};
     assert_int_equal(nodes_for(CPUS(4), mixed, 3, none, 10), 2);
     assert_int_equal(
         nodes_for(CPUS(4), mixed, 3, (struct vacancy){.room = CPUS(4), .is_scaled = true}, 10), 1);
     assert_int_equal(
-        nodes_for(CPUS(4), &(struct want){.needs = CPUS(1), .count = 1000000}, 1, none, 10), 10);
+        nodes_for(CPUS(4), &(struct work_item){.needs = CPUS(1), .count = 1000000}, 1, none, 10),
+        10);
 
-    struct want apart = {.needs = CPUS(1), .count = 3, .apart_from = 1, .fits_in_anywhere = true};
+    struct work_item apart = {
+        .needs = CPUS(1), .count = 3, .apart_from = 1, .fits_in_anywhere = true};
     assert_int_equal(nodes_for(CPUS(8), &apart, 1, (struct vacancy){.room = CPUS(8)}, 10), 2);
     assert_int_equal(autoscale_rest_ns(3, SECOND_NS), 8 * SECOND_NS);
     assert_int_equal(autoscale_rest_ns(99, SECOND_NS), 600 * SECOND_NS);

@@ -17,7 +17,7 @@ SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
                          $(filter %/line.o %/buffer.o %.pb-c.o,$(GATEWAY)) \
-                         $(call objects,src/client/cadence.c) $(INTERNAL) $(LIB)/libweir.so
+                         $(call objects,src/client/batching.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
 
 $(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests/support/,main.c \
@@ -117,7 +117,7 @@ abi: $(BUILD)/abi/libweir.so
 	tests/abi/check.sh $< $(if $(RECORD),--record)
 
 BARE := tests/bare/bare.c $(filter-out src/base/fault.c,$(CORE)) src/client/nesting.c \
-        $(addprefix workers/,shift.c rota.c stopwatch.c call.c worker.c function.c) -luring
+        $(addprefix workers/,run_loop.c lane_cursor.c stopwatch.c call.c worker.c function.c) -luring
 
 races: BARE += -DWEIR_FAULTS
 races fences: | $(AFTER_DEPS)

@@ -12,11 +12,11 @@
 
 #define DEVICES_PREFIX "CUDA_VISIBLE_DEVICES="
 
-int adopt_place(const struct identity *identity)
+int adopt_place(const struct runtime_env *runtime_env)
 {
-    umask(strtol(identity->umask, NULL, 8));
-    if (chdir(identity->directory) < 0)
-        return error_system("cannot enter the directory %s", identity->directory);
+    umask(strtol(runtime_env->umask, NULL, 8));
+    if (chdir(runtime_env->directory) < 0)
+        return error_system("cannot enter the directory %s", runtime_env->directory);
     return 0;
 }
 
@@ -29,31 +29,31 @@ static char *list_devices(const struct worker *worker)
 
     for (int gpu = 0; gpu < GPUS_MAX; gpu++)
         if (worker->entry->devices >> gpu & 1)
-            end =
-                stpcpy(stpcpy(end, end > start ? "," : ""), worker->segment.books->gpu_names[gpu]);
+            end = stpcpy(stpcpy(end, end > start ? "," : ""),
+                         worker->segment.control->gpu_names[gpu]);
     return variable;
 }
 
-char **adopt_environment(const struct worker *worker, const struct identity *identity,
+char **adopt_environment(const struct worker *worker, const struct runtime_env *runtime_env,
                          const char *const *extra)
 {
     const char *const *own = (const char *const *)environ;
-    size_t given_count = text_count(identity->environment);
+    size_t given_count = text_count(runtime_env->environment);
     size_t extra_count = text_count(extra);
     char **list = calloc(given_count + text_count(own) + extra_count + 2, sizeof *list);
     if (!list)
         return NULL;
 
-    bool has_gpus = worker->segment.books->gpu_count > 0;
+    bool has_gpus = worker->segment.control->gpu_count > 0;
     char **next = list;
-    for (const char *const *given = identity->environment; *given; given++)
+    for (const char *const *given = runtime_env->environment; *given; given++)
         if (!has_gpus || !text_starts_with(*given, DEVICES_PREFIX))
             *next++ = (char *)*given;
     if (has_gpus)
         *next++ = list_devices(worker);
 
     for (; *own; own++)
-        if (identity_is_pools_variable(*own))
+        if (runtime_env_is_pools_variable(*own))
             *next++ = (char *)*own;
     memcpy(next, extra, extra_count * sizeof *list);
     return list;
@@ -82,18 +82,18 @@ static bool covers(const char *const *list, const char *const *other)
     return true;
 }
 
-int adopt_identity(const struct worker *worker, const struct identity *identity)
+int adopt_runtime_env(const struct worker *worker, const struct runtime_env *runtime_env)
 {
-    int error = adopt_place(identity);
+    int error = adopt_place(runtime_env);
     if (error)
         return error;
 
     const char *const *own = (const char *const *)environ;
-    bool execs = identity->program[0] || !covers(own, identity->environment) ||
-                 !covers(identity->environment, own);
+    bool execs = runtime_env->program[0] || !covers(own, runtime_env->environment) ||
+                 !covers(runtime_env->environment, own);
 
     char **environment = adopt_environment(
-        worker, identity, (const char *[]){execs ? WORKER_VARIABLE "=1" : NULL, NULL});
+        worker, runtime_env, (const char *[]){execs ? WORKER_VARIABLE "=1" : NULL, NULL});
     if (!environment)
         return error_system("cannot set the environment");
 
@@ -102,9 +102,9 @@ int adopt_identity(const struct worker *worker, const struct identity *identity)
         return 0;
 
     fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
-    if (identity->program[0])
-        execvp(identity->program[0], (char *const *)identity->program);
+    if (runtime_env->program[0])
+        execvp(runtime_env->program[0], (char *const *)runtime_env->program);
     else
         execl("/proc/self/exe", "weir-worker", NULL);
-    return error_system("cannot run the worker \"%s\"", identity->program[0] ?: "weir-worker");
+    return error_system("cannot run the worker \"%s\"", runtime_env->program[0] ?: "weir-worker");
 }

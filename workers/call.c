@@ -8,16 +8,16 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "shm/block.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
 #include "shm/preamble.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 static int take_output_block(struct call *call, unsigned size_class, block_id *block)
 {
     struct worker *worker = call->worker;
 
-    // While the output moves, the seat must name both its old block and its new one.
-    _Atomic block_id *intents = worker->seat->blocks;
+    // While the output moves, the worker slot must name both its old block and its new one.
+    _Atomic block_id *intents = worker->slot->blocks;
     _Atomic block_id *intent = &intents[call->output_block && intents[0] == call->output_block];
 
     for (int error = 0;;) {
@@ -77,8 +77,8 @@ int weir_dependency(weir_call *public, size_t index, weir_result *result)
         return error_set(WEIR_EINVAL, "the task has %zu dependencies, so none has the index %zu",
                          public->dependency_count, index);
 
-    if (call->visa)
-        visa_dependency(call->visa, index, result);
+    if (call->envelope)
+        envelope_dependency(call->envelope, index, result);
     else if (!task_finished_result(&call->worker->segment,
                                    preamble_dependency(call->contents.preamble, index), result))
         return error_set(WEIR_ESTALE, "the result of the dependency has gone");
@@ -105,12 +105,13 @@ weir_status call_explain(struct call *call, weir_status status, int code)
 static const struct queue_entry *find_queue(struct call *call, lane_id lane,
                                             const struct task *task)
 {
-    const struct books *books = call->worker->segment.books;
+    const struct control *control = call->worker->segment.control;
     call->queue_id = lane < QUEUES_MAX ? lane : task->queue % QUEUES_MAX;
 
-    const struct queue_entry *queue = &books->queues.at[call->queue_id];
-    bool fits = queue->live && queue->client == call->client &&
-                books->channels.at[queue->channel].key.identity == call->worker->entry->identity;
+    const struct queue_entry *queue = &control->queues.at[call->queue_id];
+    bool fits =
+        queue->live && queue->client == call->client &&
+        control->channels.at[queue->channel].key.runtime_env == call->worker->entry->runtime_env;
     return fits ? queue : NULL;
 }
 
@@ -134,8 +135,8 @@ static bool open_input(struct call *call, const struct task *task)
 
     call->contents = (struct contents){call->id,      call->queue->terms.deadline_ns, bytes,
                                        preamble_size, bytes + preamble_size,          input_size};
-    call->visa = call->queue->terms.is_guest ? call->contents.input : NULL;
-    return !call->visa || visa_read(call->visa, input_size, &call->contents);
+    call->envelope = call->queue->terms.is_inbound ? call->contents.input : NULL;
+    return !call->envelope || envelope_read(call->envelope, input_size, &call->contents);
 }
 
 static void fill_public(struct call *call)
@@ -154,7 +155,7 @@ static bool missed_deadline(const struct call *call, const struct task *task)
 {
     int64_t deadline_ns = call->contents.deadline_ns;
     return deadline_ns && task_has_never_run(call->state) &&
-           call->worker->seat->started_ns > time_after(task->submitted_ns, deadline_ns);
+           call->worker->slot->started_ns > time_after(task->submitted_ns, deadline_ns);
 }
 
 void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
@@ -171,10 +172,10 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
 
     block_page_owner(&worker->segment, task_cell(id) / UNIT_CELLS, &call->client);
     call->queue = find_queue(call, lane, task);
-    call->key = &worker->segment.books->channels.at[call->queue ? call->queue->channel : 0].key;
+    call->key = &worker->segment.control->channels.at[call->queue ? call->queue->channel : 0].key;
     if (!call->queue || !open_input(call, task)) {
         call->status = WEIR_NOT_STARTED;
-        desk_report_garbage(&worker->segment, call->client);
+        client_slot_report_garbage(&worker->segment, call->client);
         return;
     }
 
@@ -189,7 +190,7 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
 static bool may_retry(const struct call *call)
 {
     return call->queue && call->state.retries < call->queue->terms.retries &&
-           !seat_was_interrupted(call->worker->seat, call->id);
+           !worker_slot_was_interrupted(call->worker->slot, call->id);
 }
 
 static bool earns_retry(const struct call *call)
@@ -220,11 +221,11 @@ enum call_end call_finish(struct call *call)
 {
     const struct segment *segment = &call->worker->segment;
     weir_task id = call->id;
-    seat_count_task(call->worker->seat);
+    worker_slot_count_task(call->worker->slot);
 
     if (earns_retry(call)) {
         block_give(segment, call->output_block, id);
-        return task_refer(segment, id, call->state, true) ? CALL_OVER : CALL_LOST;
+        return task_hand_back(segment, id, call->state, true) ? CALL_OVER : CALL_LOST;
     }
 
     struct task *task = task_at(segment, id);

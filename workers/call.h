@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/macros.h"
+#include "shm/envelope.h"
 #include "shm/task.h"
-#include "shm/visa.h"
 #include "workers/worker.h"
 
 struct call {
@@ -15,7 +15,7 @@ struct call {
 
     weir_task id; // in this pool
     struct contents contents;
-    const unsigned char *visa; // NULL unless it is a guest
+    const unsigned char *envelope; // NULL unless it is inbound
 
     // For the runner to set.
     int code;

@@ -23,9 +23,9 @@ int capture_open(struct capture *capture, struct call *call)
         (struct capture){.call = call,
                          .pipe = ends[0],
                          .errors = -1,
-                         .log = {-1, call->id, call->worker->segment.books->log_size, .fd = -1}};
+                         .log = {-1, call->id, call->worker->segment.control->log_size, .fd = -1}};
     if (call->queue->terms.detached)
-        capture->log.folder = open(call->worker->segment.books->folder, O_PATH | O_CLOEXEC);
+        capture->log.folder = open(call->worker->segment.control->folder, O_PATH | O_CLOEXEC);
     return ends[1];
 }
 

@@ -17,18 +17,18 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "shm/preamble.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 #include "workers/adopt.h"
 #include "workers/capture.h"
 #include "workers/runners.h"
 
-// Blocked only while a command runs. SIGTERM ends the task; SIGURG says "look in your seat".
+// Blocked only while a command runs. SIGTERM ends the task; SIGURG says "look in your slot".
 static sigset_t watched;
 static int signals = -1;
 
 // The last command's. It is kept, so that a run of them needs nothing of the scheduler.
-static struct identity identity;
-static uint64_t identity_queue_serial; // 0 if that queue has streams
+static struct runtime_env runtime_env;
+static uint64_t runtime_env_queue_serial; // 0 if that queue has streams
 
 struct command {
     struct call *call;
@@ -86,12 +86,12 @@ static int spawn(struct command *command, char **words, char **environment)
 static int describe(struct command *command)
 {
     struct call *call = command->call;
-    if (identity_queue_serial == call->queue->serial)
+    if (runtime_env_queue_serial == call->queue->serial)
         return 0;
 
-    identity_free(&identity);
-    int error = worker_describe(call->worker, call->queue_id, &identity, &command->streams);
-    identity_queue_serial = error || command->streams.count > 0 ? 0 : call->queue->serial;
+    runtime_env_free(&runtime_env);
+    int error = worker_describe(call->worker, call->queue_id, &runtime_env, &command->streams);
+    runtime_env_queue_serial = error || command->streams.count > 0 ? 0 : call->queue->serial;
     return error;
 }
 
@@ -99,7 +99,7 @@ static int start(struct command *command)
 {
     struct call *call = command->call;
     int error = describe(command);
-    error = error ?: adopt_place(&identity);
+    error = error ?: adopt_place(&runtime_env);
     if (!error && command->streams.count == 0)
         error = make_streams(command);
     if (error) {
@@ -117,11 +117,11 @@ static int start(struct command *command)
     snprintf(own[5], sizeof *own, "WEIR_MIN=%d", terms->group_min);
     const char *all[] = {own[2], own[0], own[1], terms->group_size ? own[3] : NULL,
                          own[4], own[5], NULL};
-    const char *const *extra = terms->is_guest ? all : all + 1;
+    const char *const *extra = terms->is_inbound ? all : all + 1;
 
-    char **environment = adopt_environment(call->worker, &identity, extra);
-    char **words =
-        preamble_command(identity.program, call->contents.preamble, call->contents.preamble_size);
+    char **environment = adopt_environment(call->worker, &runtime_env, extra);
+    char **words = preamble_command(runtime_env.program, call->contents.preamble,
+                                    call->contents.preamble_size);
     error = environment && words && words[0] ? spawn(command, words, environment)
                                              : error_set(WEIR_EINVAL, "the command is garbled");
     free(words);
@@ -136,16 +136,17 @@ static void pass_on(const struct command *command, int signal)
         kill(-command->pid, SIGCONT);
 }
 
-static void empty_seat(const struct command *command)
+static void pass_signals_on(const struct command *command)
 {
-    for (int signal; (signal = seat_take_signal(command->call->worker->seat, command->call->id));)
+    for (int signal;
+         (signal = worker_slot_take_signal(command->call->worker->slot, command->call->id));)
         pass_on(command, signal);
 }
 
 static int supervise(struct command *command)
 {
     // A SIGURG that came before it was blocked has been lost.
-    empty_seat(command);
+    pass_signals_on(command);
 
     for (;;) {
         struct pollfd events[] = {{signals, POLLIN, 0},
@@ -162,7 +163,7 @@ static int supervise(struct command *command)
         struct signalfd_siginfo info;
         while (events[0].revents && read(signals, &info, sizeof info) > 0)
             if (info.ssi_signo == SIGURG)
-                empty_seat(command);
+                pass_signals_on(command);
             else if (info.ssi_signo == SIGTERM)
                 pass_on(command, SIGTERM);
 

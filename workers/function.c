@@ -50,23 +50,24 @@ static weir_status run_named(const struct runner *runner, struct call *call)
                            : call_explain(call, WEIR_NOT_STARTED, 0);
 }
 
-int runner_for_library(struct runner *runner, const struct identity *identity)
+int runner_for_library(struct runner *runner, const struct runtime_env *runtime_env)
 {
     *runner = (struct runner){.run = run_named};
 
-    library_path = identity->library;
+    library_path = runtime_env->library;
     library = dlopen(library_path, RTLD_NOW);
     if (!library)
         return error_set(WEIR_ENOENT, "cannot load the library: %s", dlerror());
-    if (!identity->setup)
+    if (!runtime_env->setup)
         return 0;
 
-    weir_setup *setup = (weir_setup *)look_up(identity->setup);
+    weir_setup *setup = (weir_setup *)look_up(runtime_env->setup);
     if (!setup)
         return WEIR_ENOENT;
 
     int code = setup(&runner->state);
     if (code != 0)
-        return error_set(WEIR_EINVAL, "the set-up hook \"%s\" returned %d", identity->setup, code);
+        return error_set(WEIR_EINVAL, "the set-up hook \"%s\" returned %d", runtime_env->setup,
+                         code);
     return 0;
 }

@@ -3,8 +3,8 @@
 
 #include "workers/call.h"
 
-// Loads the identity's library and calls its set-up hook.
-int runner_for_library(struct runner *runner, const struct identity *identity);
+// Loads the runtime environment's library and calls its set-up hook.
+int runner_for_library(struct runner *runner, const struct runtime_env *runtime_env);
 
 void runner_for_function(struct runner *runner, weir_function *function, void *state);
 int runner_for_commands(struct runner *runner);

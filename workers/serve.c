@@ -1,37 +1,37 @@
-// A worker's life: attach, and then work a shift for each lease until the scheduler retires it. It
-// starts out blank, and takes on an identity with its first lease.
+// A worker's life: attach, and then serve each lease until the scheduler retires it. It
+// starts out blank, and takes on a runtime environment with its first lease.
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/process.h"
 #include "client/nesting.h"
 #include "shm/lease.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 #include "workers/adopt.h"
+#include "workers/run_loop.h"
 #include "workers/runners.h"
-#include "workers/shift.h"
 
 static int prepare(struct worker *worker, struct runner *runner)
 {
-    if (worker->entry->identity == IDENTITY_COMMANDS)
+    if (worker->entry->runtime_env == RUNTIME_ENV_COMMANDS)
         return runner_for_commands(runner);
 
-    static struct identity identity;
+    static struct runtime_env runtime_env;
     struct fds no_streams;
-    int error = worker_describe(worker, 0, &identity, &no_streams);
-    error = error ?: adopt_identity(worker, &identity);
-    return error ?: runner_for_library(runner, &identity);
+    int error = worker_describe(worker, 0, &runtime_env, &no_streams);
+    error = error ?: adopt_runtime_env(worker, &runtime_env);
+    return error ?: runner_for_library(runner, &runtime_env);
 }
 
 static bool has_orders(void *context)
 {
     const struct worker *worker = context;
-    return lease_load(worker->seat).state != LEASE_NONE || worker->entry->retiring;
+    return lease_load(worker->slot).state != LEASE_NONE || worker->entry->retiring;
 }
 
 static int serve(struct worker *worker, struct runner *runner)
 {
     while (!worker->entry->retiring) {
-        union lease lease = lease_load(worker->seat);
+        union lease lease = lease_load(worker->slot);
         if (lease.state == LEASE_NONE) {
             worker_sleep(worker, has_orders, worker);
             continue;
@@ -39,18 +39,18 @@ static int serve(struct worker *worker, struct runner *runner)
 
         // This happens under the lease, since it may use what the lease holds, but before any
         // claim, since it may take long.
-        if (lease.state == LEASE_FRESH && !worker->seat->prepared) {
+        if (lease.state == LEASE_FRESH && !worker->slot->prepared) {
             int error = runner->run ? 0 : prepare(worker, runner);
             if (error) {
-                seat_complain(worker->seat, error_detail());
+                worker_slot_set_error(worker->slot, error_detail());
                 return error;
             }
-            seat_set_prepared(worker->seat);
+            worker_slot_set_prepared(worker->slot);
             FAULT_POINT(worker_prepared);
             worker_call_scheduler(worker);
         }
 
-        if (!shift_work(worker, runner, lease.channel))
+        if (!run_loop_serve(worker, runner, lease.channel))
             break;
     }
     return 0;
@@ -67,13 +67,13 @@ int weir_serve(weir_function *function, void *state)
     if (function)
         runner_for_function(&runner, function, state);
 
-    nesting_enter_worker(worker.seat);
+    nesting_enter_worker(worker.slot);
     worker_open_ring(&worker);
     error = serve(&worker, &runner);
 
     // Its exit may be slow, or never come. The scheduler sets a limit to it.
     if (!error && worker.fork_depth == process_fork_depth()) {
-        seat_leave(worker.seat);
+        worker_slot_leave(worker.slot);
         worker_call_scheduler(&worker);
     }
     return error;

@@ -5,7 +5,7 @@
 
 struct stopwatch stopwatch_for(const struct worker *worker, channel_id channel)
 {
-    class_id class = worker->segment.books->channels.at[channel].key.class;
+    class_id class = worker->segment.control->channels.at[channel].key.class;
     return (struct stopwatch){worker, {.pid = worker->entry->pid, .class = class}, NEVER_NS};
 }
 
@@ -16,8 +16,8 @@ static void record(struct stopwatch *stopwatch, int64_t now_ns)
     span->ended_ns = now_ns;
     stopwatch->last_run_ns = now_ns - span->started_ns;
 
-    histogram_add(&worker->seat->times.runs, stopwatch->last_run_ns);
-    if (atomic_load_explicit(&worker->segment.books->is_traced, memory_order_relaxed))
+    histogram_add(&worker->slot->times.runs, stopwatch->last_run_ns);
+    if (atomic_load_explicit(&worker->segment.control->is_traced, memory_order_relaxed))
         spans_write(&worker->segment, worker->id, span);
     span->task = 0;
 }
@@ -38,7 +38,7 @@ void stopwatch_start(struct stopwatch *stopwatch, weir_task id, union task_state
     struct span *span = &stopwatch->span;
     span->submitted_ns = task_at(&worker->segment, id)->submitted_ns;
     if (task_has_never_run(state))
-        histogram_add(&worker->seat->times.waits, span->started_ns - span->submitted_ns);
+        histogram_add(&worker->slot->times.waits, span->started_ns - span->submitted_ns);
 }
 
 void stopwatch_finish(struct stopwatch *stopwatch, weir_task id, weir_status status)

@@ -7,9 +7,9 @@
 #include "base/fault.h"
 #include "base/file.h"
 #include "base/process.h"
-#include "shm/bell.h"
 #include "shm/doorbell.h"
-#include "shm/seat.h"
+#include "shm/eventcount.h"
+#include "shm/worker_slot.h"
 
 int worker_attach(struct worker *worker)
 {
@@ -25,8 +25,8 @@ int worker_attach(struct worker *worker)
         return id;
 
     worker->id = id;
-    worker->seat = &worker->segment.board->seats[id];
-    worker->entry = &worker->segment.books->workers.at[id];
+    worker->slot = &worker->segment.shared->worker_slots[id];
+    worker->entry = &worker->segment.control->workers.at[id];
     worker->fork_depth = process_fork_depth();
     FAULT_POINT(worker_attached);
     return 0;
@@ -34,30 +34,30 @@ int worker_attach(struct worker *worker)
 
 void worker_sleep(struct worker *worker, bool (*ready)(void *context), void *context)
 {
-    struct bell *bell = &worker->seat->bell;
-    uint32_t ticket = bell_announce(bell);
+    struct eventcount *eventcount = &worker->slot->eventcount;
+    uint32_t ticket = eventcount_prepare_wait(eventcount);
 
     if (!ready(context)) {
-        worker->has_ring = worker->has_ring && ring_sleep(&worker->ring, bell, ticket);
+        worker->has_ring = worker->has_ring && ring_sleep(&worker->ring, eventcount, ticket);
         if (!worker->has_ring)
-            bell_sleep(bell, ticket, NEVER_NS);
+            eventcount_wait(eventcount, ticket, NEVER_NS);
     }
-    bell_retract(bell, ticket);
+    eventcount_cancel_wait(eventcount, ticket);
 }
 
 void worker_open_ring(struct worker *worker)
 {
     worker->has_ring =
-        worker->segment.books->io_uring && ring_open(&worker->ring, 1, RING_OP_FUTEX_WAIT);
-    seat_set_wakeups(worker->seat, worker->has_ring);
+        worker->segment.control->io_uring && ring_open(&worker->ring, 1, RING_OP_FUTEX_WAIT);
+    worker_slot_set_wakeups(worker->slot, worker->has_ring);
 }
 
 void worker_call_scheduler(const struct worker *worker)
 {
-    doorbell_call(&worker->segment, &worker->segment.board->calling_workers, worker->id);
+    doorbell_call(&worker->segment, &worker->segment.shared->calling_workers, worker->id);
 }
 
-int worker_describe(struct worker *worker, queue_id queue, struct identity *identity,
+int worker_describe(struct worker *worker, queue_id queue, struct runtime_env *runtime_env,
                     struct fds *streams)
 {
     struct request request = {.kind = REQUEST_DESCRIBE, .subject = queue};
@@ -65,9 +65,9 @@ int worker_describe(struct worker *worker, queue_id queue, struct identity *iden
     if (error)
         return error;
 
-    // The identity comes last.
+    // The runtime environment comes last.
     int *fd = &streams->at[--streams->count];
-    error = identity_load(*fd, identity);
+    error = runtime_env_load(*fd, runtime_env);
     file_close(fd);
     if (error)
         fds_close(streams);

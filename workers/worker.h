@@ -1,25 +1,25 @@
 // A worker process's hold on its pool.
 #pragma once
 
-#include "shm/identity.h"
-#include "shm/patience.h"
+#include "shm/backoff.h"
 #include "shm/ring.h"
+#include "shm/runtime_env.h"
 #include "shm/wire.h"
-#include "workers/rota.h"
+#include "workers/lane_cursor.h"
 
 struct worker {
     struct segment segment;
     struct link link;
     worker_id id;
-    struct seat *seat;
+    struct worker_slot *slot;
     const struct worker_entry *entry;
     unsigned fork_depth;
     bool has_ring;
     struct ring ring;
 
-    // shift.c keeps these between shifts.
-    struct patience patience;
-    struct rota rota;
+    // run_loop.c keeps these between leases.
+    struct backoff backoff;
+    struct lane_cursor cursor;
 
     // call.c. Task code never gets a pointer into a page of cells: small payloads pass through
     // here.
@@ -32,12 +32,13 @@ int worker_attach(struct worker *worker);
 // Chooses between io_uring and plain futexes, by what this process is allowed.
 void worker_open_ring(struct worker *worker);
 
-// Sleeps on the worker's bell, unless `ready` is true once the sleep has been announced.
+// Sleeps on the worker's eventcount, unless `ready` is true once the sleep has been announced.
 void worker_sleep(struct worker *worker, bool (*ready)(void *context), void *context);
 
-// Asks the scheduler to look at this worker's seat.
+// Asks the scheduler to look at this worker's slot.
 void worker_call_scheduler(const struct worker *worker);
 
-// Fetches a queue's identity and its streams, or with queue 0 the worker's own identity.
-int worker_describe(struct worker *worker, queue_id queue, struct identity *identity,
+// Fetches a queue's runtime environment and its streams, or with queue 0 the worker's own runtime
+// environment.
+int worker_describe(struct worker *worker, queue_id queue, struct runtime_env *runtime_env,
                     struct fds *streams);

@@ -7,11 +7,11 @@ enum {
     // Sizes of tables. Entry 0 of each means "none", so users get one fewer.
     CLIENTS_MAX = 2048,
     WORKERS_MAX = 1024,
-    SEATS_MAX = 2 * WORKERS_MAX, // room for workers that are stopped or on their way out
+    WORKER_SLOTS_MAX = 2 * WORKERS_MAX, // room for workers that are stopped or on their way out
     QUEUES_MAX = 8192,
     CHANNELS_MAX = 4096,
     CLASSES_MAX = 4096,
-    IDENTITIES_MAX = QUEUES_MAX + SEATS_MAX,
+    RUNTIME_ENVS_MAX = QUEUES_MAX + WORKER_SLOTS_MAX,
     GROUPS_MAX = 512,
     ACTORS_MAX = 2048,
 
@@ -22,7 +22,7 @@ enum {
     RETRIES_MAX = 255,
     POOL_FDS_MAX = 65536,
     NODES_MAX = 1024,
-    FLIGHTS_MAX = 65536, // tasks that one pool has on other nodes
+    OUTBOUND_MAX = 65536, // tasks that one pool has on other nodes
 
     // Sizes of strings, with their NUL.
     POOL_NAME_SIZE = 64,
@@ -43,5 +43,5 @@ enum {
 #define SHARED_MEMORY_MIN (4 * MIB)
 #define SHARED_MEMORY_MAX (256 * GIB)
 #define ARGUMENTS_SIZE_MAX (4 * MIB)
-#define IDENTITY_SIZE_MAX (4 * MIB)
+#define RUNTIME_ENV_SIZE_MAX (4 * MIB)
 #define SPILL_SIZE_MAX GIB // of an input, and of a library

@@ -93,7 +93,7 @@ int placement_parse(const char *strategy, const char *selector, int use,
                     struct placement *placement)
 {
     char form[LABELS_SIZE];
-    placement->is_guest = false;
+    placement->is_inbound = false;
     if (!tidy(selector ?: "", placement->selector, LABELS_SIZE, form) ||
         !has_form(form, (const char *[]){"w=w", "w!=w", "w", NULL}, "|w"))
         return error_set(

@@ -33,7 +33,7 @@ enum strategy {
 // It is compared with memcmp(), so it has no padding and the selector is filled out with zeroes.
 struct placement {
     uint32_t strategy;
-    uint32_t is_guest; // another node sent it here, so it goes no further
+    uint32_t is_inbound; // another node sent it here, so it goes no further
     char selector[LABELS_SIZE];
 };
 
@@ -59,7 +59,7 @@ static inline bool placement_allows(const struct placement *placement, const cha
 
 static inline bool placement_may_leave(const struct placement *placement)
 {
-    return placement->strategy != STRATEGY_LOCAL && !placement->is_guest;
+    return placement->strategy != STRATEGY_LOCAL && !placement->is_inbound;
 }
 
 // Whether a joined pool leaves it to its gateway to place each task, even on this node.

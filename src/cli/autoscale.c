@@ -12,8 +12,8 @@
 #include "base/error.h"
 #include "base/placement.h"
 #include "cli/commands.h"
+#include "cli/pending_work.h"
 #include "cli/slurm.h"
-#include "cli/wants.h"
 
 #define JOINING_NS (300 * SECOND_NS) // from a job's start
 
@@ -304,7 +304,8 @@ static void act(const json_t *demand, const json_t *nodes)
     static bool has_misfits;
     struct pieces pieces;
     struct resource_list resources = plan.resources;
-    int wanted = wants_count_nodes(demand, nodes, plan.labels, &resources, (int)plan.max, &pieces);
+    int wanted =
+        pending_work_count_nodes(demand, nodes, plan.labels, &resources, (int)plan.max, &pieces);
     if (pieces.misfits > 0 && !has_misfits)
         cli_warn("some of the waiting work needs what a new node would not have; see `weir "
                  "demand`, --resources and --labels");

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "cli/allowance.h"
 #include "cli/commands.h"
 #include "cli/items.h"
 #include "cli/progress.h"
 #include "cli/task_options.h"
+#include "cli/window.h"
 
 #define INPUT_LOOK_NS (10 * MILLISECOND_NS)
 #define PROGRESS_LOOK_NS (100 * MILLISECOND_NS)
@@ -85,7 +85,7 @@ static void write_job(struct job *job)
 static void take_result(struct job *job, const weir_result *result)
 {
     ended_count++;
-    allowance_note_result(result);
+    window_note_result(result);
 
     job->result = *result;
     if (!task->keeps_order)
@@ -162,7 +162,7 @@ static bool start_jobs(void)
     if (!item.text)
         items_read(false);
 
-    while (taken_count - written_count < allowance_now()) {
+    while (taken_count - written_count < window_now()) {
         if (!item.text && !items_next(&item)) {
             item.text = NULL;
             return true;
@@ -184,7 +184,7 @@ static void take_results(bool wants_input)
     cli_check(count);
 
     if (count == 0 && !wants_input)
-        allowance_note_lull(pool, newest);
+        window_note_silence(pool, newest);
     for (int i = 0; i < count; i++)
         take_result(&jobs[results[i].tag], &results[i]);
     progress_show(ended_count, failed_count, items_total());
@@ -220,7 +220,7 @@ int command_map(int argc, char **argv)
 
     pool = cli_connect();
     cli_check(weir_queue_open(pool, &task->queue, &queue));
-    job_count = allowance_open(pool);
+    job_count = window_open(pool);
     jobs = calloc(job_count, sizeof *jobs);
     if (!jobs)
         abort();

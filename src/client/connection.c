@@ -14,11 +14,11 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "client/nesting.h"
-#include "shm/bell.h"
-#include "shm/desk.h"
+#include "shm/backoff.h"
+#include "shm/client_slot.h"
 #include "shm/doorbell.h"
-#include "shm/gate.h"
-#include "shm/patience.h"
+#include "shm/eventcount.h"
+#include "shm/gateway_slot.h"
 
 #define PROBE_INTERVAL_NS (200 * MILLISECOND_NS)
 
@@ -27,7 +27,7 @@ enum { GREETINGS_MAX = 4 };
 
 enum { GATEWAY_SECONDS_MAX = 2 };
 
-static _Thread_local struct patience patience;
+static _Thread_local struct backoff backoff;
 
 static int no_pool(const char *name)
 {
@@ -96,12 +96,12 @@ void connection_close(struct connection *connection)
 {
     // Closing alone would not show: a forked child may hold the socket too.
     if (!is_inherited(connection)) {
-        desk_leave(&connection->segment.board->desks[connection->client]);
+        client_slot_leave(&connection->segment.shared->client_slots[connection->client]);
         shutdown(connection->link.socket, SHUT_RDWR);
 
         // Nobody watches the socket of a client that has been cut off.
-        if (connection->segment.books->clients.at[connection->client].phase == CLIENT_CUT_OFF)
-            doorbell_rouse(&connection->segment);
+        if (connection->segment.control->clients.at[connection->client].phase == CLIENT_CUT_OFF)
+            doorbell_ring_if_dormant(&connection->segment);
     }
 
     file_close(&connection->link.socket);
@@ -132,11 +132,11 @@ int connection_ask(struct connection *connection, struct request *request, const
 int connection_ask_gateway(const struct connection *connection, struct request *request,
                            uint64_t *value, struct fds *received)
 {
-    const struct books *books = connection->segment.books;
-    if (!gate_exists(books) || is_inherited(connection))
+    const struct control *control = connection->segment.control;
+    if (!control_is_clustered(control) || is_inherited(connection))
         return WEIR_ENOPOOL;
 
-    int folder = open(books->folder, O_PATH | O_CLOEXEC);
+    int folder = open(control->folder, O_PATH | O_CLOEXEC);
     struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
     struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
     setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO,
@@ -157,10 +157,10 @@ static int ended(const struct connection *connection)
 
 int connection_check_open(const struct connection *connection)
 {
-    const struct books *books = connection->segment.books;
-    if (books->phase == POOL_ENDED)
+    const struct control *control = connection->segment.control;
+    if (control->phase == POOL_ENDED)
         return ended(connection);
-    if (books->clients.at[connection->client].phase != CLIENT_CONNECTED)
+    if (control->clients.at[connection->client].phase != CLIENT_CONNECTED)
         return error_set(WEIR_ECLOSED, "the pool \"%s\" has cut this handle off; its log says why",
                          connection->pool_name);
     return 0;
@@ -197,13 +197,13 @@ static int sleep_until(struct connection *connection, const struct waiting *wait
         if (!error && now_ns >= end_ns)
             error = error_set(WEIR_EAGAIN, "the wait ran out");
 
-        uint32_t ticket = error ? 0 : bell_announce(waiting->bell);
+        uint32_t ticket = error ? 0 : eventcount_prepare_wait(waiting->eventcount);
         if (waiting->ready(waiting->context))
             return 0;
         if (error)
             return error;
 
-        bell_sleep(waiting->bell, ticket, MIN(end_ns - now_ns, PROBE_INTERVAL_NS));
+        eventcount_wait(waiting->eventcount, ticket, MIN(end_ns - now_ns, PROBE_INTERVAL_NS));
         if (waiting->ready(waiting->context))
             return 0;
     }
@@ -215,18 +215,18 @@ RARE static int lend_and_sleep(struct connection *connection, const struct waiti
     const struct segment *segment = &connection->segment;
     weir_task parent = nesting_parent(segment);
     if (parent)
-        desk_block(segment, connection->client, parent,
-                   end_ns == NEVER_NS ? waiting->awaited : AWAITS_TIME);
+        client_slot_block(segment, connection->client, parent,
+                          end_ns == NEVER_NS ? waiting->awaited : AWAITS_TIME);
 
     int error = sleep_until(connection, waiting, end_ns);
     if (parent)
-        desk_unblock(segment, connection->client);
+        client_slot_unblock(segment, connection->client);
     return error;
 }
 
 void connection_pause(const struct connection *connection, int64_t duration_ns)
 {
-    patience_pause(&patience, connection->segment.books->spin_ns, duration_ns);
+    backoff_pause(&backoff, connection->segment.control->spin_ns, duration_ns);
 }
 
 int connection_wait(struct connection *connection, const struct waiting *waiting,
@@ -237,7 +237,7 @@ int connection_wait(struct connection *connection, const struct waiting *waiting
     if (timeout_ns <= 0)
         return sleep_until(connection, waiting, 0);
 
-    struct spin spin = spin_begin(&patience, connection->segment.books->spin_ns);
+    struct spin spin = spin_begin(&backoff, connection->segment.control->spin_ns);
     int64_t end_ns = time_after(spin.start_ns, timeout_ns);
     bool done = false;
     while (!done && spin.now_ns < end_ns && spin_turn(&spin))

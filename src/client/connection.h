@@ -31,7 +31,7 @@ int connection_ask_gateway(const struct connection *connection, struct request *
 // Fails in a forked child.
 int connection_check_owner(const struct connection *connection);
 
-// Fails if the books say that the pool has ended or has cut this client off.
+// Fails if the control region says that the pool has ended or has cut this client off.
 int connection_check_open(const struct connection *connection);
 
 // The same, and now and then asks the socket too, which tells if no scheduler is left to say so.
@@ -43,13 +43,13 @@ void connection_await_end(const struct connection *connection);
 void connection_pause(const struct connection *connection, int64_t duration_ns);
 
 struct waiting {
-    struct bell *bell;
+    struct eventcount *eventcount;
     bool (*ready)(void *context);
     void *context;
-    weir_task awaited; // for desk_block()
+    weir_task awaited; // for client_slot_block()
 };
 
-// Waits until it is ready, sleeping on the bell if that takes long. Returns 0, WEIR_EAGAIN if the
-// time runs out, or the error of connection_probe().
+// Waits until it is ready, sleeping on the eventcount if that takes long. Returns 0, WEIR_EAGAIN if
+// the time runs out, or the error of connection_probe().
 int connection_wait(struct connection *connection, const struct waiting *waiting,
                     int64_t timeout_ns);

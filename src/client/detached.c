@@ -111,7 +111,7 @@ void detached_release_all(weir_pool *pool)
 static int open_log(const weir_pool *pool, weir_task id, bool older)
 {
     char path[PATH_MAX + sizeof(struct log_name)];
-    snprintf(path, sizeof path, "%s/%s", pool->connection.segment.books->folder,
+    snprintf(path, sizeof path, "%s/%s", pool->connection.segment.control->folder,
              folder_task_log(id, older).text);
     return open(path, O_RDONLY | O_CLOEXEC);
 }

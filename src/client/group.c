@@ -1,4 +1,4 @@
-// Groups. The scheduler keeps them; a client reads how far one has got from the books.
+// Groups. The scheduler keeps them; a client reads how far one has got from the control region.
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "client/handle.h"
 #include "client/options.h"
-#include "shm/census.h"
-#include "shm/desk.h"
+#include "shm/accounting.h"
+#include "shm/client_slot.h"
 
 // The needs of each bundle, with a NUL after it.
 static int seal_bundles(const char *const *bundles)
@@ -38,23 +38,23 @@ int weir_group_create(weir_pool *pool, const weir_group_options *given, weir_gro
     error = error
                 ?: options_copy_name(request.name, sizeof request.name,
                                      options.class_name ?: "group", "class name");
-    error =
-        error
-            ?: placement_parse(options.strategy, options.on, FOR_GROUPS, &request.wishes.placement);
+    error = error
+                ?: placement_parse(options.strategy, options.on, FOR_GROUPS,
+                                   &request.channel_options.placement);
     int fd = error ?: seal_bundles(options.bundles);
     if (fd < 0)
         return fd;
 
     request.number = options.min;
-    request.wishes.priority = options.priority;
-    request.wishes.preemptible = options.preemptible;
+    request.channel_options.priority = options.priority;
+    request.channel_options.preemptible = options.preemptible;
     error = connection_ask(&pool->connection, &request, &(struct fds){1, {fd}}, group, NULL);
     close(fd);
     return error;
 }
 
 struct watch {
-    struct books *books;
+    struct control *control;
     weir_group id;
     int bundle_count; // or an error
 };
@@ -62,21 +62,22 @@ struct watch {
 static bool is_settled(void *context)
 {
     struct watch *watch = context;
-    const struct group_entry *entry = &watch->books->groups.at[watch->id % GROUPS_MAX];
+    const struct group_entry *entry = &watch->control->groups.at[watch->id % GROUPS_MAX];
     uint32_t held =
-        MAX(MIN(entry->reserved, entry->kept), watch->books->channels.at[entry->channel].placed);
+        MAX(MIN(entry->reserved, entry->kept), watch->control->channels.at[entry->channel].placed);
     uint32_t min = entry->min;
 
     // Last, since the entry may have become another group's meanwhile.
-    watch->bundle_count = census_find_group(watch->books, watch->id) ? (int)held : WEIR_ENOENT;
+    watch->bundle_count =
+        accounting_find_group(watch->control, watch->id) ? (int)held : WEIR_ENOENT;
     return watch->bundle_count < 0 || held >= min;
 }
 
 int weir_group_wait(weir_pool *pool, weir_group group, int64_t timeout_ns)
 {
     struct connection *connection = &pool->connection;
-    struct watch watch = {connection->segment.books, group, 0};
-    struct waiting waiting = {&connection->segment.board->group_bell, is_settled, &watch,
+    struct watch watch = {connection->segment.control, group, 0};
+    struct waiting waiting = {&connection->segment.shared->group_eventcount, is_settled, &watch,
                               AWAITS_TIME};
 
     int error =

@@ -3,17 +3,17 @@
 
 #include <sys/single_threaded.h>
 
-#include "client/cadence.h"
+#include "client/batching.h"
 #include "client/connection.h"
-#include "client/roster.h"
+#include "client/task_table.h"
+#include "shm/completions.h"
 #include "shm/lane.h"
-#include "shm/notices.h"
 
 // inbox.c
 struct inbox {
-    struct notice_reader reader;
-    struct cadence cadence;
-    atomic_bool holds_notices;
+    struct completion_reader reader;
+    struct batching batching;
+    atomic_bool holds_completions;
     atomic_bool is_polled;
     int event_fd;
     int epoll_fd;
@@ -26,7 +26,7 @@ struct weir_pool {
 
     pthread_mutex_t lock; // over all that follows, and the queues
     bool is_locked;
-    struct roster roster;
+    struct task_table table;
     struct inbox inbox;
     struct tracer *tracer;          // trace.c
     struct list copies;             // detached.c
@@ -43,7 +43,7 @@ struct weir_queue {
     bool is_command;
     bool detached;
     bool is_closed;
-    size_t references; // the user's, and one for each task in the roster
+    size_t references; // the user's, and one for each task in the task table
     struct lane_writer writer;
     struct list siblings;
     struct list in_siblings;
@@ -88,12 +88,12 @@ int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue);
 
 // queue.c, with the lock held. A task keeps its queue open until it is freed.
 weir_task queue_add_task(weir_queue *queue, bool nonblocking);
-void queue_note_freed(struct roster *roster, queue_id queue);
+void queue_note_freed(struct task_table *table, queue_id queue);
 int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
 void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes are done with
 
 // inbox.c
-void inbox_open(struct inbox *inbox, const struct stock *stock);
+void inbox_open(struct inbox *inbox, const struct cell_allocator *allocator);
 void inbox_close(struct inbox *inbox);
 
 // With the lock held. The second lets it go, waits a little if results are coming in a stream, and

@@ -1,4 +1,4 @@
-// A handle's results as they come in: from the notices, or after poll().
+// A handle's results as they come in: from the completions, or after poll().
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
@@ -7,11 +7,12 @@
 #include "base/file.h"
 #include "client/handle.h"
 #include "client/nesting.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
 
-void inbox_open(struct inbox *inbox, const struct stock *stock)
+void inbox_open(struct inbox *inbox, const struct cell_allocator *allocator)
 {
-    *inbox = (struct inbox){.reader = notices_reader(stock), .event_fd = -1, .epoll_fd = -1};
+    *inbox =
+        (struct inbox){.reader = completions_reader(allocator), .event_fd = -1, .epoll_fd = -1};
 }
 
 void inbox_close(struct inbox *inbox)
@@ -22,16 +23,16 @@ void inbox_close(struct inbox *inbox)
 
 void inbox_hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result)
 {
-    cadence_count(&pool->inbox.cadence, task_at(&pool->connection.segment, id)->submitted_ns);
+    batching_count(&pool->inbox.batching, task_at(&pool->connection.segment, id)->submitted_ns);
     task_result(&pool->connection.segment, id, state, result);
 }
 
 int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns)
 {
-    int64_t delay_ns =
-        timeout_ns > 0
-            ? cadence_delay_ns(&pool->inbox.cadence, pool->roster.uncollected_count, clock_now_ns())
-            : 0;
+    int64_t delay_ns = timeout_ns > 0
+                           ? batching_delay_ns(&pool->inbox.batching, pool->table.uncollected_count,
+                                               clock_now_ns())
+                           : 0;
     pool_unlock(pool);
 
     // A task would be holding its CPU meanwhile.
@@ -42,11 +43,11 @@ int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns)
     return timeout_ns == WEIR_FOREVER ? timeout_ns : timeout_ns - delay_ns;
 }
 
-// The board first, since notices move from there to the reader.
-static bool has_notices(const weir_pool *pool)
+// The shared region first, since completions move from there to the reader.
+static bool has_completions(const weir_pool *pool)
 {
-    return notices_posted(&pool->connection.segment, pool->connection.client) ||
-           atomic_load(&pool->inbox.holds_notices);
+    return completions_posted(&pool->connection.segment, pool->connection.client) ||
+           atomic_load(&pool->inbox.holds_completions);
 }
 
 struct harvest {
@@ -61,35 +62,36 @@ BUSY_PATH static bool gather(void *context)
     struct harvest *harvest = context;
     weir_pool *pool = harvest->pool;
     const struct segment *segment = &pool->connection.segment;
-    if (!has_notices(pool))
+    if (!has_completions(pool))
         return false;
 
-    // Set before any notice leaves the board, so that another thread always finds it somewhere.
+    // Set before any notice leaves the shared region, so that another thread always finds it
+    // somewhere.
     pool_relock(pool);
-    atomic_store(&pool->inbox.holds_notices, true);
+    atomic_store(&pool->inbox.holds_completions, true);
 
     cell_id cell;
-    while (harvest->count < harvest->max && (cell = notices_next(&pool->inbox.reader))) {
+    while (harvest->count < harvest->max && (cell = completions_next(&pool->inbox.reader))) {
         weir_task id = task_in_cell(segment, cell);
         union task_state state = task_state(task_at(segment, id), id);
-        struct note *note = roster_find(&pool->roster, id);
-        if (note && state.phase == TASK_FINISHED && roster_mark_collected(&pool->roster, note))
+        struct task_entry *entry = task_table_find(&pool->table, id);
+        if (entry && state.phase == TASK_FINISHED && task_table_mark_collected(&pool->table, entry))
             inbox_hand_out(pool, id, state, &harvest->results[harvest->count++]);
     }
 
-    if (!notices_held(&pool->inbox.reader))
-        atomic_store(&pool->inbox.holds_notices, false);
+    if (!completions_held(&pool->inbox.reader))
+        atomic_store(&pool->inbox.holds_completions, false);
     pool_unlock(pool);
     return harvest->count > 0;
 }
 
-// Makes the descriptor readable if there are notices, and arms it for the next if not.
+// Makes the descriptor readable if there are completions, and arms it for the next if not.
 static void rearm(weir_pool *pool)
 {
     eventfd_t events;
     eventfd_read(pool->inbox.event_fd, &events);
-    desk_arm(&pool->connection.segment.board->desks[pool->connection.client]);
-    if (has_notices(pool))
+    client_slot_arm(&pool->connection.segment.shared->client_slots[pool->connection.client]);
+    if (has_completions(pool))
         eventfd_write(pool->inbox.event_fd, 1);
 }
 
@@ -102,15 +104,16 @@ int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, siz
     if (max == 0)
         return error_set(WEIR_EINVAL, "there is room for no result: max is 0");
 
-    if (timeout_ns > 0 && !atomic_load(&pool->inbox.holds_notices)) {
+    if (timeout_ns > 0 && !atomic_load(&pool->inbox.holds_completions)) {
         pool_relock(pool);
         timeout_ns = inbox_let_gather(pool, timeout_ns);
     }
 
     struct harvest harvest = {pool, results, .max = (int)MIN(max, INT_MAX)};
-    struct bell *bell = &connection->segment.board->desks[connection->client].bell;
-    error = connection_wait(connection, &(struct waiting){bell, gather, &harvest, AWAITS_ANY_TASK},
-                            timeout_ns);
+    struct eventcount *eventcount =
+        &connection->segment.shared->client_slots[connection->client].eventcount;
+    error = connection_wait(
+        connection, &(struct waiting){eventcount, gather, &harvest, AWAITS_ANY_TASK}, timeout_ns);
     if (error && error != WEIR_EAGAIN)
         return error;
 

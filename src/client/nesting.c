@@ -4,7 +4,7 @@
 
 #include "shm/task.h"
 
-static const struct seat *own_seat;
+static const struct worker_slot *own_slot;
 static weir_task own_command;
 
 __attribute__((constructor)) static void read_environment(void)
@@ -12,14 +12,14 @@ __attribute__((constructor)) static void read_environment(void)
     own_command = strtoull(getenv("WEIR_GUEST") ?: getenv("WEIR_TASK") ?: "", NULL, 10);
 }
 
-void nesting_enter_worker(const struct seat *seat)
+void nesting_enter_worker(const struct worker_slot *slot)
 {
-    own_seat = seat;
+    own_slot = slot;
 }
 
 // The id of another pool's task is stale in this one.
 weir_task nesting_parent(const struct segment *segment)
 {
-    weir_task id = own_seat ? atomic_load(&own_seat->task) : own_command;
+    weir_task id = own_slot ? atomic_load(&own_slot->task) : own_command;
     return task_look_up(segment, id).phase == TASK_RUNNING ? id : 0;
 }

@@ -4,7 +4,7 @@
 #include "base/macros.h"
 #include "shm/segment.h"
 
-void nesting_enter_worker(const struct seat *seat);
+void nesting_enter_worker(const struct worker_slot *slot);
 
 // The task of this pool that the process is running, or was started by; else 0.
 RARE weir_task nesting_parent(const struct segment *segment);

@@ -16,8 +16,8 @@ int weir_connect(const char *name, weir_pool **result)
 
     struct connection *connection = &pool->connection;
     int error = connection_open(connection, name);
-    if (!error && (error = roster_open(&pool->roster, &connection->segment, connection->client,
-                                       queue_note_freed)))
+    if (!error && (error = task_table_open(&pool->table, &connection->segment, connection->client,
+                                           queue_note_freed)))
         connection_close(connection);
     if (error) {
         free(pool);
@@ -27,7 +27,7 @@ int weir_connect(const char *name, weir_pool **result)
     // It is held for a few dozen instructions at a time, so spin before sleeping.
     pool->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     list_init(&pool->copies);
-    inbox_open(&pool->inbox, &pool->roster.stock);
+    inbox_open(&pool->inbox, &pool->table.allocator);
     *result = pool;
     return 0;
 }
@@ -44,7 +44,7 @@ void weir_disconnect(weir_pool *pool)
     free(pool->tracer);
     detached_release_all(pool);
     inbox_close(&pool->inbox);
-    roster_close(&pool->roster);
+    task_table_close(&pool->table);
     connection_close(&pool->connection);
     free(pool);
 }

@@ -23,14 +23,14 @@ static int enter_queue(weir_pool *pool, queue_id id, weir_queue **result)
         return error_system("cannot allocate a queue");
     }
 
-    const struct books *books = pool->connection.segment.books;
-    const struct queue_entry *entry = &books->queues.at[id];
+    const struct control *control = pool->connection.segment.control;
+    const struct queue_entry *entry = &control->queues.at[id];
     *queue = (weir_queue){
         .pool = pool,
         .id = id,
         .channel = entry->channel,
-        .priority = books->channels.at[entry->channel].key.priority,
-        .is_actor = books->channels.at[entry->channel].key.actor != 0,
+        .priority = control->channels.at[entry->channel].key.priority,
+        .is_actor = control->channels.at[entry->channel].key.actor != 0,
         .is_command = entry->terms.is_command,
         .detached = entry->terms.detached,
         .references = 1,
@@ -68,13 +68,13 @@ static void drop_reference(weir_queue *queue)
 {
     weir_pool *pool = queue->pool;
     if (--queue->references == 1)
-        lane_reclaim(&queue->writer, &pool->roster.stock);
+        lane_reclaim(&queue->writer, &pool->table.allocator);
     if (queue->references > 0)
         return;
 
     // The chunks go only after the scheduler has taken the lane away from the workers.
     if (ask_about(queue, REQUEST_CLOSE_QUEUE, 0, NULL) == 0)
-        lane_abandon(&queue->writer, &pool->roster.stock);
+        lane_abandon(&queue->writer, &pool->table.allocator);
 
     pool->queues[queue->id] = NULL;
     free(queue);
@@ -135,19 +135,19 @@ int queue_at_priority(weir_queue *queue, int priority, weir_queue **result)
 
 weir_task queue_add_task(weir_queue *queue, bool nonblocking)
 {
-    weir_task id = roster_add(&queue->pool->roster, queue->id, nonblocking);
+    weir_task id = task_table_add(&queue->pool->table, queue->id, nonblocking);
     queue->references += id != 0;
     return id;
 }
 
-void queue_note_freed(struct roster *roster, queue_id queue)
+void queue_note_freed(struct task_table *table, queue_id queue)
 {
-    drop_reference(LIST_OWNER(roster, weir_pool, roster)->queues[queue]);
+    drop_reference(LIST_OWNER(table, weir_pool, table)->queues[queue]);
 }
 
 void queue_reclaim_all(weir_pool *pool)
 {
-    for (size_t id = 0; id < pool->connection.segment.books->queues.end; id++)
+    for (size_t id = 0; id < pool->connection.segment.control->queues.end; id++)
         if (pool->queues[id])
-            lane_reclaim(&pool->queues[id]->writer, &pool->roster.stock);
+            lane_reclaim(&pool->queues[id]->writer, &pool->table.allocator);
 }

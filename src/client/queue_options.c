@@ -13,7 +13,7 @@
 #include "client/handle.h"
 #include "client/nesting.h"
 #include "client/options.h"
-#include "shm/identity.h"
+#include "shm/runtime_env.h"
 
 static const char *contradiction(const weir_queue_options *options)
 {
@@ -96,7 +96,7 @@ static int fill_request(const weir_queue_options *options, struct request *reque
     terms->captures_stderr = options->capture_stderr;
     text_copy(request->needs, sizeof request->needs, options->needs ?: "");
 
-    request->wishes = (struct wishes){
+    request->channel_options = (struct channel_options){
         .group = options->group,
         .bundle = options->bundle,
         .priority = options->priority,
@@ -108,10 +108,11 @@ static int fill_request(const weir_queue_options *options, struct request *reque
         .default_class = !options->class_name,
     };
 
-    error = placement_parse(options->strategy, options->on, FOR_QUEUES, &request->wishes.placement);
+    error = placement_parse(options->strategy, options->on, FOR_QUEUES,
+                            &request->channel_options.placement);
     if (!error && options->actor_name)
-        error = options_copy_name(request->wishes.actor_name, CLASS_NAME_SIZE, options->actor_name,
-                                  "actor's name");
+        error = options_copy_name(request->channel_options.actor_name, CLASS_NAME_SIZE,
+                                  options->actor_name, "actor's name");
     if (!error && options->function)
         error = options_copy_name(terms->function, FUNCTION_NAME_SIZE, options->function,
                                   "function name");
@@ -137,7 +138,7 @@ static int find_library(const char *path, struct library *library)
         return errno == EACCES ? WEIR_EACCES : WEIR_ENOENT;
     }
 
-    library->fingerprint = identity_fingerprint(&status);
+    library->fingerprint = runtime_env_fingerprint(&status);
     return 0;
 }
 
@@ -152,7 +153,7 @@ static void read_umask(char octal[8])
         text_copy(octal, 8, "0022");
 }
 
-static int seal_identity(const weir_queue_options *options)
+static int seal_runtime_env(const weir_queue_options *options)
 {
     struct library library;
     int error = options->library ? find_library(options->library, &library) : 0;
@@ -165,7 +166,7 @@ static int seal_identity(const weir_queue_options *options)
 
     char umask[8];
     read_umask(umask);
-    return identity_seal(&(struct identity){
+    return runtime_env_seal(&(struct runtime_env){
         .directory = directory,
         .umask = umask,
         .library = options->library ? library.path : NULL,
@@ -192,10 +193,10 @@ int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64
     if (error)
         return error;
 
-    request.wishes.is_proxy = options->actor_name && !options->group &&
-                              placement_may_leave(&request.wishes.placement) &&
-                              is_on_another_node(pool, options->actor_name);
-    struct fds fds = {1, {seal_identity(options)}};
+    request.channel_options.is_proxy = options->actor_name && !options->group &&
+                                       placement_may_leave(&request.channel_options.placement) &&
+                                       is_on_another_node(pool, options->actor_name);
+    struct fds fds = {1, {seal_runtime_env(options)}};
     if (fds.at[0] < 0)
         return fds.at[0];
     for (int i = 0; options->streams && i < 3; i++)

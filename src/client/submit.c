@@ -7,11 +7,11 @@
 #include "client/handle.h"
 #include "client/nesting.h"
 #include "client/options.h"
-#include "shm/bell.h"
 #include "shm/block.h"
 #include "shm/channel.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
 #include "shm/doorbell.h"
+#include "shm/eventcount.h"
 #include "shm/preamble.h"
 
 // Other clients do not say when they free memory, so a blocked submitter asks again this often.
@@ -19,14 +19,14 @@
 #define COPY_LOCKED_SIZE_MAX (16 * KIB)
 
 struct listener {
-    const struct bell *bell;
+    const struct eventcount *eventcount;
     uint32_t ticket;
 };
 
 static bool has_rung(void *context)
 {
     const struct listener *listener = context;
-    return atomic_load(&listener->bell->word) != listener->ticket;
+    return atomic_load(&listener->eventcount->word) != listener->ticket;
 }
 
 // Returns 0 if it is worth trying again to take a block of this class.
@@ -39,17 +39,18 @@ RARE static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking
     if (!error_is_lack_of_room(error))
         return error;
 
-    if (roster_sweep(&pool->roster, UINT32_MAX) > 0)
+    if (task_table_sweep(&pool->table, UINT32_MAX) > 0)
         return 0;
-    if (error == WEIR_EFULL && pool->roster.abandoned_count == 0)
+    if (error == WEIR_EFULL && pool->table.abandoned_count == 0)
         return WEIR_EFULL;
     if (nonblocking)
         return WEIR_EAGAIN;
 
-    struct bell *bell = &connection->segment.board->desks[connection->client].bell;
-    struct listener listener = {bell, bell_announce(bell)};
+    struct eventcount *eventcount =
+        &connection->segment.shared->client_slots[connection->client].eventcount;
+    struct listener listener = {eventcount, eventcount_prepare_wait(eventcount)};
     pool_unlock(pool);
-    connection_wait(connection, &(struct waiting){bell, has_rung, &listener, AWAITS_TIME},
+    connection_wait(connection, &(struct waiting){eventcount, has_rung, &listener, AWAITS_TIME},
                     ROOM_RETRY_NS);
     pool_relock(pool);
     return 0;
@@ -77,7 +78,7 @@ static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool n
 static int check_accepting(const weir_pool *pool)
 {
     // What a running task submits is part of the work that a draining pool must finish.
-    if (pool->connection.segment.books->phase == POOL_DRAINING && !pool->is_gateways &&
+    if (pool->connection.segment.control->phase == POOL_DRAINING && !pool->is_gateways &&
         !nesting_parent(&pool->connection.segment))
         return error_set(WEIR_ECLOSED, "the pool \"%s\" is draining", pool->connection.pool_name);
     return connection_check_open(&pool->connection);
@@ -92,12 +93,12 @@ static int check_dependencies(const weir_queue *queue, const weir_task_options *
         return error_set(WEIR_EINVAL, ".after is NULL, but .after_count is not 0");
 
     for (size_t i = 0; i < options->after_count; i++) {
-        const struct note *note = roster_find(&queue->pool->roster, options->after[i]);
-        if (note && note->is_draft)
+        const struct task_entry *entry = task_table_find(&queue->pool->table, options->after[i]);
+        if (entry && entry->is_draft)
             return error_set(WEIR_EINVAL, "a dependency is only reserved; commit it first");
-        if (note && queue->detached)
+        if (entry && queue->detached)
             return error_set(WEIR_EINVAL, "a detached task can depend only on detached ones");
-        if (!note && detached_check(&queue->pool->connection.segment, options->after[i]) < 0)
+        if (!entry && detached_check(&queue->pool->connection.segment, options->after[i]) < 0)
             return error_set(WEIR_ESTALE, "cannot depend on it: %s", error_detail());
     }
     return 0;
@@ -125,7 +126,7 @@ static int draft(weir_queue *queue, size_t size, const weir_task_options *option
     int error = check_task(queue, options, preamble);
 
     // The sibling is looked up each time round, since another thread may close it while we wait.
-    roster_sweep(&pool->roster, 2);
+    task_table_sweep(&pool->table, 2);
     weir_queue *sibling = queue;
     while (!error && !(error = queue_at_priority(queue, options->priority, &sibling)) &&
            !(*id = queue_add_task(sibling, options->nonblocking)))
@@ -135,11 +136,11 @@ static int draft(weir_queue *queue, size_t size, const weir_task_options *option
 
     uint64_t total = size < UINT64_MAX - preamble ? preamble + size : UINT64_MAX;
     if (options->after_count > 0)
-        error = roster_pin(&pool->roster, *id, options->after, options->after_count);
+        error = task_table_pin(&pool->table, *id, options->after, options->after_count);
     if (!error && (in_block || total > TASK_INLINE_SIZE))
         error = take_input_block(pool, *id, total, options->nonblocking);
     if (error) {
-        roster_release(&pool->roster, *id);
+        task_table_release(&pool->table, *id);
         return error;
     }
 
@@ -157,25 +158,25 @@ static int draft(weir_queue *queue, size_t size, const weir_task_options *option
 }
 
 // The scheduler queues it when its dependencies are done.
-static int hold(weir_pool *pool, weir_task id, struct note *note)
+static int hold(weir_pool *pool, weir_task id, struct task_entry *entry)
 {
     const struct segment *segment = &pool->connection.segment;
     task_at(segment, id)->submitted_ns = clock_now_ns();
     task_enter(task_at(segment, id), TASK_HELD, 0);
-    roster_mark_queued(note);
-    desk_notify(segment, CLIENT_POOL, task_cell(id));
+    task_table_mark_queued(entry);
+    client_slot_notify(segment, CLIENT_POOL, task_cell(id));
     return 0;
 }
 
-static int publish(weir_pool *pool, weir_task id, struct note *note)
+static int publish(weir_pool *pool, weir_task id, struct task_entry *entry)
 {
-    if (note->is_dependent)
-        return hold(pool, id, note);
+    if (entry->is_dependent)
+        return hold(pool, id, entry);
 
-    weir_queue *queue = pool->queues[note->queue];
+    weir_queue *queue = pool->queues[entry->queue];
     const struct segment *segment = &pool->connection.segment;
-    while (!lane_prepare(&queue->writer, &pool->roster.stock)) {
-        int error = make_room(pool, SIZE_CLASS_PAGE, note->nonblocking);
+    while (!lane_prepare(&queue->writer, &pool->table.allocator)) {
+        int error = make_room(pool, SIZE_CLASS_PAGE, entry->nonblocking);
         if (error)
             return error;
     }
@@ -183,14 +184,14 @@ static int publish(weir_pool *pool, weir_task id, struct note *note)
     struct task *task = task_at(segment, id);
     task->submitted_ns = clock_now_ns();
     task_enter(task, TASK_QUEUED, queue->id);
-    roster_mark_queued(note);
+    task_table_mark_queued(entry);
     lane_push(&queue->writer, segment, id);
 
-    // With no lookout, one may have just left its post with this very task.
-    if (!pool->is_gateways && !channel_has_lookout(&segment->board->channels[queue->channel]) &&
+    // With no spinner, one may have just stopped spinning to take this very task.
+    if (!pool->is_gateways && !channel_has_spinner(&segment->shared->channels[queue->channel]) &&
         task_state(task, id).phase == TASK_QUEUED)
         channel_alert(segment, queue->channel);
-    doorbell_rouse(segment);
+    doorbell_ring_if_dormant(segment);
     return 0;
 }
 
@@ -224,9 +225,9 @@ static int submit(weir_queue *queue, const struct iovec *source, const weir_task
 
     *result = id;
     error = queue->detached ? detach(pool, id, result)
-                            : publish(pool, id, roster_find(&pool->roster, id));
+                            : publish(pool, id, task_table_find(&pool->table, id));
     if (error || queue->detached)
-        roster_release(&pool->roster, id);
+        task_table_release(&pool->table, id);
     return error;
 }
 
@@ -281,12 +282,12 @@ int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *given,
 
 static int commit(weir_pool *pool, weir_task id, size_t size)
 {
-    struct note *note = roster_find(&pool->roster, id);
-    if (!note)
+    struct task_entry *entry = task_table_find(&pool->table, id);
+    if (!entry)
         return task_error_stale(id);
-    if (!note->is_draft)
+    if (!entry->is_draft)
         return error_set(WEIR_EINVAL, "the task has been submitted already");
-    if (pool->queues[note->queue]->is_closed)
+    if (pool->queues[entry->queue]->is_closed)
         return error_set(WEIR_EINVAL, "the task's queue has been closed");
 
     struct task *task = task_at(&pool->connection.segment, id);
@@ -295,7 +296,7 @@ static int commit(weir_pool *pool, weir_task id, size_t size)
                          (size_t)task->input_size);
 
     task->input_size = size;
-    return check_accepting(pool) ?: publish(pool, id, note);
+    return check_accepting(pool) ?: publish(pool, id, entry);
 }
 
 int weir_commit(weir_pool *pool, weir_task task, size_t size)

@@ -5,12 +5,12 @@
 
 static int release(weir_pool *pool, weir_task id)
 {
-    if (!roster_find(&pool->roster, id))
+    if (!task_table_find(&pool->table, id))
         return detached_release(pool, id);
 
     // It is the scheduler that gives freed memory back to the kernel.
-    roster_release(&pool->roster, id);
-    doorbell_rouse(&pool->connection.segment);
+    task_table_release(&pool->table, id);
+    doorbell_ring_if_dormant(&pool->connection.segment);
     return 0;
 }
 
@@ -30,12 +30,12 @@ BUSY_PATH int weir_release(weir_pool *pool, weir_task task)
 static bool withdraw(weir_pool *pool, weir_task id)
 {
     const struct segment *segment = &pool->connection.segment;
-    const struct note *note = roster_find(&pool->roster, id);
-    if (!note)
+    const struct task_entry *entry = task_table_find(&pool->table, id);
+    if (!entry)
         return false;
 
     union task_state state = task_state(task_at(segment, id), id);
-    bool withdrawn = state.phase == TASK_QUEUED && state.owner == note->queue &&
+    bool withdrawn = state.phase == TASK_QUEUED && state.owner == entry->queue &&
                      task_finish(segment, pool->connection.client, id, state, WEIR_CANCELLED);
     FAULT_POINT(task_withdrawn);
     return withdrawn;

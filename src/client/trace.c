@@ -10,7 +10,7 @@
 #define LOOK_NS (500 * MICROSECOND_NS)
 
 struct tracer {
-    uint64_t cursors[SEATS_MAX];
+    uint64_t cursors[WORKER_SLOTS_MAX];
     uint64_t lost;
     worker_id turn;
 };
@@ -21,8 +21,8 @@ static int begin(weir_pool *pool)
     if (!tracer)
         return error_system("cannot begin a trace");
 
-    for (uint32_t worker = 0; worker < pool->connection.segment.books->workers.end; worker++)
-        tracer->cursors[worker] = pool->connection.segment.board->span_counts[worker].value;
+    for (uint32_t worker = 0; worker < pool->connection.segment.control->workers.end; worker++)
+        tracer->cursors[worker] = pool->connection.segment.shared->span_counts[worker].value;
     int error = connection_ask(&pool->connection, &(struct request){.kind = REQUEST_TRACE}, NULL,
                                NULL, NULL);
     if (error)
@@ -35,7 +35,7 @@ static int begin(weir_pool *pool)
 static int gather(const struct segment *segment, struct tracer *tracer, weir_span *spans, int max)
 {
     int count = 0;
-    uint32_t end = MAX(segment->books->workers.end, 1);
+    uint32_t end = MAX(segment->control->workers.end, 1);
     for (uint32_t tried = 0; tried < end && count < max; tried++) {
         worker_id worker = tracer->turn = (tracer->turn + 1) % end;
         for (struct span span; count < max && spans_read(segment, worker, &tracer->cursors[worker],
@@ -51,7 +51,7 @@ static int gather(const struct segment *segment, struct tracer *tracer, weir_spa
                 .status = span.status,
             };
             text_copy(spans[count].class_name, sizeof spans->class_name,
-                      segment->books->classes.at[span.class % CLASSES_MAX].name);
+                      segment->control->classes.at[span.class % CLASSES_MAX].name);
             tracer->lost = 0;
         }
     }

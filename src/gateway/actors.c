@@ -11,7 +11,7 @@
 
 static const struct actor_entry *entry_of(const struct outlet *outlet)
 {
-    return &books->actors.at[outlet->key.actor];
+    return &control->actors.at[outlet->key.actor];
 }
 
 // A queue that keeps the actor alive; 0 if there is none, or it has died for good.
@@ -19,9 +19,9 @@ static queue_id open_queue(const struct outlet *outlet)
 {
     if (entry_of(outlet)->deaths > entry_of(outlet)->restarts)
         return 0;
-    FOR_EACH_LIVE(queue, books->queues)
-        if (books->queues.at[queue].channel == outlet->channel &&
-            books->queues.at[queue].phase != QUEUE_SPENT)
+    FOR_EACH_LIVE(queue, control->queues)
+        if (control->queues.at[queue].channel == outlet->channel &&
+            control->queues.at[queue].phase != QUEUE_SPENT)
             return queue;
     return 0;
 }

@@ -149,7 +149,7 @@ static void *keep_dialling(void *unused)
         nats_Sleep(RECONNECT_MS + randombytes_uniform(RECONNECT_MS));
 
     next_connection = made;
-    doorbell_ring(segment, DOOR_GATEWAY);
+    doorbell_ring(segment, DOORBELL_GATEWAY);
     nats_ReleaseThreadMemory();
     return unused;
 }

@@ -82,7 +82,7 @@ static struct choice choose(const struct outlet *outlet, int leeway)
     }
 
     const struct channel_key *key = &outlet->key;
-    bool is_feasible_here = amounts_cover(&books->totals, &key->needs) &&
+    bool is_feasible_here = amounts_cover(&control->totals, &key->needs) &&
                             placement_allows(&key->placement, membership->node, membership->labels);
     return spill_choose(&key->needs, key->placement.strategy, is_feasible_here, prospects, count,
                         &seed);
@@ -160,7 +160,7 @@ struct peer *destinations_choose_for_actor(struct outlet *outlet)
 static unsigned window_at_home(const struct route *route)
 {
     const struct channel_key *key = &route->outlet->key;
-    const struct amounts *bundle = &books->groups.at[key->group].needs[key->bundle];
+    const struct amounts *bundle = &control->groups.at[key->group].needs[key->bundle];
     int64_t slots = key->actor ? 1 : WORKERS_MAX;
     for (int i = RESOURCE_CPU; i < RESOURCES_MAX && !key->actor; i++)
         if (key->needs.of[i] > 0)
@@ -254,7 +254,8 @@ void destinations_explain(struct outlet *outlet, queue_id queue, char *text, siz
         has_begun = true;
     }
     if (!has_begun)
-        fputs(gate->is_connected ? "there is no other node" : "the broker cannot be reached",
+        fputs(gateway_slot->is_connected ? "there is no other node"
+                                         : "the broker cannot be reached",
               stream);
     if (refusing)
         fprintf(stream, " (\"%s\": %s)", refusing->peer->heartbeat->node, refusing->reason);

@@ -13,9 +13,9 @@
 #include "gateway/output.h"
 #include "gateway/streams.h"
 #include "shm/block.h"
-#include "shm/desk.h"
-#include "shm/gate.h"
-#include "shm/visa.h"
+#include "shm/client_slot.h"
+#include "shm/envelope.h"
+#include "shm/gateway_slot.h"
 
 #define ROOM_PATIENCE_NS (10 * SECOND_NS)
 #define ROOM_LOOK_NS (2 * MILLISECOND_NS)
@@ -40,7 +40,7 @@ struct flight {
     unsigned retries;
 };
 
-static struct flight flights[FLIGHTS_MAX];
+static struct flight flights[OUTBOUND_MAX];
 static size_t used_count; // none from here on has been used
 static struct list away = {&away, &away};
 static struct list spare = {&spare, &spare};
@@ -55,7 +55,7 @@ static size_t finished_count;
 
 bool flights_have_room(void)
 {
-    return used_count < FLIGHTS_MAX || !list_is_empty(&spare);
+    return used_count < OUTBOUND_MAX || !list_is_empty(&spare);
 }
 
 bool flights_exist(void)
@@ -95,7 +95,7 @@ static void finish(const struct flight *flight)
         flights_announce();
     finished[finished_count].id = flight->id;
     finished[finished_count++].client =
-        gate_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
+        gateway_slot_finish(segment, flight->queue, flight->id, flight->status, flight->retries);
 }
 
 // The command may have written all its output to a pipe, and never have learnt of the error.
@@ -121,7 +121,7 @@ static void settle(struct flight *flight)
     if (flight->fate == FATE_FINISH)
         finish(flight);
     else
-        gate_return(segment, flight->queue, flight->id, flight->fate == FATE_RETRY);
+        gateway_slot_return(segment, flight->queue, flight->id, flight->fate == FATE_RETRY);
 
     flight->outlet->flight_count--;
     list_remove(&flight->link);
@@ -160,13 +160,13 @@ static void read_contents(struct flight *flight, const struct route *route, unio
     contents->deadline_ns =
         has_deadline ? time_after(task->submitted_ns, route->terms.deadline_ns) - now_ns : 0;
 
-    if (books->queues.at[flight->queue].serial != route->queue_serial) {
+    if (control->queues.at[flight->queue].serial != route->queue_serial) {
         flight->fate = FATE_RETURN;
     } else if (route->state == ROUTE_BARRED) {
         error_describe("node \"%s\": %s", route->peer->heartbeat->node, route->reason ?: "");
         fail_with(flight, WEIR_NOT_STARTED, MAX(route->lack, 0), error_detail());
     } else if (!contents->preamble) {
-        desk_report_garbage(segment, books->queues.at[flight->queue].client);
+        client_slot_report_garbage(segment, control->queues.at[flight->queue].client);
         fail_with(flight, WEIR_NOT_STARTED, 0, "");
     } else if (has_deadline && contents->deadline_ns <= 0) {
         fail_with(flight, WEIR_MISSED_DEADLINE, 0, "");
@@ -178,25 +178,26 @@ static void read_contents(struct flight *flight, const struct route *route, unio
     }
 }
 
-// A call that another node has made to one of our actors has its visa already.
+// A call that another node has made to one of our actors has its envelope already.
 static void offer(const struct flight *flight, const struct contents *contents, bool waits)
 {
     const struct route *route = flight->route;
     const Letter *letter = LETTER(OFFER, .number = flight - flights, .route = route->number,
                                   .retries = flight->retries, .waits = waits);
-    if (route->terms.is_guest) {
+    if (route->terms.is_inbound) {
         unsigned char *body = peer_write(route->peer, letter, contents->input_size);
         memcpy(body, contents->input, contents->input_size);
     } else {
-        unsigned char *body = peer_write(route->peer, letter, visa_write(NULL, segment, contents));
-        visa_write(body, segment, contents);
+        unsigned char *body =
+            peer_write(route->peer, letter, envelope_write(NULL, segment, contents));
+        envelope_write(body, segment, contents);
     }
 }
 
 void flights_start(struct route *route, lane_id lane, weir_task id, bool waits)
 {
     gateway_set_busy(true);
-    union task_state state = gate_claim(segment, lane, route->queue, id);
+    union task_state state = gateway_slot_claim(segment, lane, route->queue, id);
     if (state.phase != TASK_SPILLED)
         return;
 
@@ -216,7 +217,7 @@ void flights_start(struct route *route, lane_id lane, weir_task id, bool waits)
     flight->route = route;
     routes_add_flight(route, flight, waits);
     offer(flight, &contents, waits);
-    gate->tasks_spilled += route->peer != self;
+    gateway_slot->tasks_spilled += route->peer != self;
 }
 
 // ---- While away ---------------------------------------------------------------------------------
@@ -245,7 +246,7 @@ bool flights_signal(weir_task id, int signal)
         return false;
 
     if (signal != SIGSTOP && signal != SIGCONT)
-        gate_note_interrupted(segment, id);
+        gateway_slot_note_interrupted(segment, id);
     SEND(peer, SIGNAL, .number = number, .code = signal);
     return true;
 }
@@ -269,7 +270,8 @@ void flights_on_stream(struct peer *peer, const Letter *letter, struct body body
 static bool may_retry(const struct flight *flight, weir_status status)
 {
     const struct queue_terms *terms = &flight->route->terms;
-    return (int)flight->retries < terms->retries && !gate_was_interrupted(state_of(flight)) &&
+    return (int)flight->retries < terms->retries &&
+           !gateway_slot_was_interrupted(state_of(flight)) &&
            (status == WEIR_CRASHED || status == WEIR_TIMED_OUT || status == WEIR_OUT_OF_MEMORY ||
             (status == WEIR_FAILED && terms->retry_failures));
 }
@@ -360,15 +362,15 @@ static bool take_kept_result(struct flight *flight, bool may_wait)
 static void take_refusal(struct flight *flight, const Letter *letter)
 {
     struct outlet *outlet = flight->outlet;
-    bool was_asked_for = flight->is_cancelled || gate_was_interrupted(state_of(flight));
-    gate_note_attempts(segment, flight->id, MIN(letter->retries, RETRIES_MAX),
-                       letter->status == STATUS_PREEMPTED);
+    bool was_asked_for = flight->is_cancelled || gateway_slot_was_interrupted(state_of(flight));
+    gateway_slot_note_attempts(segment, flight->id, MIN(letter->retries, RETRIES_MAX),
+                               letter->status == STATUS_PREEMPTED);
     if (was_asked_for)
         fail_with(flight, WEIR_CANCELLED, 0, "");
     else
         flight->fate = FATE_RETURN;
 
-    gate->spills_refused++;
+    gateway_slot->spills_refused++;
     land(flight, letter);
 
     // Its node is draining, or has lost its bundle.
@@ -390,7 +392,7 @@ void flights_on_answer(struct peer *peer, const Letter *letter, struct body body
 
 void flights_tend(void)
 {
-    if (!gate_take_cancellations(segment) && flushing_count == 0 && kept_count == 0)
+    if (!gateway_slot_take_cancellations(segment) && flushing_count == 0 && kept_count == 0)
         return;
     if (kept_count > 0)
         gateway_wake_by(now_ns + ROOM_LOOK_NS);
@@ -434,7 +436,7 @@ void flights_lose(struct peer *peer, const char *cause)
     }
 }
 
-// The scheduler reads notices in no order, so each call is queued before the next is returned.
+// The scheduler reads completions in no order, so each call is queued before the next is returned.
 void flights_return_in_order(struct outlet *outlet)
 {
     FOR_EACH_SAFELY(struct flight, flight, &away, link) {

@@ -12,16 +12,16 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "client/handle.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
 #include "shm/doorbell.h"
 
 enum { WATCHES_AT_ONCE_MAX = 64 };
 
 weir_pool *pool;
 const struct segment *segment;
-const struct books *books;
+const struct control *control;
 const struct membership *membership;
-struct gate *gate;
+struct gateway_slot *gateway_slot;
 int64_t now_ns;
 
 static struct link scheduler = {.socket = WORKER_SOCKET_FD};
@@ -36,10 +36,10 @@ int gateway_open(void)
 
     pool->is_gateways = true;
     segment = &pool->connection.segment;
-    books = segment->books;
-    membership = &books->membership;
-    gate = &segment->board->gate;
-    desk_forward_to_gateway(&segment->board->desks[pool->connection.client]);
+    control = segment->control;
+    membership = &control->membership;
+    gateway_slot = &segment->shared->gateway_slot;
+    client_slot_forward_to_gateway(&segment->shared->client_slots[pool->connection.client]);
 
     watches = epoll_create1(EPOLL_CLOEXEC);
     return watches < 0 ? error_system("cannot create an epoll set") : 0;
@@ -48,7 +48,7 @@ int gateway_open(void)
 // Not exit(): its threads may be blocked on users' streams.
 void gateway_exit(void)
 {
-    desk_leave(&segment->board->desks[pool->connection.client]);
+    client_slot_leave(&segment->shared->client_slots[pool->connection.client]);
     _exit(EXIT_SUCCESS);
 }
 
@@ -68,8 +68,8 @@ void gateway_log(const char *format, ...)
 void gateway_fail(void)
 {
     gateway_log("%s", error_detail());
-    if (gate && !gate->has_joined)
-        text_copy(gate->remark, sizeof gate->remark, error_detail());
+    if (gateway_slot && !gateway_slot->has_joined)
+        text_copy(gateway_slot->remark, sizeof gateway_slot->remark, error_detail());
     _exit(EXIT_FAILURE);
 }
 
@@ -94,15 +94,15 @@ int gateway_ask(struct request *request, uint64_t *value, struct fds *received)
 // The gate is shared memory, so it is written only when it changes.
 void gateway_set_busy(bool is_busy)
 {
-    if (gate->is_busy != is_busy)
-        gate->is_busy = is_busy;
+    if (gateway_slot->is_busy != is_busy)
+        gateway_slot->is_busy = is_busy;
 }
 
 bool gateway_sleep(struct pollfd *broker)
 {
     enum { DOORBELL, WATCHES, BROKER };
     struct pollfd events[] = {
-        [DOORBELL] = {.fd = segment->doorbells[DOOR_GATEWAY], .events = POLLIN},
+        [DOORBELL] = {.fd = segment->doorbells[DOORBELL_GATEWAY], .events = POLLIN},
         [WATCHES] = {.fd = watches, .events = POLLIN},
         [BROKER] = *broker,
     };
@@ -110,9 +110,9 @@ bool gateway_sleep(struct pollfd *broker)
     ppoll(events, COUNT_OF(events), &timeout, NULL);
 
     now_ns = clock_now_ns();
-    gate->pulse_ns = now_ns;
+    gateway_slot->pulse_ns = now_ns;
     wake_ns = NEVER_NS;
-    doorbell_listen(segment, DOOR_GATEWAY);
+    doorbell_listen(segment, DOORBELL_GATEWAY);
 
     *broker = events[BROKER];
     return events[WATCHES].revents != 0;

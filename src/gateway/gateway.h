@@ -25,9 +25,9 @@
 
 extern weir_pool *pool;
 extern const struct segment *segment;
-extern const struct books *books;
+extern const struct control *control;
 extern const struct membership *membership;
-extern struct gate *gate;
+extern struct gateway_slot *gateway_slot;
 extern int64_t now_ns; // when the present round of the loop began
 
 // Connects to the pool, and sets the pointers above.

@@ -32,7 +32,7 @@ static struct away_group *away_groups[GROUPS_MAX];
 
 static const struct group_entry *entry_of(const struct outlet *outlet)
 {
-    return &books->groups.at[outlet->key.group];
+    return &control->groups.at[outlet->key.group];
 }
 
 struct home groups_home(const struct outlet *outlet)
@@ -233,7 +233,7 @@ static void take_away(struct away_group *group, struct away_bundle *bundle, bool
 // With no letter, the peer has been lost.
 static void take_news(const struct peer *peer, const Letter *letter)
 {
-    for (uint32_t id = 1; id < books->groups.end; id++) {
+    for (uint32_t id = 1; id < control->groups.end; id++) {
         struct away_group *group = away_groups[id];
         for (unsigned i = 0; group && i < group->count; i++) {
             struct away_bundle *bundle = &group->bundles[i];

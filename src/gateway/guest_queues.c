@@ -25,7 +25,7 @@ struct guest_queue *guest_queues_find(struct peer *peer, uint64_t number)
 
 int guest_queue_open(struct guest_queue *queue, const int streams[3], weir_queue **handle)
 {
-    struct fds fds = {1, {queue->identity}};
+    struct fds fds = {1, {queue->runtime_env}};
     for (int i = 0; streams && i < 3; i++)
         fds.at[fds.count++] = streams[i];
 
@@ -38,7 +38,7 @@ void guest_queue_release(struct guest_queue *queue)
 {
     if (--queue->references > 0)
         return;
-    file_close(&queue->identity);
+    file_close(&queue->runtime_env);
     free(queue);
 }
 
@@ -59,15 +59,15 @@ static int admit(struct guest_queue *queue, const Terms *terms, int *lack)
     if (error)
         return error;
     if (terms->guest_bundle) {
-        queue->request.wishes.group = guest_bundles_find(queue->peer, terms->guest_bundle);
-        if (!queue->request.wishes.group)
+        queue->request.channel_options.group = guest_bundles_find(queue->peer, terms->guest_bundle);
+        if (!queue->request.channel_options.group)
             return error_set(WEIR_EAGAIN, "its bundle has gone");
     }
 
     queue->streams = terms->streams;
-    queue->identity = terms_admit(terms, lack);
-    if (queue->identity < 0)
-        return queue->identity;
+    queue->runtime_env = terms_admit(terms, lack);
+    if (queue->runtime_env < 0)
+        return queue->runtime_env;
     *lack = 0;
     return queue->streams ? 0 : guest_queue_open(queue, NULL, &queue->handle);
 }
@@ -79,7 +79,7 @@ void guest_queues_on_open(struct peer *peer, const Letter *letter, struct body b
     *queue = (struct guest_queue){.peer = peer,
                                   .number = letter->number,
                                   .request.kind = REQUEST_OPEN_QUEUE,
-                                  .identity = -1,
+                                  .runtime_env = -1,
                                   .references = 1,
                                   .opened_ns = now_ns};
 
@@ -96,9 +96,9 @@ void guest_queues_on_open(struct peer *peer, const Letter *letter, struct body b
     list_append(peer->guest_queues.next, &queue->in_peer);
 
     // One that is in a bundle, or is there already, needs no more room.
-    const struct wishes *wishes = &queue->request.wishes;
-    queue->is_anchor = queue->handle && wishes->actor && !wishes->only_joins;
-    queue->is_granted = !queue->is_anchor || wishes->group;
+    const struct channel_options *channel_options = &queue->request.channel_options;
+    queue->is_anchor = queue->handle && channel_options->actor && !channel_options->only_joins;
+    queue->is_granted = !queue->is_anchor || channel_options->group;
     if (queue->is_granted)
         SEND(peer, OPENED, .number = queue->number);
     if (queue->is_anchor)
@@ -121,8 +121,8 @@ void guest_queues_lose(struct peer *peer)
 
 static bool has_lease(channel_id channel)
 {
-    FOR_EACH_LIVE(worker, books->workers)
-        if (books->workers.at[worker].channel == channel)
+    FOR_EACH_LIVE(worker, control->workers)
+        if (control->workers.at[worker].channel == channel)
             return true;
     return false;
 }
@@ -130,7 +130,7 @@ static bool has_lease(channel_id channel)
 static void tend_anchor(struct guest_queue *queue)
 {
     channel_id channel = queue->handle->channel;
-    const struct actor_entry *actor = &books->actors.at[books->channels.at[channel].key.actor];
+    const struct actor_entry *actor = &control->actors.at[control->channels.at[channel].key.actor];
     int deaths = actor->deaths;
 
     if (!queue->is_granted && (deaths > 0 || has_lease(channel))) {

@@ -12,7 +12,7 @@ struct guest_queue {
     struct peer *peer;
     uint64_t number;
     struct request request;
-    int identity;
+    int runtime_env;
     Terms__Streams streams;
     weir_queue *handle;  // NULL if each task has streams, and so a queue, of its own
     unsigned references; // its route's, and one for each guest

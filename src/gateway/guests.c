@@ -11,8 +11,8 @@
 #include "gateway/gateway.h"
 #include "gateway/pipes.h"
 #include "shm/channel.h"
-#include "shm/seat.h"
-#include "shm/visa.h"
+#include "shm/envelope.h"
+#include "shm/worker_slot.h"
 
 #define LOOK_NS (10 * MILLISECOND_NS)
 #define START_LOOK_NS MILLISECOND_NS
@@ -79,22 +79,22 @@ void guests_announce(void)
 }
 
 static int submit_to(weir_queue *handle, struct guest *guest, const Letter *letter,
-                     struct body visa)
+                     struct body envelope)
 {
     void *input;
     weir_task_options options = {
         .size = sizeof options, .tag = (uintptr_t)guest, .nonblocking = true};
     weir_task id;
-    int error = weir_reserve(handle, visa.size, &options, &input, &id);
+    int error = weir_reserve(handle, envelope.size, &options, &input, &id);
     if (error)
         return error;
 
-    memcpy(input, visa.bytes, visa.size);
+    memcpy(input, envelope.bytes, envelope.size);
     task_set_retries(task_at(segment, id), MIN(letter->retries, RETRIES_MAX));
     if (unannounced != handle->channel)
         guests_announce();
     unannounced = guest->channel = handle->channel;
-    error = weir_commit(pool, id, visa.size);
+    error = weir_commit(pool, id, envelope.size);
     if (error)
         weir_release(pool, id);
     else
@@ -102,10 +102,10 @@ static int submit_to(weir_queue *handle, struct guest *guest, const Letter *lett
     return error;
 }
 
-static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **handle)
+static int open_with_pipes(struct guest *guest, struct body envelope, weir_queue **handle)
 {
     int ends[3];
-    guest->pipes = pipes_open(guest->peer, guest->flight, guest->queue->streams, visa, ends);
+    guest->pipes = pipes_open(guest->peer, guest->flight, guest->queue->streams, envelope, ends);
     int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
                     ? error_system("cannot make the command's streams")
                     : guest_queue_open(guest->queue, ends, handle);
@@ -115,20 +115,21 @@ static int open_with_pipes(struct guest *guest, struct body visa, weir_queue **h
     return error;
 }
 
-static int submit(struct guest *guest, const Letter *letter, struct body visa)
+static int submit(struct guest *guest, const Letter *letter, struct body envelope)
 {
     // A worker that found it garbled would have the gateway cut off.
     struct contents contents;
-    if (!visa_read(visa.bytes, visa.size, &contents))
+    if (!envelope_read(envelope.bytes, envelope.size, &contents))
         return error_set(WEIR_EINVAL, "the task came garbled");
 
     guest->deadline_ns =
         contents.deadline_ns ? time_after(guest->arrived_ns, contents.deadline_ns) : 0;
     if (guest->queue->handle)
-        return submit_to(guest->queue->handle, guest, letter, visa);
+        return submit_to(guest->queue->handle, guest, letter, envelope);
 
     weir_queue *handle = NULL;
-    int error = open_with_pipes(guest, visa, &handle) ?: submit_to(handle, guest, letter, visa);
+    int error =
+        open_with_pipes(guest, envelope, &handle) ?: submit_to(handle, guest, letter, envelope);
     weir_queue_close(handle);
     return error;
 }
@@ -149,13 +150,13 @@ static void enter(struct guest *guest)
     peer->guests[guest->flight] = guest;
     guest->queue->references++;
     list_append(&guests, &guest->link);
-    gate->tasks_hosted += peer != self;
+    gateway_slot->tasks_hosted += peer != self;
 }
 
 void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 {
     struct guest_queue *queue = guest_queues_find(peer, letter->route);
-    if (letter->number >= FLIGHTS_MAX || find(peer, letter->number))
+    if (letter->number >= OUTBOUND_MAX || find(peer, letter->number))
         return;
     gateway_set_busy(true);
     if (!queue || !peer_is_welcome(peer)) {
@@ -172,7 +173,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 
     // An actor's later calls might be taken, and so overtake one that was refused.
     int error = queue->kept_count > 0 ? WEIR_EAGAIN : submit(guest, letter, body);
-    if (queue->request.wishes.actor && error_is_lack_of_room(error)) {
+    if (queue->request.channel_options.actor && error_is_lack_of_room(error)) {
         guest->offer = letter_keep(letter, body);
         queue->kept_count++;
     }
@@ -183,7 +184,7 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 
     close_pipes(guest);
     free(guest);
-    if (queue->request.wishes.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
+    if (queue->request.channel_options.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
         SEND(peer, RESULT, .number = letter->number, .status = WEIR_NOT_STARTED,
              .retries = letter->retries, .text = (char *)error_detail());
     else
@@ -261,7 +262,7 @@ void guests_lose(struct peer *peer)
         guest->peer = NULL;
 
         // An actor that belongs to this pool keeps its state for the callers that remain.
-        if (!withdraw(guest) && books->channels.at[guest->channel].key.placement.is_guest)
+        if (!withdraw(guest) && control->channels.at[guest->channel].key.placement.is_inbound)
             weir_cancel(pool, guest->id);
     }
 
@@ -273,8 +274,8 @@ void guests_lose(struct peer *peer)
 static void count_idle_holders(uint16_t idle[CHANNELS_MAX])
 {
     memset(idle, 0, CHANNELS_MAX * sizeof *idle);
-    FOR_EACH_LIVE(worker, books->workers)
-        idle[books->workers.at[worker].channel] += !seat_task(segment, worker);
+    FOR_EACH_LIVE(worker, control->workers)
+        idle[control->workers.at[worker].channel] += !worker_slot_task(segment, worker);
 }
 
 // A guest for which a worker is being prepared has been granted, however long that takes.
@@ -301,7 +302,7 @@ static void look_at_waiting(void)
         else if (phase == TASK_QUEUED && idle[guest->channel] > 0)
             idle[guest->channel]--;
         else if (phase == TASK_QUEUED && !is_young && !guest->waits &&
-                 books->obstacles[guest->channel])
+                 control->obstacles[guest->channel])
             withdraw(guest);
     }
 }
@@ -311,7 +312,7 @@ static void look_at_waiting(void)
 static void answer(struct guest *guest, const weir_result *result)
 {
     uint64_t read_size = close_pipes(guest);
-    weir_group group = guest->queue->request.wishes.group;
+    weir_group group = guest->queue->request.channel_options.group;
     bool was_ended_here = result->status == WEIR_CANCELLED && !guest->is_cancelled;
 
     // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
@@ -319,8 +320,8 @@ static void answer(struct guest *guest, const weir_result *result)
         (was_ended_here && group && weir_group_wait(pool, group, 0) == WEIR_ENOENT)) {
         SEND(guest->peer, REFUSAL, .number = guest->flight, .size = read_size,
              .retries = result->attempts - 1, .status = guest->was_preempted ? STATUS_PREEMPTED : 0,
-             .waits = books->phase != POOL_ENDED);
-    } else if (!was_ended_here || books->phase != POOL_ENDED) {
+             .waits = control->phase != POOL_ENDED);
+    } else if (!was_ended_here || control->phase != POOL_ENDED) {
         bool has_message = result->status != WEIR_DONE &&
                            strcmp(result->message, status_name(result->status)) != 0;
         const Letter *letter =
@@ -374,7 +375,7 @@ static void send_results(void)
 {
     static weir_result results[RESULTS_AT_ONCE];
     int count = weir_wait_any(pool, 0, results, RESULTS_AT_ONCE);
-    if (count < 0 && books->phase != POOL_ENDED)
+    if (count < 0 && control->phase != POOL_ENDED)
         gateway_fail();
 
     for (const weir_result *result = results; result < results + MAX(count, 0); result++) {

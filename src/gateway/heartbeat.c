@@ -62,11 +62,11 @@ static void update_view(struct peer *peer)
 
 void heartbeat_follow_names(void)
 {
-    if (memcmp(resource_names, books->resource_names, sizeof resource_names) == 0)
+    if (memcmp(resource_names, control->resource_names, sizeof resource_names) == 0)
         return;
 
     for (int i = 0; i < RESOURCES_MAX; i++)
-        memcpy(resource_names[i], books->resource_names[i], RESOURCE_NAME_SIZE - 1);
+        memcpy(resource_names[i], control->resource_names[i], RESOURCE_NAME_SIZE - 1);
     FOR_EACH_PEER(peer)
         if (peer->heartbeat)
             update_view(peer);
@@ -122,7 +122,7 @@ struct peer *heartbeat_find_actor(const char *name)
 
 // ---- Telling ------------------------------------------------------------------------------------
 
-// It points into static storage, and into the books.
+// It points into static storage, and into the control region.
 static Heartbeat describe_self(void)
 {
     static Resource resources[RESOURCES_MAX], *resource_list[RESOURCES_MAX];
@@ -141,25 +141,25 @@ static Heartbeat describe_self(void)
 
     for (int i = 0; i < RESOURCES_MAX; i++) {
         resources[i] = (Resource){PROTOBUF_C_MESSAGE_INIT(&resource__descriptor), resource_names[i],
-                                  books->totals.of[i], survey.free.of[i], survey.load.of[i]};
+                                  control->totals.of[i], survey.free.of[i], survey.load.of[i]};
         if (i < RESOURCE_GPU || (resources[i].total > 0 && *resource_names[i]))
             resource_list[own.n_resources++] = &resources[i];
     }
 
-    FOR_EACH_LIVE(class, books->classes) {
-        int cap = survey.is_at_soft_cap[class] ? 0 : books->classes.at[class].cap;
+    FOR_EACH_LIVE(class, control->classes) {
+        int cap = survey.is_at_soft_cap[class] ? 0 : control->classes.at[class].cap;
         if (cap == WEIR_NO_CAP)
             continue;
-        text_copy(names[class], CLASS_NAME_SIZE, books->classes.at[class].name);
+        text_copy(names[class], CLASS_NAME_SIZE, control->classes.at[class].name);
         caps[class] =
             (Cap){PROTOBUF_C_MESSAGE_INIT(&cap__descriptor), names[class], cap, survey.used[class]};
         cap_list[own.n_caps++] = &caps[class];
     }
 
-    FOR_EACH_LIVE(channel, books->channels) {
-        const struct channel_key *key = &books->channels.at[channel].key;
-        const struct actor_entry *actor = &books->actors.at[key->actor];
-        if (!*actor->name || actor->is_proxy || key->placement.is_guest ||
+    FOR_EACH_LIVE(channel, control->channels) {
+        const struct channel_key *key = &control->channels.at[channel].key;
+        const struct actor_entry *actor = &control->actors.at[key->actor];
+        if (!*actor->name || actor->is_proxy || key->placement.is_inbound ||
             !survey.is_open[channel] || actor->deaths > actor->restarts ||
             own.n_actors == ACTORS_MAX)
             continue;
@@ -200,7 +200,7 @@ static bool is_urgent(const Heartbeat *own)
 static void follow_phase(void)
 {
     static int64_t joins_ns;
-    if (!gate->is_connected)
+    if (!gateway_slot->is_connected)
         joins_ns = 0;
     else if (!joins_ns)
         joins_ns = now_ns + LISTENING_NS;
@@ -210,12 +210,12 @@ static void follow_phase(void)
         return;
     }
 
-    if (!gate->has_joined && !*gate->remark && gate->messages_rejected > 0)
+    if (!gateway_slot->has_joined && !*gateway_slot->remark && gateway_slot->messages_rejected > 0)
         snprintf(
-            gate->remark, sizeof gate->remark,
+            gateway_slot->remark, sizeof gateway_slot->remark,
             "cluster \"%s\" has nodes whose messages do not open with %.700s; is it the same key?",
             membership->cluster, membership->key);
-    phase = books->phase == POOL_OPEN ? HEARTBEAT__PHASE__OPEN : HEARTBEAT__PHASE__DRAINING;
+    phase = control->phase == POOL_OPEN ? HEARTBEAT__PHASE__OPEN : HEARTBEAT__PHASE__DRAINING;
 }
 
 static void exit_if_idle(void)
@@ -227,7 +227,7 @@ static void exit_if_idle(void)
     tasks_run = survey.tasks_run;
 
     if (!membership->idle_exit_ns || now_ns - worked_ns < membership->idle_exit_ns ||
-        books->phase != POOL_OPEN)
+        control->phase != POOL_OPEN)
         return;
     gateway_log("idle for %s; ending the pool", units_duration(now_ns - worked_ns).text);
     connection_ask(&pool->connection, &(struct request){.kind = REQUEST_STOP, .number = true}, NULL,
@@ -242,13 +242,13 @@ static void look(void)
 
     survey_take(&survey);
     exit_if_idle();
-    view_hear(&self->view, &books->totals, &survey.free, &survey.load);
+    view_hear(&self->view, &control->totals, &survey.free, &survey.load);
     struct amounts room = survey.free;
     amounts_add(&room, &survey.load, -1);
 
     Heartbeat own = describe_self();
     bool is_early = now_ns < beat_ns && !is_urgent(&own);
-    if (is_early && (now_ns < early_ns || !spill_is_news(&books->totals, &room_told, &room)))
+    if (is_early && (now_ns < early_ns || !spill_is_news(&control->totals, &room_told, &room)))
         return;
 
     beat(&own);
@@ -268,8 +268,8 @@ void heartbeat_tend(void)
     // A queue that has just been opened may be an actor that a spilled task will look for.
     Heartbeat__Phase before = phase;
     follow_phase();
-    if (now_ns >= look_ns || phase != before || last_serial != books->last_serial) {
-        last_serial = books->last_serial;
+    if (now_ns >= look_ns || phase != before || last_serial != control->last_serial) {
+        last_serial = control->last_serial;
         look_ns = now_ns + membership->heartbeat_ns / LOOKS_PER_BEAT;
         look();
     }

@@ -39,7 +39,7 @@ static int digest_open_file(int fd, const char *path, struct digest *digest)
         return error_set(WEIR_ELIMIT, "the library %s is not a file of at most %s", path,
                          units_size(SPILL_SIZE_MAX).text);
 
-    digest->fingerprint = identity_fingerprint(&status);
+    digest->fingerprint = runtime_env_fingerprint(&status);
     for (size_t i = 0; i < DIGESTS_KEPT; i++) {
         if (strcmp(kept[i].fingerprint.text, digest->fingerprint.text) == 0) {
             *digest = kept[i];
@@ -68,15 +68,15 @@ static bool is_program(int directory, const char *path)
            faccessat(directory, path, X_OK, 0) == 0;
 }
 
-// As execvp() would, in the identity's directory and with its PATH.
-static bool has_program(int directory, const struct identity *identity)
+// As execvp() would, in the runtime environment's directory and with its PATH.
+static bool has_program(int directory, const struct runtime_env *runtime_env)
 {
-    const char *program = identity->program[0];
+    const char *program = runtime_env->program[0];
     if (strchr(program, '/'))
         return is_program(directory, program);
 
     const char *folders = "/bin:/usr/bin";
-    for (const char *const *variable = identity->environment; *variable; variable++)
+    for (const char *const *variable = runtime_env->environment; *variable; variable++)
         if (text_starts_with(*variable, "PATH="))
             folders = *variable + strlen("PATH=");
 
@@ -91,10 +91,10 @@ static bool has_program(int directory, const struct identity *identity)
     return false;
 }
 
-static int check_program(int directory, const struct identity *identity, int *code)
+static int check_program(int directory, const struct runtime_env *runtime_env, int *code)
 {
-    const char *program = identity->program[0];
-    if (!program || has_program(directory, identity))
+    const char *program = runtime_env->program[0];
+    if (!program || has_program(directory, runtime_env))
         return 0;
 
     bool exists = strchr(program, '/') && faccessat(directory, program, F_OK, 0) == 0;
@@ -103,12 +103,12 @@ static int check_program(int directory, const struct identity *identity, int *co
                      program);
 }
 
-int host_check_place(const struct identity *identity, int *code)
+int host_check_place(const struct runtime_env *runtime_env, int *code)
 {
-    int directory = open(identity->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int directory = open(runtime_env->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
-                    ? error_system("cannot enter the directory %s", identity->directory)
-                    : check_program(directory, identity, code);
+                    ? error_system("cannot enter the directory %s", runtime_env->directory)
+                    : check_program(directory, runtime_env, code);
     file_close(&directory);
     return error;
 }

@@ -97,10 +97,10 @@ static void explain_here(struct inquiry *inquiry, weir_task id)
     queue_id queue = task_look_up(segment, id).phase == TASK_QUEUED
                          ? task_at(segment, id)->queue % QUEUES_MAX
                          : 0;
-    channel_id channel = books->queues.at[queue].channel;
-    group_id group = books->channels.at[channel].key.group;
+    channel_id channel = control->queues.at[queue].channel;
+    group_id group = control->channels.at[channel].key.group;
     struct outlet *outlet =
-        queue ? outlets_get(group ? books->groups.at[group].channel : channel) : NULL;
+        queue ? outlets_get(group ? control->groups.at[group].channel : channel) : NULL;
     if (outlet)
         outlet_set_reach(outlet);
 
@@ -192,14 +192,14 @@ static void on_caller(struct watch *watch)
 int inquiries_open(void)
 {
     static struct watch watch = {on_caller};
-    int folder = open(books->folder, O_PATH | O_CLOEXEC);
+    int folder = open(control->folder, O_PATH | O_CLOEXEC);
     struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
     unlinkat(folder, FOLDER_GATEWAY_SOCKET, 0);
 
     listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     int error = listener < 0 || bind(listener, (void *)&address, sizeof address) < 0 ||
                         listen(listener, CLIENTS_MAX) < 0
-                    ? error_system("cannot listen in %s", books->folder)
+                    ? error_system("cannot listen in %s", control->folder)
                     : 0;
     file_close(&folder);
     if (!error)

@@ -53,7 +53,7 @@ static void say_farewell(void)
         speak_to_all();
         gateway_wake_by(peers_have_undelivered() ? end_ns : now_ns);
         listen_to_all();
-    } while (peers_have_undelivered() && gate->is_connected && now_ns < end_ns);
+    } while (peers_have_undelivered() && gateway_slot->is_connected && now_ns < end_ns);
 
     heartbeat_leave();
 }
@@ -77,7 +77,7 @@ int main(int argc, char **argv)
 
     now_ns = clock_now_ns();
     peers_expire();
-    while (books->phase != POOL_ENDED) {
+    while (control->phase != POOL_ENDED) {
         guests_tend();
         guest_queues_tend();
         guest_bundles_tend();
@@ -87,8 +87,8 @@ int main(int argc, char **argv)
         inquiries_tend();
         speak_to_all();
 
-        if (!gate->has_joined && self->heartbeat->phase != HEARTBEAT__PHASE__JOINING)
-            gate->has_joined = true;
+        if (!gateway_slot->has_joined && self->heartbeat->phase != HEARTBEAT__PHASE__JOINING)
+            gateway_slot->has_joined = true;
         listen_to_all();
     }
 

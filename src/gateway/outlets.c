@@ -10,7 +10,7 @@
 #include "gateway/heartbeat.h"
 #include "gateway/routes.h"
 #include "gateway/spill.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 #define REVIEW_INTERVAL_NS (20 * MILLISECOND_NS)
 
@@ -18,7 +18,7 @@ static struct outlet *outlets[CHANNELS_MAX];
 
 static bool is_current(const struct outlet *outlet)
 {
-    const struct channel_entry *entry = &books->channels.at[outlet->channel];
+    const struct channel_entry *entry = &control->channels.at[outlet->channel];
     return entry->live && entry->serial == outlet->serial;
 }
 
@@ -31,7 +31,7 @@ static void drop_if_gone(channel_id channel)
         return;
 
     routes_close_all(outlet, true);
-    gate_watch(segment, channel, false);
+    gateway_slot_watch(segment, channel, false);
     free(outlet->away_group);
     free(outlet);
     outlets[channel] = NULL;
@@ -40,7 +40,7 @@ static void drop_if_gone(channel_id channel)
 struct outlet *outlets_get(channel_id channel)
 {
     drop_if_gone(channel);
-    const struct channel_entry *entry = &books->channels.at[channel];
+    const struct channel_entry *entry = &control->channels.at[channel];
     if (outlets[channel] || !entry->live || !placement_may_leave(&entry->key.placement))
         return outlets[channel];
 
@@ -48,7 +48,7 @@ struct outlet *outlets_get(channel_id channel)
     outlet->channel = channel;
     outlet->serial = entry->serial;
     outlet->key = entry->key;
-    text_copy(outlet->class_name, CLASS_NAME_SIZE, books->classes.at[outlet->key.class].name);
+    text_copy(outlet->class_name, CLASS_NAME_SIZE, control->classes.at[outlet->key.class].name);
     list_init(&outlet->routes);
     heartbeat_follow_names();
 
@@ -60,14 +60,14 @@ struct outlet *outlets_get(channel_id channel)
 
 enum obstacle_kind outlet_obstacle(const struct outlet *outlet)
 {
-    bool is_same = books->channels.at[outlet->channel].serial == outlet->serial;
-    return is_same ? books->obstacles[outlet->channel] : OBSTACLE_NONE;
+    bool is_same = control->channels.at[outlet->channel].serial == outlet->serial;
+    return is_same ? control->obstacles[outlet->channel] : OBSTACLE_NONE;
 }
 
 bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
 {
     const struct channel_key *key = &outlet->key;
-    if (peer == self && key->identity &&
+    if (peer == self && key->runtime_env &&
         !placement_is_by_cluster(&key->placement, membership->node, membership->labels))
         return false;
     return !*key->placement.selector ||
@@ -77,7 +77,7 @@ bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
 bool outlet_could_use(const struct outlet *outlet, const struct peer *peer)
 {
     return peer_takes_work(peer) && outlet_allows(outlet, peer) &&
-           amounts_cover(peer == self ? &books->totals : &peer->view.total, &outlet->key.needs);
+           amounts_cover(peer == self ? &control->totals : &peer->view.total, &outlet->key.needs);
 }
 
 bool outlet_can_stay(const struct outlet *outlet)
@@ -88,9 +88,9 @@ bool outlet_can_stay(const struct outlet *outlet)
 
 static bool reaches(const struct outlet *outlet)
 {
-    if (!outlet->key.identity)
+    if (!outlet->key.runtime_env)
         return groups_could_fit(outlet);
-    if (books->actors.at[outlet->key.actor].is_proxy)
+    if (control->actors.at[outlet->key.actor].is_proxy)
         return true;
 
     FOR_EACH_PEER(peer)
@@ -103,7 +103,7 @@ void outlet_set_reach(struct outlet *outlet)
 {
     bool is_reached = reaches(outlet);
     if (is_reached || self->heartbeat->phase != HEARTBEAT__PHASE__JOINING)
-        gate_set_reach(segment, outlet->serial, is_reached);
+        gateway_slot_set_reach(segment, outlet->serial, is_reached);
 }
 
 void outlet_set_permits(struct outlet *outlet, uint32_t wanted, uint32_t least)
@@ -129,7 +129,7 @@ static void tend(struct outlet *outlet, int64_t *waiting_priority)
         routes_review(outlet);
     }
 
-    if (!outlet->key.identity) {
+    if (!outlet->key.runtime_env) {
         groups_tend(outlet);
         return;
     }
@@ -154,11 +154,11 @@ void outlets_tend(void)
     static struct outlet *active[CHANNELS_MAX];
     size_t count = 0;
 
-    for (channel_id channel = 1; channel < books->channels.end; channel++) {
-        bool is_held_up = books->obstacles[channel] != OBSTACLE_NONE;
+    for (channel_id channel = 1; channel < control->channels.end; channel++) {
+        bool is_held_up = control->obstacles[channel] != OBSTACLE_NONE;
         struct outlet *outlet = is_held_up || outlets[channel] ? outlets_get(channel) : NULL;
         if (outlet && is_current(outlet))
-            outlet->permits = books->channels.at[channel].permits;
+            outlet->permits = control->channels.at[channel].permits;
         if (outlet && (is_held_up || outlet->watches || outlet->permits || outlet->flight_count ||
                        !list_is_empty(&outlet->routes)))
             active[count++] = outlet;

@@ -3,7 +3,7 @@
 
 #include "gateway/peers.h"
 #include "policy/policy.h"
-#include "shm/board.h"
+#include "shm/shared.h"
 
 struct outlet {
     channel_id channel;

@@ -15,7 +15,7 @@ static int take_block(queue_id queue, weir_task id, size_t size, unsigned char *
     // Even if the scheduler finds no more memory, a block may have been freed meanwhile.
     int error = 0;
     for (;;) {
-        block_id block = block_take(segment, books->queues.at[queue].client, request.number,
+        block_id block = block_take(segment, control->queues.at[queue].client, request.number,
                                     BLOCK_FOR_RESULT, id, intent);
         *bytes = block ? block_bytes(segment, block, id, size) : NULL;
         if (block)

@@ -46,13 +46,14 @@ int peers_open(void)
         return error;
 
     struct stat status;
-    if (!gate->has_joined && stat(membership->key, &status) == 0 && status.st_mode & S_IROTH)
-        snprintf(gate->remark, sizeof gate->remark,
+    if (!gateway_slot->has_joined && stat(membership->key, &status) == 0 &&
+        status.st_mode & S_IROTH)
+        snprintf(gateway_slot->remark, sizeof gateway_slot->remark,
                  "any user can read the key %.700s, and run anything on the cluster with it",
                  membership->key);
 
     enter(self)->is_confirmed = true;
-    return broker_open(&sealer.last.life, gate->has_joined);
+    return broker_open(&sealer.last.life, gateway_slot->has_joined);
 }
 
 bool peer_is_node(const struct peer *peer)
@@ -80,7 +81,7 @@ bool peer_is_open(const struct peer *peer)
 
 bool peer_is_welcome(const struct peer *peer)
 {
-    return peer == self || books->phase == POOL_OPEN;
+    return peer == self || control->phase == POOL_OPEN;
 }
 
 bool peer_is_congested(const struct peer *peer)
@@ -111,7 +112,7 @@ static void part_with(struct peer *peer, const char *reason)
 {
     if (peer->is_confirmed && peer_is_node(peer)) {
         gateway_log("node \"%s\" %s", peer->heartbeat->node, reason);
-        gate->nodes_lost += reason != has_left;
+        gateway_slot->nodes_lost += reason != has_left;
     }
 
     if (peer->is_confirmed)
@@ -170,7 +171,7 @@ static void follow_connection(void)
 
     if (connection) {
         gateway_log("lost the broker");
-        gate->broker_losses++;
+        gateway_slot->broker_losses++;
     }
     if (present && disconnected_ns)
         gateway_log("connected to a broker again");
@@ -178,7 +179,7 @@ static void follow_connection(void)
     if (connection)
         disconnected_ns = now_ns;
     connection = present;
-    gate->is_connected = present != 0;
+    gateway_slot->is_connected = present != 0;
     FOR_EACH(struct peer, peer, &peers, in_peers) {
         peer->heard_ns =
             MAX(peer->heard_ns, now_ns - NEAR_BEATS * membership->heartbeat_ns - NEAR_SLACK_NS);
@@ -211,7 +212,7 @@ static void complain(_Atomic uint64_t *counter, int64_t *next_ns)
 static void reject(void)
 {
     static int64_t next_ns;
-    complain(&gate->messages_rejected, &next_ns);
+    complain(&gateway_slot->messages_rejected, &next_ns);
 }
 
 static struct peer *find(const struct life *life)
@@ -322,7 +323,7 @@ void peers_receive(bool is_direct, const unsigned char *message, size_t size)
     if (is_replay(peer, &stamp, is_direct)) {
         static int64_t next_ns;
         error_describe("it is a replay");
-        complain(&gate->messages_replayed, &next_ns);
+        complain(&gateway_slot->messages_replayed, &next_ns);
     } else if (peer || peer_count < NODES_MAX) {
         peer = peer ?: enter(gateway_allocate(sizeof *peer));
         peer->life = stamp.life;
@@ -384,7 +385,7 @@ static void transmit(struct peer *peer, size_t size_max)
         now_ns - peer->written_ns > membership->node_timeout_ns / KEEPALIVES_PER_TIMEOUT)
         SEND(peer, NOTHING);
 
-    gate->messages_resent += line_resend_if_due(&peer->line, now_ns);
+    gateway_slot->messages_resent += line_resend_if_due(&peer->line, now_ns);
     while (line_fill(&peer->line, &packet, size_max, now_ns))
         publish(&peer->life, &packet);
     gateway_wake_by(line_due_ns(&peer->line));

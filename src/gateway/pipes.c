@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "gateway/relay.h"
-#include "shm/visa.h"
+#include "shm/envelope.h"
 
 struct pipes {
     struct relay relays[3];
@@ -27,10 +27,10 @@ static int make_pipe(struct relay *relay)
     return ends[!is_input];
 }
 
-static int seal_input(struct body visa)
+static int seal_input(struct body envelope)
 {
     struct contents contents;
-    int fd = visa_read(visa.bytes, visa.size, &contents)
+    int fd = envelope_read(envelope.bytes, envelope.size, &contents)
                  ? file_seal("weir-input", contents.input, contents.input_size)
                  : -1;
     if (fd >= 0)
@@ -38,8 +38,8 @@ static int seal_input(struct body visa)
     return fd;
 }
 
-struct pipes *pipes_open(struct peer *peer, uint64_t flight, Terms__Streams kind, struct body visa,
-                         int ends[3])
+struct pipes *pipes_open(struct peer *peer, uint64_t flight, Terms__Streams kind,
+                         struct body envelope, int ends[3])
 {
     struct pipes *pipes = gateway_allocate(sizeof *pipes);
     struct relay *relays = pipes->relays;
@@ -48,7 +48,7 @@ struct pipes *pipes_open(struct peer *peer, uint64_t flight, Terms__Streams kind
     relays[STDERR_FILENO] = relay_make(peer, flight, STDERR_FILENO, LETTER__KIND__OUTPUT);
 
     pipes->has_input = kind == TERMS__STREAMS__LOGGED;
-    pipes->input = pipes->has_input ? seal_input(visa) : make_pipe(&relays[STDIN_FILENO]);
+    pipes->input = pipes->has_input ? seal_input(envelope) : make_pipe(&relays[STDIN_FILENO]);
     ends[STDIN_FILENO] = pipes->input;
     ends[STDOUT_FILENO] = make_pipe(&relays[STDOUT_FILENO]);
     ends[STDERR_FILENO] = kind == TERMS__STREAMS__SEPARATE

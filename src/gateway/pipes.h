@@ -8,8 +8,8 @@ struct pipes;
 
 // Fills in the command's ends, with -1 for any that could not be made. The caller closes those for
 // stdout and stderr. That for stdin stays open until pipes_close().
-struct pipes *pipes_open(struct peer *peer, uint64_t flight, Terms__Streams kind, struct body visa,
-                         int ends[3]);
+struct pipes *pipes_open(struct peer *peer, uint64_t flight, Terms__Streams kind,
+                         struct body envelope, int ends[3]);
 
 // Whether stdin came with the task, or has been asked for. That waits until the command has
 // started, since a refusal could not give it back.

@@ -21,7 +21,7 @@ static bool takes_room(const struct route *route)
 {
     const struct channel_key *key = &route->outlet->key;
     return !key->group &&
-           (!key->actor || (!route->queue && !books->actors.at[key->actor].is_proxy));
+           (!key->actor || (!route->queue && !control->actors.at[key->actor].is_proxy));
 }
 
 static void count(struct route *route, int change)
@@ -62,7 +62,7 @@ static bool is_live(const struct route *route)
 bool route_is_for(const struct route *route, queue_id queue)
 {
     return route->queue == queue && route->state != ROUTE_CLOSING &&
-           (!queue || route->queue_serial == books->queues.at[queue].serial);
+           (!queue || route->queue_serial == control->queues.at[queue].serial);
 }
 
 struct route *routes_find(const struct outlet *outlet, queue_id queue, const struct peer *peer)
@@ -146,7 +146,7 @@ struct route *routes_open(struct outlet *outlet, queue_id queue, queue_id model,
     route->used_ns = now_ns;
     route->state = ROUTE_BARRED;
     if (terms_send(route, model) < 0) {
-        routes_bar(route, books->queues.at[model].live ? error_detail() : NULL);
+        routes_bar(route, control->queues.at[model].live ? error_detail() : NULL);
         return route;
     }
 
@@ -168,7 +168,7 @@ void routes_review(struct outlet *outlet)
 {
     uint64_t guest_bundle = groups_home(outlet).guest_bundle;
     FOR_EACH_SAFELY(struct route, route, &outlet->routes, in_outlet) {
-        const struct queue_entry *queue = &books->queues.at[route->queue];
+        const struct queue_entry *queue = &control->queues.at[route->queue];
         bool is_spent = route->queue && (!queue->live || queue->serial != route->queue_serial ||
                                          queue->phase == QUEUE_SPENT);
         bool is_unused = route->flight_count == 0 && now_ns - route->used_ns > UNUSED_NS;

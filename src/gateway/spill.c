@@ -6,8 +6,8 @@
 #include "gateway/gateway.h"
 #include "gateway/groups.h"
 #include "shm/channel.h"
-#include "shm/gate.h"
-#include "shm/seat.h"
+#include "shm/gateway_slot.h"
+#include "shm/worker_slot.h"
 
 #define SAMPLE_NS (2 * MILLISECOND_NS)
 #define PAUSE_MIN_NS MILLISECOND_NS
@@ -22,28 +22,28 @@ void spill_measure_paces(struct outlet *const *outlets)
     static struct {
         uint64_t tasks_run;
         double tasks_per_ns;
-    } samples[SEATS_MAX];
+    } samples[WORKER_SLOTS_MAX];
     static int64_t sampled_ns;
 
-    for (uint32_t channel = 0; channel < books->channels.end; channel++)
+    for (uint32_t channel = 0; channel < control->channels.end; channel++)
         if (outlets[channel])
             outlets[channel]->pace = (struct pace){0};
 
     bool samples_now = now_ns - sampled_ns >= SAMPLE_NS;
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct seat *seat = &segment->board->seats[worker];
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_slot *slot = &segment->shared->worker_slots[worker];
         if (samples_now) {
-            uint64_t count = seat->tasks_run;
+            uint64_t count = slot->tasks_run;
             samples[worker].tasks_per_ns = (double)(count - MIN(samples[worker].tasks_run, count)) /
                                            (double)(now_ns - sampled_ns);
             samples[worker].tasks_run = count;
         }
 
-        struct outlet *outlet = outlets[books->workers.at[worker].channel];
+        struct outlet *outlet = outlets[control->workers.at[worker].channel];
         if (!outlet)
             continue;
-        bool is_busy = seat_task(segment, worker) || books->workers.at[worker].kill_ns;
-        pace_add(&outlet->pace, is_busy ? now_ns - seat->started_ns : NEVER_NS,
+        bool is_busy = worker_slot_task(segment, worker) || control->workers.at[worker].kill_ns;
+        pace_add(&outlet->pace, is_busy ? now_ns - slot->started_ns : NEVER_NS,
                  samples[worker].tasks_per_ns);
     }
     if (samples_now)
@@ -65,7 +65,7 @@ struct pass {
 
 static bool is_capped(const struct outlet *outlet)
 {
-    return books->classes.at[outlet->key.class].client_cap != WEIR_NO_CAP;
+    return control->classes.at[outlet->key.class].client_cap != WEIR_NO_CAP;
 }
 
 // An actor keeps its one permit. Those for tasks go back as the tasks do, and the scheduler then
@@ -178,8 +178,8 @@ static uint64_t measure(struct pass *pass)
     channel_id channel = pass->outlet->channel;
     pass->lanes[0] = lane_of_channel(channel);
     pass->lane_count = 1;
-    for (uint32_t queue = 1, end = books->queues.end; queue < end; queue++)
-        if (books->lane_channels[queue] == channel)
+    for (uint32_t queue = 1, end = control->queues.end; queue < end; queue++)
+        if (control->lane_channels[queue] == channel)
             pass->lanes[pass->lane_count++] = queue;
 
     uint64_t backlog = 0;
@@ -212,7 +212,7 @@ static void set_watch(struct pass *pass, bool watches)
     struct outlet *outlet = pass->outlet;
     bool changes = outlet->watches != watches;
     outlet->watches = watches;
-    gate_watch(segment, outlet->channel, watches);
+    gateway_slot_watch(segment, outlet->channel, watches);
     if (!changes || measure(pass) == 0)
         return;
 

@@ -97,7 +97,7 @@ int streams_open(const struct route *route, uint64_t flight, weir_task id, struc
     if (error)
         return error;
 
-    // The identity comes last.
+    // The runtime environment comes last.
     if (fds.count > 0)
         file_close(&fds.at[--fds.count]);
 
@@ -110,8 +110,8 @@ int streams_open(const struct route *route, uint64_t flight, weir_task id, struc
         stream->socket = -1;
     }
     streams->input_offset = -1;
-    streams->log = (struct task_log){is_logged ? open(books->folder, O_PATH | O_CLOEXEC) : -1, id,
-                                     books->log_size, .fd = -1};
+    streams->log = (struct task_log){is_logged ? open(control->folder, O_PATH | O_CLOEXEC) : -1, id,
+                                     control->log_size, .fd = -1};
     return 0;
 }
 

@@ -5,9 +5,9 @@
 #include "gateway/gateway.h"
 #include "policy/policy.h"
 #include "policy/spill.h"
-#include "shm/census.h"
+#include "shm/accounting.h"
 #include "shm/lane.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 static uint64_t depth_of(lane_id lane)
 {
@@ -23,20 +23,20 @@ static int64_t within_cap(int64_t count, int cap, int used)
 
 static void add_channel(struct survey *survey, channel_id channel)
 {
-    const struct channel_key *key = &books->channels.at[channel].key;
-    enum obstacle_kind obstacle = books->obstacles[channel];
+    const struct channel_key *key = &control->channels.at[channel].key;
+    enum obstacle_kind obstacle = control->obstacles[channel];
     uint64_t waiting = survey->waiting[channel] + depth_of(lane_of_channel(channel));
 
     survey->has_work |= waiting > 0 || (key->actor && survey->is_open[channel]) ||
-                        (key->group && books->groups.at[key->group].id);
+                        (key->group && control->groups.at[key->group].id);
     survey->is_at_soft_cap[key->class] |= obstacle == OBSTACLE_SOFT_CAP;
     if (key->actor || key->group || obstacle == OBSTACLE_ELSEWHERE ||
-        obstacle == OBSTACLE_SOFT_CAP || !amounts_cover(&books->totals, &key->needs))
+        obstacle == OBSTACLE_SOFT_CAP || !amounts_cover(&control->totals, &key->needs))
         return;
 
     // Tasks that a cap holds back are not ready.
-    const struct class_entry *class = &books->classes.at[key->class];
-    int client_cap = key->placement.is_guest ? WEIR_NO_CAP : class->client_cap;
+    const struct class_entry *class = &control->classes.at[key->class];
+    int client_cap = key->placement.is_inbound ? WEIR_NO_CAP : class->client_cap;
     int64_t ready = within_cap((int64_t)waiting, class->cap, survey->used[key->class]);
     ready = within_cap(ready, client_cap, survey->used[key->class]);
     survey->used[key->class] += (int)MIN(ready, WORKERS_MAX);
@@ -46,25 +46,25 @@ static void add_channel(struct survey *survey, channel_id channel)
 void survey_take(struct survey *survey)
 {
     memset(survey, 0, sizeof *survey);
-    survey->free = census_free(segment);
-    survey->tasks_run = books->counters.tasks_run + gate->tasks_spilled;
+    survey->free = accounting_free(segment);
+    survey->tasks_run = control->counters.tasks_run + gateway_slot->tasks_spilled;
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct worker_entry *entry = &books->workers.at[worker];
-        bool is_busy = entry->is_actor || seat_task(segment, worker);
-        survey->used[books->channels.at[entry->channel].key.class] += is_busy;
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_entry *entry = &control->workers.at[worker];
+        bool is_busy = entry->is_actor || worker_slot_task(segment, worker);
+        survey->used[control->channels.at[entry->channel].key.class] += is_busy;
         survey->has_work |= is_busy;
-        survey->tasks_run += segment->board->seats[worker].tasks_run;
+        survey->tasks_run += segment->shared->worker_slots[worker].tasks_run;
     }
 
-    FOR_EACH_LIVE(queue, books->queues) {
-        const struct queue_entry *entry = &books->queues.at[queue];
+    FOR_EACH_LIVE(queue, control->queues) {
+        const struct queue_entry *entry = &control->queues.at[queue];
         survey->is_open[entry->channel] |= entry->phase != QUEUE_SPENT;
-        survey->has_work |= gate->away[queue] > 0;
-        if (books->lane_channels[queue])
+        survey->has_work |= gateway_slot->away[queue] > 0;
+        if (control->lane_channels[queue])
             survey->waiting[entry->channel] += depth_of(queue);
     }
 
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         add_channel(survey, channel);
 }

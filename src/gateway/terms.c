@@ -11,19 +11,19 @@
 #include "gateway/gateway.h"
 #include "gateway/host.h"
 
-// Decodes an identity that has travelled as bytes, and digests its library if it has one. The
-// caller frees the identity, even if this fails.
-static int read_identity(ProtobufCBinaryData bytes, struct identity *identity,
-                         struct digest *digest)
+// Decodes a runtime environment that has travelled as bytes, and digests its library if it has one.
+// The caller frees the runtime environment, even if this fails.
+static int read_runtime_env(ProtobufCBinaryData bytes, struct runtime_env *runtime_env,
+                            struct digest *digest)
 {
     char *copy = gateway_allocate(bytes.len + 1);
     if (bytes.len > 0)
         memcpy(copy, bytes.data, bytes.len);
 
-    int error = identity_decode(copy, bytes.len, identity);
-    if (error || !identity->library)
+    int error = runtime_env_decode(copy, bytes.len, runtime_env);
+    if (error || !runtime_env->library)
         return error;
-    return host_digest_library(identity->library, digest);
+    return host_digest_library(runtime_env->library, digest);
 }
 
 // ---- At the origin ------------------------------------------------------------------------------
@@ -35,7 +35,7 @@ static void write_needs(const struct amounts *amounts, char needs[NEEDS_TEXT_SIZ
     for (int i = RESOURCE_CPU; i < RESOURCES_MAX && length < NEEDS_TEXT_SIZE; i++)
         if (i == RESOURCE_CPU || amounts->of[i] > 0)
             length += snprintf(needs + length, NEEDS_TEXT_SIZE - length, "%s=%s,",
-                               books->resource_names[i], units_amount(amounts->of[i]).text);
+                               control->resource_names[i], units_amount(amounts->of[i]).text);
 }
 
 Terms terms_of(const struct outlet *outlet, const struct amounts *amounts,
@@ -81,7 +81,7 @@ static void add_queue(Terms *terms, const struct route *route)
 // On its host the actor has a name that no other can have.
 static void add_actor(Terms *terms, const struct route *route, char name[CLASS_NAME_SIZE])
 {
-    const struct actor_entry *actor = &books->actors.at[route->outlet->key.actor];
+    const struct actor_entry *actor = &control->actors.at[route->outlet->key.actor];
     if (actor->is_proxy)
         text_copy(name, CLASS_NAME_SIZE, actor->name);
     else
@@ -104,18 +104,18 @@ static int send_open(struct route *route, ProtobufCBinaryData bytes)
     if (route->outlet->key.actor)
         add_actor(&terms, route, actor_name);
 
-    struct identity identity = {0};
+    struct runtime_env runtime_env = {0};
     struct digest digest = {0};
-    int error = terms.joins ? 0 : read_identity(bytes, &identity, &digest);
-    if (!error && identity.library &&
-        strcmp(identity.fingerprint ?: "", digest.fingerprint.text) != 0)
+    int error = terms.joins ? 0 : read_runtime_env(bytes, &runtime_env, &digest);
+    if (!error && runtime_env.library &&
+        strcmp(runtime_env.fingerprint ?: "", digest.fingerprint.text) != 0)
         error = error_set(WEIR_ESTALE, "the library %s has changed since the queue was opened",
-                          identity.library);
+                          runtime_env.library);
     route->lack = error ? LACKS_OTHER : 0;
-    route->fails_here = error || (!terms.joins && host_check_place(&identity, &(int){0}) < 0);
-    identity_free(&identity);
+    route->fails_here = error || (!terms.joins && host_check_place(&runtime_env, &(int){0}) < 0);
+    runtime_env_free(&runtime_env);
 
-    terms.identity = bytes;
+    terms.runtime_env = bytes;
     terms.library_digest = (ProtobufCBinaryData){sizeof digest.bytes, digest.bytes};
     if (!error)
         SEND(route->peer, OPEN, .number = route->number, .terms = &terms);
@@ -124,11 +124,11 @@ static int send_open(struct route *route, ProtobufCBinaryData bytes)
 
 int terms_send(struct route *route, queue_id model)
 {
-    const struct queue_entry *entry = &books->queues.at[model];
+    const struct queue_entry *entry = &control->queues.at[model];
     route->queue_serial = entry->serial;
     route->terms = entry->terms;
 
-    // The identity comes last.
+    // The runtime environment comes last.
     struct fds fds;
     int error =
         gateway_ask(&(struct request){.kind = REQUEST_DESCRIBE, .subject = model}, NULL, &fds);
@@ -136,7 +136,7 @@ int terms_send(struct route *route, queue_id model)
         return error;
 
     size_t size = 0;
-    char *bytes = file_load(fds.at[fds.count - 1], IDENTITY_SIZE_MAX, &size);
+    char *bytes = file_load(fds.at[fds.count - 1], RUNTIME_ENV_SIZE_MAX, &size);
     route->streams = streams_of(&route->terms, &fds);
     fds_close(&fds);
 
@@ -161,24 +161,24 @@ int terms_read(const Terms *terms, struct request *request)
         .tasks_per_worker = terms->tasks_per_worker,
         .retry_failures = terms->retry_failures,
         .is_command = terms->is_command,
-        .is_guest = true,
+        .is_inbound = true,
         .captures_stderr = terms->captures_stderr,
         .rank = terms->rank,
         .group_size = terms->group_size,
         .group_min = terms->group_min,
     };
-    request->wishes = (struct wishes){
+    request->channel_options = (struct channel_options){
         .priority = terms->priority,
         .restarts = terms->restarts,
         .depth = terms->depth,
         .preemptible = terms->preemptible,
         .actor = *terms->actor_name != '\0',
         .only_joins = terms->joins,
-        .placement.is_guest = true,
+        .placement.is_inbound = true,
     };
     text_copy(request->terms.function, FUNCTION_NAME_SIZE, terms->function);
-    text_copy(request->wishes.actor_name, CLASS_NAME_SIZE, terms->actor_name);
-    text_copy(request->wishes.placement.selector, LABELS_SIZE, terms->selector);
+    text_copy(request->channel_options.actor_name, CLASS_NAME_SIZE, terms->actor_name);
+    text_copy(request->channel_options.placement.selector, LABELS_SIZE, terms->selector);
     text_copy(request->name, sizeof request->name, terms->class_name);
     text_copy(request->needs, sizeof request->needs, terms->needs);
 
@@ -191,20 +191,20 @@ int terms_admit(const Terms *terms, int *code)
 {
     *code = LACKS_OTHER;
     if (terms->joins)
-        return identity_seal(&(struct identity){0});
+        return runtime_env_seal(&(struct runtime_env){0});
 
-    struct identity identity = {0};
+    struct runtime_env runtime_env = {0};
     struct digest digest = {0};
-    int error = read_identity(terms->identity, &identity, &digest);
-    if (!error && identity.library &&
+    int error = read_runtime_env(terms->runtime_env, &runtime_env, &digest);
+    if (!error && runtime_env.library &&
         (terms->library_digest.len != sizeof digest.bytes ||
          memcmp(terms->library_digest.data, digest.bytes, sizeof digest.bytes) != 0))
-        error = error_set(WEIR_ENOENT, "its library %s has another content", identity.library);
+        error = error_set(WEIR_ENOENT, "its library %s has another content", runtime_env.library);
 
-    identity.fingerprint = identity.library ? digest.fingerprint.text : NULL;
+    runtime_env.fingerprint = runtime_env.library ? digest.fingerprint.text : NULL;
     if (!error)
-        error = host_check_place(&identity, code);
-    int fd = error ?: identity_seal(&identity);
-    identity_free(&identity);
+        error = host_check_place(&runtime_env, code);
+    int fd = error ?: runtime_env_seal(&runtime_env);
+    runtime_env_free(&runtime_env);
     return fd;
 }

@@ -16,5 +16,6 @@ Terms terms_of(const struct outlet *outlet, const struct amounts *amounts,
 int terms_read(const Terms *terms, struct request *request);
 
 // Checks that this node has the directory, the command and the very same library. Returns a sealed
-// file of the identity as it is here, or an error, and then says in `code` what it lacks.
+// file of the runtime environment as it is here, or an error, and then says in `code` what it
+// lacks.
 int terms_admit(const Terms *terms, int *code);

@@ -24,8 +24,8 @@
 
 enum { FAILURES_MAX = 10, RETRY_MS = 100 };
 
-static const struct estate *estate;
-static struct books *books;
+static const struct pool_setup *setup;
+static struct control *control;
 
 static pid_t scheduler;
 static int64_t scheduler_started_ns;
@@ -59,11 +59,11 @@ static void mark_kept(int fd)
         is_kept_fd[fd] = true;
 }
 
-// Closes whatever the last scheduler had open and had not entered in the books.
+// Closes whatever the last scheduler had open and had not entered in the control region.
 static void close_litter(void)
 {
     memcpy(is_kept_fd, is_own_fd, sizeof is_kept_fd);
-    scheduler_list_fds(books, mark_kept);
+    scheduler_list_fds(control, mark_kept);
 
     int end = POOL_FDS_MAX;
     while (!is_kept_fd[end - 1])
@@ -85,7 +85,7 @@ static void start_scheduler(void)
         // In a group of its own it gets SIGCONT if the keeper dies while it is stopped.
         setpgid(0, 0);
         prctl(PR_SET_NAME, "weir-scheduler");
-        _exit(scheduler_run(estate));
+        _exit(scheduler_run(setup));
     }
     scheduler = MAX((pid_t)pid, 0);
 }
@@ -99,12 +99,12 @@ static void note_scheduler_death(int status)
     bool failed = !(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) &&
                   clock_now_ns() - scheduler_started_ns < HEALTHY_NS;
     failures = failed ? failures + 1 : 0;
-    books->counters.scheduler_restarts++;
+    control->counters.scheduler_restarts++;
 
     if (scheduler_was_stopped)
-        dprintf(estate->log, "%sthe scheduler was stopped; replacing it\n", log_stamp());
+        dprintf(setup->log, "%sthe scheduler was stopped; replacing it\n", log_stamp());
     else
-        dprintf(estate->log, "%sthe scheduler %s; starting another\n", log_stamp(),
+        dprintf(setup->log, "%sthe scheduler %s; starting another\n", log_stamp(),
                 process_ending(status).text);
     scheduler_was_stopped = false;
 }
@@ -112,11 +112,11 @@ static void note_scheduler_death(int status)
 // The entry that goes with a flag among the calling workers'.
 static struct worker_entry *entry_of(unsigned flag)
 {
-    return flag == GATEWAY_FLAG ? &books->gateway : &books->workers.at[flag];
+    return flag == GATEWAY_FLAG ? &control->gateway : &control->workers.at[flag];
 }
 
-#define FOR_EACH_HELPER(flag)                                              \
-    for (unsigned flag = 0; (flag) < MAX(books->workers.end, 1); (flag)++) \
+#define FOR_EACH_HELPER(flag)                                                \
+    for (unsigned flag = 0; (flag) < MAX(control->workers.end, 1); (flag)++) \
         if (entry_of(flag)->live)
 
 static struct worker_entry *find_helper(pid_t pid)
@@ -169,7 +169,7 @@ static bool reap(void)
 // death is yet to be reported.
 static bool report_deaths(void)
 {
-    static int64_t waited_since_ns[SEATS_MAX];
+    static int64_t waited_since_ns[WORKER_SLOTS_MAX];
     bool has_orphans = process_kill_children(belongs) > 0;
     bool waits = false;
 
@@ -185,7 +185,7 @@ static bool report_deaths(void)
 
         waited_since_ns[worker] = 0;
         entry_of(worker)->fate = WORKER_GONE;
-        doorbell_call(&estate->segment, &estate->segment.board->calling_workers, worker);
+        doorbell_call(&setup->segment, &setup->segment.shared->calling_workers, worker);
     }
     return waits;
 }
@@ -212,9 +212,9 @@ static void supervise(int signals, int owner)
         poll(events, COUNT_OF(events), is_unsettled ? RETRY_MS : -1);
         if (read_signals(signals) || events[1].revents) {
             events[1].fd = -1;
-            end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, estate->settings.grace));
-            books->phase = POOL_ENDED;
-            doorbell_ring(&estate->segment, DOOR_SCHEDULER);
+            end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, setup->settings.grace));
+            control->phase = POOL_ENDED;
+            doorbell_ring(&setup->segment, DOORBELL_SCHEDULER);
         }
 
         if (reap())
@@ -222,10 +222,10 @@ static void supervise(int signals, int owner)
     }
 }
 
-int keeper_run(struct estate *given, int owner)
+int keeper_run(struct pool_setup *given, int owner)
 {
-    estate = given;
-    books = given->segment.books;
+    setup = given;
+    control = given->segment.control;
 
     // The scheduler inherits the mask, so only SIGKILL and its own faults end it.
     sigset_t watched;
@@ -248,8 +248,8 @@ int keeper_run(struct estate *given, int owner)
     if (started)
         supervise(signals, owner);
 
-    books->phase = POOL_ENDED;
+    control->phase = POOL_ENDED;
     process_end_descendants();
-    folder_remove(&estate->folder);
+    folder_remove(&setup->folder);
     return started && failures < FAILURES_MAX ? EXIT_SUCCESS : EXIT_FAILURE;
 }

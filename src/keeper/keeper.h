@@ -9,4 +9,4 @@
 #include "scheduler/scheduler.h"
 
 // Runs the pool until it ends, and returns an exit status. `owner` is a pidfd, or -1.
-int keeper_run(struct estate *given, int owner);
+int keeper_run(struct pool_setup *given, int owner);

@@ -11,10 +11,10 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "keeper/estate.h"
 #include "keeper/keeper.h"
+#include "keeper/setup.h"
 #include "scheduler/config.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 #include "shm/wire.h"
 
 enum { EXIT_USAGE = 2, JOIN_POLL_MS = 2 };
@@ -25,7 +25,7 @@ struct invocation {
     struct gpus gpus;
 };
 
-static struct estate estate;
+static struct pool_setup setup;
 
 static void print_help(void)
 {
@@ -56,7 +56,7 @@ static int set_cap(const char *assignment)
     char key[2 * CLASS_NAME_SIZE];
     text_copy(name, MIN(sizeof name, (size_t)(equals - assignment) + 1), assignment);
     snprintf(key, sizeof key, "class.%s.cap", text_trim(name));
-    return settings_set(&estate.settings, key, equals + 1);
+    return settings_set(&setup.settings, key, equals + 1);
 }
 
 static int read_config(const char *path)
@@ -65,7 +65,7 @@ static int read_config(const char *path)
     if (!file)
         return error_system("cannot read %s", path);
 
-    int error = config_read(&estate.settings, file, path);
+    int error = config_read(&setup.settings, file, path);
     fclose(file);
     return error;
 }
@@ -83,19 +83,19 @@ static int read_option(int letter, struct invocation *invocation)
     case 'C':
         return 0;
     case 'r':
-        return settings_set(&estate.settings, "resources", optarg);
+        return settings_set(&setup.settings, "resources", optarg);
     case 'w':
-        return settings_set(&estate.settings, "workers", optarg);
+        return settings_set(&setup.settings, "workers", optarg);
     case 'j':
-        return settings_set(&estate.settings, "join", optarg);
+        return settings_set(&setup.settings, "join", optarg);
     case 'k':
-        return settings_set(&estate.settings, "key", optarg);
+        return settings_set(&setup.settings, "key", optarg);
     case 'n':
-        return settings_set(&estate.settings, "node", optarg);
+        return settings_set(&setup.settings, "node", optarg);
     case 'c':
         return set_cap(optarg);
     case 's':
-        return settings_assign(&estate.settings, optarg);
+        return settings_assign(&setup.settings, optarg);
     case 'h':
         print_help();
         exit(EXIT_SUCCESS);
@@ -122,14 +122,14 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         {0},
     };
 
-    settings_init(&estate.settings);
+    settings_init(&setup.settings);
     argv[0] = "weir start";
 
     // The file is read first, wherever it is named, so that the other options override it.
     int error = 0;
     opterr = false;
     for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
-        estate.is_private |= letter == 'P';
+        setup.is_private |= letter == 'P';
         error = letter == 'C' ? read_config(optarg) : 0;
     }
 
@@ -147,20 +147,20 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         return error_set(WEIR_EINVAL, "WEIR_WAKEUPS is \"%s\"; it can be futex or io_uring",
                          wakeups);
 
-    estate.host = host_detect();
-    return gpus_detect(&invocation->gpus, &estate.settings.resources)
-               ?: settings_complete(&estate.settings, &estate.host);
+    setup.host = host_detect();
+    return gpus_detect(&invocation->gpus, &setup.settings.resources)
+               ?: settings_complete(&setup.settings, &setup.host);
 }
 
 // The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.
 static void tidy_fds(void)
 {
-    closefrom(estate.is_private ? LAUNCH_REPORT_FD + 1 : STDERR_FILENO + 1);
+    closefrom(setup.is_private ? LAUNCH_REPORT_FD + 1 : STDERR_FILENO + 1);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
 
-    if (estate.is_private)
+    if (setup.is_private)
         fcntl(LAUNCH_OWNER_FD, F_SETFD, FD_CLOEXEC);
 }
 
@@ -169,33 +169,34 @@ static int report(int error)
     struct reply reply = {.error = error};
     text_escape(reply.detail, sizeof reply.detail, error_detail(), strlen(error_detail()));
 
-    if (estate.is_private)
+    if (setup.is_private)
         file_write(LAUNCH_REPORT_FD, &reply, sizeof reply);
     else if (error)
         fprintf(stderr, "weir: %s\n", reply.detail);
     return error == WEIR_EINVAL ? EXIT_USAGE : error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-// A pool whose gateway cannot join ends, and leaves the reason at the gate.
+// A pool whose gateway cannot join ends, and leaves the reason in the gateway's slot.
 static int check_joined(void)
 {
-    const struct gate *gate = &estate.segment.board->gate;
-    if (!gate_exists(estate.segment.books) || gate->has_joined || !*gate->remark)
+    const struct gateway_slot *gateway_slot = &setup.segment.shared->gateway_slot;
+    if (!control_is_clustered(setup.segment.control) || gateway_slot->has_joined ||
+        !*gateway_slot->remark)
         return 0;
-    return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s", gate->remark);
+    return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s", gateway_slot->remark);
 }
 
 static int await_joining(pid_t keeper)
 {
-    const struct gate *gate = &estate.segment.board->gate;
-    while (gate_exists(estate.segment.books) && !gate->has_joined) {
+    const struct gateway_slot *gateway_slot = &setup.segment.shared->gateway_slot;
+    while (control_is_clustered(setup.segment.control) && !gateway_slot->has_joined) {
         if (waitpid(keeper, NULL, WNOHANG) != 0)
             return check_joined() ?: error_set(WEIR_ECLOSED, "the pool ended before it had joined");
         poll(NULL, 0, JOIN_POLL_MS);
     }
 
-    if (*gate->remark)
-        fprintf(stderr, "weir: warning: %.900s\n", gate->remark);
+    if (*gateway_slot->remark)
+        fprintf(stderr, "weir: warning: %.900s\n", gateway_slot->remark);
     return 0;
 }
 
@@ -205,18 +206,18 @@ static void detach(void)
     pid_t pid = fork();
     if (pid < 0) {
         error_describe_errno("cannot start the keeper");
-        folder_remove(&estate.folder);
+        folder_remove(&setup.folder);
     }
     if (pid != 0)
         _exit(report(pid < 0 ? WEIR_ESYSTEM : await_joining(pid)));
 
     setsid();
-    dup2(estate.null, STDIN_FILENO);
-    if (estate.is_private) {
+    dup2(setup.null, STDIN_FILENO);
+    if (setup.is_private) {
         close(LAUNCH_REPORT_FD);
     } else {
-        dup2(estate.null, STDOUT_FILENO);
-        dup2(estate.log, STDERR_FILENO);
+        dup2(setup.null, STDOUT_FILENO);
+        dup2(setup.log, STDERR_FILENO);
     }
 }
 
@@ -226,18 +227,18 @@ int main(int argc, char **argv)
     int error = read_arguments(argc, argv, &invocation);
     if (!error) {
         tidy_fds();
-        error = estate_found(&estate, &invocation.gpus, invocation.pool_name);
+        error = setup_create(&setup, &invocation.gpus, invocation.pool_name);
     }
     if (error)
         return report(error);
 
-    if (*estate.settings.warning) {
-        dprintf(STDERR_FILENO, "weir: %s\n", estate.settings.warning);
-        dprintf(estate.log, "%s\n", estate.settings.warning);
+    if (*setup.settings.warning) {
+        dprintf(STDERR_FILENO, "weir: %s\n", setup.settings.warning);
+        dprintf(setup.log, "%s\n", setup.settings.warning);
     }
     if (!invocation.foreground)
         detach();
     (void)!chdir("/");
-    int status = keeper_run(&estate, estate.is_private ? LAUNCH_OWNER_FD : -1);
+    int status = keeper_run(&setup, setup.is_private ? LAUNCH_OWNER_FD : -1);
     return invocation.foreground && check_joined() ? report(WEIR_ESYSTEM) : status;
 }

@@ -11,8 +11,8 @@ enum { DOUBLINGS_MAX = 16 };
 // Those that must lie apart stay together in the list, so a vacancy need remember only the last.
 static int larger_first(const void *one, const void *other)
 {
-    const struct want *a = one;
-    const struct want *b = other;
+    const struct work_item *a = one;
+    const struct work_item *b = other;
     int order = b->apart_from - a->apart_from;
     for (int i = RESOURCES_MAX - 1; i >= 0 && order == 0; i--)
         order = (a->needs.of[i] < b->needs.of[i]) - (a->needs.of[i] > b->needs.of[i]);
@@ -20,37 +20,37 @@ static int larger_first(const void *one, const void *other)
 }
 
 // Returns how many it took.
-static uint64_t fill(struct vacancy *vacancy, const struct want *want, uint64_t count)
+static uint64_t fill(struct vacancy *vacancy, const struct work_item *item, uint64_t count)
 {
-    if (want->apart_from)
-        count = MIN(count, (uint64_t)(vacancy->apart_from != want->apart_from));
-    if (!vacancy->is_scaled && !want->fits_in_anywhere)
+    if (item->apart_from)
+        count = MIN(count, (uint64_t)(vacancy->apart_from != item->apart_from));
+    if (!vacancy->is_scaled && !item->fits_in_anywhere)
         return 0;
 
     for (int i = 0; i < RESOURCES_MAX; i++)
-        if (want->needs.of[i] > 0)
-            count = MIN(count, (uint64_t)(MAX(vacancy->room.of[i], 0) / want->needs.of[i]));
+        if (item->needs.of[i] > 0)
+            count = MIN(count, (uint64_t)(MAX(vacancy->room.of[i], 0) / item->needs.of[i]));
     for (int i = 0; i < RESOURCES_MAX; i++)
-        vacancy->room.of[i] -= (int64_t)count * want->needs.of[i];
-    vacancy->apart_from = count > 0 ? want->apart_from : vacancy->apart_from;
+        vacancy->room.of[i] -= (int64_t)count * item->needs.of[i];
+    vacancy->apart_from = count > 0 ? item->apart_from : vacancy->apart_from;
     return count;
 }
 
-int autoscale_count(const struct amounts *node, struct want *wants, int want_count,
+int autoscale_count(const struct amounts *node, struct work_item *items, int item_count,
                     struct vacancy *vacancies, int vacancy_count, int max)
 {
     int added = 0;
-    qsort(wants, want_count, sizeof *wants, larger_first);
+    qsort(items, item_count, sizeof *items, larger_first);
 
-    for (const struct want *want = wants; want < wants + want_count; want++) {
-        uint64_t left = want->count;
+    for (const struct work_item *item = items; item < items + item_count; item++) {
+        uint64_t left = item->count;
         for (int i = 0; i < vacancy_count + added; i++)
-            left -= fill(&vacancies[i], want, left);
+            left -= fill(&vacancies[i], item, left);
 
-        while (left > 0 && added < max && amounts_cover(node, &want->needs)) {
+        while (left > 0 && added < max && amounts_cover(node, &item->needs)) {
             struct vacancy *fresh = &vacancies[vacancy_count + added++];
             *fresh = (struct vacancy){.room = *node, .is_scaled = true};
-            left -= fill(fresh, want, left);
+            left -= fill(fresh, item, left);
         }
     }
     return added;

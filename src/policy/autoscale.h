@@ -4,7 +4,7 @@
 #include "base/resources.h"
 
 // Work that waits, and would be allowed on a new node.
-struct want {
+struct work_item {
     struct amounts needs;
     uint64_t count;
     int apart_from;        // if not 0, no two with this number can share a node
@@ -21,7 +21,7 @@ struct vacancy {
 // Packs the wants, largest first, into the vacancies and then into new nodes with `node` each.
 // Returns how many of those it takes, up to `max`. `vacancies` must have room for that many more.
 // It reorders the wants, and uses up the vacancies.
-int autoscale_count(const struct amounts *node, struct want *wants, int want_count,
+int autoscale_count(const struct amounts *node, struct work_item *items, int item_count,
                     struct vacancy *vacancies, int vacancy_count, int max);
 
 // How long to submit nothing after this many allocations in a row have failed.

@@ -60,7 +60,7 @@ struct obstacle policy_explain(const struct policy *policy, unsigned number)
 static struct obstacle lasting_obstacle(const struct policy *policy, const struct channel *channel)
 {
     if (!channel->shape->space->is_open)
-        channel = channel->landlord;
+        channel = channel->parent_group;
 
     const struct shape *shape = channel->shape;
     struct ledger room = shape->space->total;
@@ -71,7 +71,7 @@ static struct obstacle lasting_obstacle(const struct policy *policy, const struc
             return lease->marked ? at_cap(1, 1) : (struct obstacle){.kind = OBSTACLE_NONE};
 
         in_class += lease->marked && lease->channel->class == channel->class &&
-                    (!lease->channel->is_guest || channel_cap(channel) == channel->class->cap);
+                    (!lease->channel->is_inbound || channel_cap(channel) == channel->class->cap);
         if (lease->marked && lease_space(lease) == shape->space)
             ledger_add(&room, &lease->held, lease->devices, -1);
     }

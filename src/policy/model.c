@@ -227,12 +227,12 @@ static void open_channel(struct policy *policy, unsigned number, const struct ch
         .class = &policy->classes[terms->class],
         .shape = find_shape(policy, &terms->needs, space, group),
         .group = group,
-        .landlord = terms->group ? &policy->channels[terms->group] : NULL,
+        .parent_group = terms->group ? &policy->channels[terms->group] : NULL,
         .priority = terms->priority,
         .preemptible = terms->preemptible,
         .nested = terms->nested,
         .is_actor = terms->is_actor,
-        .is_guest = terms->is_guest,
+        .is_inbound = terms->is_inbound,
     };
 
     channel->shape->channel_count++;
@@ -288,7 +288,7 @@ static void count_lease(struct policy *policy, struct lease *lease, const struct
 
     channel->lease_count += change;
     channel->class->lease_count += channel->group ? 0 : change;
-    channel->class->guest_count += channel->is_guest && !channel->group ? change : 0;
+    channel->class->inbound_count += channel->is_inbound && !channel->group ? change : 0;
     refile_class(policy, channel->class);
 }
 

@@ -25,8 +25,8 @@ struct class
     int cap;        // INT_MAX if there is none
     int client_cap; // likewise
     double weight;
-    int lease_count; // bundles apart
-    int guest_count; // of those
+    int lease_count;   // bundles apart
+    int inbound_count; // of those
     int away_count;
     int lending_count;
     struct amounts held;
@@ -80,13 +80,13 @@ struct group {
 struct channel {
     struct class *class;
     struct shape *shape;
-    struct group *group;            // if it is one
-    const struct channel *landlord; // the group, if it is in a bundle
+    struct group *group;                // if it is one
+    const struct channel *parent_group; // the group, if it is in a bundle
     int priority;
     bool preemptible;
     bool nested;
     bool is_actor;
-    bool is_guest;
+    bool is_inbound;
 
     struct demand demand;
     int lease_count;
@@ -176,16 +176,16 @@ static inline bool channel_waits(const struct channel *channel)
 
 static inline int class_own_count(const struct class *class)
 {
-    return class->lease_count - class->guest_count + class->away_count;
+    return class->lease_count - class->inbound_count + class->away_count;
 }
 
 // The lower of those that apply to it; INT_MAX if none does.
 static inline int channel_cap(const struct channel *channel)
 {
     const struct class *class = channel->class;
-    return channel->group      ? INT_MAX
-           : channel->is_guest ? class->cap
-                               : MIN(class->cap, class->client_cap);
+    return channel->group        ? INT_MAX
+           : channel->is_inbound ? class->cap
+                                 : MIN(class->cap, class->client_cap);
 }
 
 // Whether `more` leases beyond those that the class has would leave no room for one of this
@@ -195,7 +195,7 @@ static inline bool channel_is_at_cap(const struct channel *channel, int more)
     const struct class *class = channel->class;
     return !channel->group &&
            (class->lease_count + more >= class->cap ||
-            (!channel->is_guest && class_own_count(class) + more >= class->client_cap));
+            (!channel->is_inbound && class_own_count(class) + more >= class->client_cap));
 }
 
 static inline struct space *lease_space(const struct lease *lease)

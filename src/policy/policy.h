@@ -45,8 +45,8 @@ void policy_set_totals(struct policy *policy, const struct amounts *totals);
 void policy_set_class(struct policy *policy, unsigned class, int cap, double weight);
 
 // That cap is the operator's, and protects the node. This one is the clients', and protects
-// whatever their tasks use: it leaves guests out, and counts the tasks that are `away` on other
-// nodes.
+// whatever their tasks use: it leaves inbound tasks out, and counts the tasks that are `away` on
+// other nodes.
 void policy_set_client_cap(struct policy *policy, unsigned class, int cap, int away);
 
 // How many more tasks may be away.
@@ -56,10 +56,10 @@ struct channel_terms {
     unsigned class;
     int priority;
     bool preemptible;
-    bool nested;    // its tasks were submitted by tasks, which may be waiting for them
-    bool is_actor;  // it takes one lease, and keeps it
-    bool is_guest;  // its tasks are another node's
-    unsigned group; // if not 0, the channel of the group in one of whose bundles it runs
+    bool nested;     // its tasks were submitted by tasks, which may be waiting for them
+    bool is_actor;   // it takes one lease, and keeps it
+    bool is_inbound; // its tasks are another node's
+    unsigned group;  // if not 0, the channel of the group in one of whose bundles it runs
     unsigned bundle;
     struct amounts needs;
 };

@@ -7,25 +7,26 @@
 #include "scheduler/catalog.h"
 #include "scheduler/pool.h"
 
-int actors_enter(const struct wishes *wishes, actor_id *actor)
+int actors_enter(const struct channel_options *channel_options, actor_id *actor)
 {
-    *actor = TABLE_VACANCY(books->actors);
+    *actor = TABLE_VACANCY(control->actors);
     if (!*actor)
         return error_table_full("actors", ACTORS_MAX);
 
-    struct actor_entry *entry = &books->actors.at[*actor];
-    *entry = (struct actor_entry){.is_proxy = wishes->is_proxy,
-                                  .restarts = wishes->is_proxy ? 0 : wishes->restarts};
-    text_copy(entry->name, sizeof entry->name, wishes->actor_name);
+    struct actor_entry *entry = &control->actors.at[*actor];
+    *entry =
+        (struct actor_entry){.is_proxy = channel_options->is_proxy,
+                             .restarts = channel_options->is_proxy ? 0 : channel_options->restarts};
+    text_copy(entry->name, sizeof entry->name, channel_options->actor_name);
     entry->live = true;
     return 0;
 }
 
 channel_id actors_find(const char *name)
 {
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         actor_id actor = key_of(channel)->actor;
-        if (actor && *name && strcmp(books->actors.at[actor].name, name) == 0 &&
+        if (actor && *name && strcmp(control->actors.at[actor].name, name) == 0 &&
             catalog_is_open(channel) && !actors_epitaph(channel))
             return channel;
     }
@@ -34,7 +35,7 @@ channel_id actors_find(const char *name)
 
 void actors_set_deaths(actor_id actor, int deaths, const char *cause)
 {
-    struct actor_entry *entry = &books->actors.at[actor];
+    struct actor_entry *entry = &control->actors.at[actor];
     snprintf(entry->last_death, sizeof entry->last_death,
              "the actor has died, after %d restart%s: %.900s", deaths - 1, deaths == 2 ? "" : "s",
              cause);
@@ -49,15 +50,15 @@ void actors_note_death(const struct worker_entry *worker, const char *death)
 
 const char *actors_epitaph(channel_id channel)
 {
-    const struct actor_entry *entry = &books->actors.at[key_of(channel)->actor];
+    const struct actor_entry *entry = &control->actors.at[key_of(channel)->actor];
     return entry->deaths > entry->restarts ? entry->last_death : NULL;
 }
 
 void actors_sweep(void)
 {
     bool used[ACTORS_MAX] = {0};
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         used[key_of(channel)->actor] = true;
-    FOR_EACH_LIVE(actor, books->actors)
-        books->actors.at[actor].live = used[actor];
+    FOR_EACH_LIVE(actor, control->actors)
+        control->actors.at[actor].live = used[actor];
 }

@@ -4,7 +4,7 @@
 
 #include "shm/wire.h"
 
-int actors_enter(const struct wishes *wishes, actor_id *actor);
+int actors_enter(const struct channel_options *channel_options, actor_id *actor);
 
 // The channel of the living actor with this name, or 0.
 channel_id actors_find(const char *name);

@@ -10,9 +10,9 @@
 #include "scheduler/classes.h"
 #include "scheduler/demand.h"
 #include "scheduler/groups.h"
-#include "scheduler/identities.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
+#include "scheduler/runtime_envs.h"
 #include "scheduler/tasks.h"
 #include "scheduler/totals.h"
 #include "shm/lane.h"
@@ -34,7 +34,7 @@ queue_id catalog_next_queue(queue_id queue)
 bool catalog_is_open(channel_id channel)
 {
     FOR_EACH_QUEUE(queue, channel)
-        if (books->queues.at[queue].phase != QUEUE_SPENT)
+        if (control->queues.at[queue].phase != QUEUE_SPENT)
             return true;
     return false;
 }
@@ -50,14 +50,14 @@ static void announce_channel(channel_id channel)
         .preemptible = key->preemptible,
         .nested = key->depth > 0,
         .is_actor = key->actor != 0,
-        .is_guest = key->placement.is_guest,
+        .is_inbound = key->placement.is_inbound,
         .needs = key->needs,
     };
 
     if (is_groups_own(channel)) {
         groups_announce(key->group, channel, &terms);
     } else {
-        terms.group = key->group ? books->groups.at[key->group].channel : 0;
+        terms.group = key->group ? control->groups.at[key->group].channel : 0;
         terms.bundle = key->bundle;
         policy_open_channel(policy, channel, &terms);
     }
@@ -68,22 +68,22 @@ static void announce_channel(channel_id channel)
 
 int catalog_find_channel(const struct channel_key *key, channel_id *channel)
 {
-    FOR_EACH_LIVE(known, books->channels) {
+    FOR_EACH_LIVE(known, control->channels) {
         *channel = known;
         if (memcmp(key_of(known), key, sizeof *key) == 0)
             return 0;
     }
 
-    *channel = TABLE_VACANCY(books->channels);
+    *channel = TABLE_VACANCY(control->channels);
     if (!*channel)
         return error_table_full("different kinds of queue", CHANNELS_MAX);
 
-    struct channel_entry *entry = &books->channels.at[*channel];
+    struct channel_entry *entry = &control->channels.at[*channel];
     entry->key = *key;
-    entry->serial = ++books->last_serial * CHANNELS_MAX + *channel;
+    entry->serial = ++control->last_serial * CHANNELS_MAX + *channel;
     entry->permits = 0;
     entry->placed = 0;
-    books->obstacles[*channel] = OBSTACLE_NONE;
+    control->obstacles[*channel] = OBSTACLE_NONE;
     entry->live = true;
     classes_announce(key->class);
     announce_channel(*channel);
@@ -95,19 +95,19 @@ int catalog_find_channel(const struct channel_key *key, channel_id *channel)
 
 static void set_lane_channel(queue_id queue, channel_id channel)
 {
-    books->lane_channels[queue] = channel;
-    books->channels.at[books->queues.at[queue].channel].version++;
+    control->lane_channels[queue] = channel;
+    control->channels.at[control->queues.at[queue].channel].version++;
 }
 
 static void link_queue(queue_id queue)
 {
-    const struct queue_entry *entry = &books->queues.at[queue];
+    const struct queue_entry *entry = &control->queues.at[queue];
     next_queues[queue] = first_queues[entry->channel];
     first_queues[entry->channel] = queue;
 
     // Detached tasks, and those that the scheduler has moved, go through its own lane.
     bool served = !entry->terms.detached && !entry->parent &&
-                  books->clients.at[entry->client].phase == CLIENT_CONNECTED;
+                  control->clients.at[entry->client].phase == CLIENT_CONNECTED;
     set_lane_channel(queue, served ? entry->channel : 0);
 }
 
@@ -121,22 +121,22 @@ static void close_streams(struct queue_entry *entry)
 static void note_rank(struct queue_entry *entry)
 {
     const struct channel_key *key = key_of(entry->channel);
-    if (!key->group || key->placement.is_guest)
+    if (!key->group || key->placement.is_inbound)
         return;
 
     entry->terms.rank = key->bundle;
-    entry->terms.group_size = books->groups.at[key->group].count;
-    entry->terms.group_min = books->groups.at[key->group].min;
+    entry->terms.group_size = control->groups.at[key->group].count;
+    entry->terms.group_min = control->groups.at[key->group].min;
 }
 
 // The entry gets copies of the streams.
 static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 {
-    *queue = TABLE_VACANCY(books->queues);
+    *queue = TABLE_VACANCY(control->queues);
     if (!*queue)
         return error_table_full("open queues", QUEUES_MAX);
 
-    struct queue_entry *entry = &books->queues.at[*queue];
+    struct queue_entry *entry = &control->queues.at[*queue];
     bool copied = true;
     *entry = *wanted;
     for (int i = 0; i < 3 && wanted->streams[i] >= 0; i++)
@@ -147,8 +147,8 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
     }
 
     note_rank(entry);
-    entry->serial = ++books->last_serial;
-    lane_reset(&board->lanes[*queue]);
+    entry->serial = ++control->last_serial;
+    lane_reset(&shared->lanes[*queue]);
     entry->live = true;
     FAULT_POINT(queue_entered);
 
@@ -161,34 +161,35 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 static int find_class(const struct request *request, struct channel_key *key)
 {
     const struct queue_entry *parent = request->subject ? tasks_queue(request->subject) : NULL;
-    key->depth =
-        parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX) : request->wishes.depth;
+    key->depth = parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX)
+                        : request->channel_options.depth;
 
     char name[CLASS_NAME_SIZE + 8];
-    bool says_depth = key->depth > 0 && request->wishes.default_class;
+    bool says_depth = key->depth > 0 && request->channel_options.default_class;
     snprintf(name, sizeof name, says_depth ? "%s@%u" : "%s", request->name, key->depth);
     return classes_find(name, &key->class);
 }
 
-static int find_channel(const struct request *request, int identity_fd, struct queue_entry *entry)
+static int find_channel(const struct request *request, int runtime_env_fd,
+                        struct queue_entry *entry)
 {
-    const struct wishes *wishes = &request->wishes;
+    const struct channel_options *channel_options = &request->channel_options;
     struct channel_key key = {
-        .priority = wishes->priority,
-        .preemptible = wishes->preemptible != 0,
-        .fail_if_infeasible = wishes->fail_if_infeasible != 0,
-        .placement = wishes->placement,
+        .priority = channel_options->priority,
+        .preemptible = channel_options->preemptible != 0,
+        .fail_if_infeasible = channel_options->fail_if_infeasible != 0,
+        .placement = channel_options->placement,
     };
 
     int error = totals_read_needs(request->needs, &key.needs);
-    error = error ?: identities_find(identity_fd, &entry->identity);
+    error = error ?: runtime_envs_find(runtime_env_fd, &entry->runtime_env);
     error = error ?: find_class(request, &key);
-    if (!error && wishes->group)
-        error = groups_find_bundle(wishes->group, wishes->bundle, &key);
-    if (!error && wishes->actor)
-        error = actors_enter(wishes, &key.actor);
+    if (!error && channel_options->group)
+        error = groups_find_bundle(channel_options->group, channel_options->bundle, &key);
+    if (!error && channel_options->actor)
+        error = actors_enter(channel_options, &key.actor);
 
-    key.identity = request->terms.is_command ? IDENTITY_COMMANDS : entry->identity;
+    key.runtime_env = request->terms.is_command ? RUNTIME_ENV_COMMANDS : entry->runtime_env;
     return error ?: catalog_find_channel(&key, &entry->channel);
 }
 
@@ -200,23 +201,24 @@ static int open_queue(client_id client, const struct request *request, const str
     for (int i = 0; i < 3; i++)
         entry.streams[i] = fds->count > 1 ? fds->at[1 + i] : -1;
 
-    const struct wishes *wishes = &request->wishes;
-    entry.channel = wishes->actor ? actors_find(wishes->actor_name) : 0;
+    const struct channel_options *channel_options = &request->channel_options;
+    entry.channel = channel_options->actor ? actors_find(channel_options->actor_name) : 0;
     if (entry.channel) {
-        entry.identity = key_of(entry.channel)->identity;
+        entry.runtime_env = key_of(entry.channel)->runtime_env;
         entry.terms.cap = entry.terms.tasks_per_worker = 0;
         return enter_queue(&entry, queue);
     }
 
-    if (wishes->actor && wishes->only_joins && !wishes->is_proxy)
-        return error_set(WEIR_ENOENT, "there is no actor \"%s\"", wishes->actor_name);
+    if (channel_options->actor && channel_options->only_joins && !channel_options->is_proxy)
+        return error_set(WEIR_ENOENT, "there is no actor \"%s\"", channel_options->actor_name);
     return find_channel(request, fds->at[0], &entry) ?: enter_queue(&entry, queue);
 }
 
 static queue_id opened_by(client_id client, uint64_t request)
 {
-    FOR_EACH_LIVE(queue, books->queues)
-        if (books->queues.at[queue].client == client && books->queues.at[queue].request == request)
+    FOR_EACH_LIVE(queue, control->queues)
+        if (control->queues.at[queue].client == client &&
+            control->queues.at[queue].request == request)
             return queue;
     return 0;
 }
@@ -238,24 +240,24 @@ int catalog_open_queue(client_id client, const struct request *request, const st
 
 static int imitate(queue_id original, int priority, struct queue_entry *entry)
 {
-    const struct queue_entry *model = &books->queues.at[original];
+    const struct queue_entry *model = &control->queues.at[original];
     struct channel_key key = *key_of(model->channel);
     if (key.actor && key.priority != priority)
         return error_set(WEIR_EINVAL, "an actor's tasks run in order, so they have no priority");
 
     *entry = (struct queue_entry){
-        .client = model->client, .identity = model->identity, .terms = model->terms};
+        .client = model->client, .runtime_env = model->runtime_env, .terms = model->terms};
     memcpy(entry->streams, model->streams, sizeof entry->streams);
     key.priority = priority;
 
-    if (!TABLE_VACANCY(books->channels))
+    if (!TABLE_VACANCY(control->channels))
         catalog_sweep();
     return catalog_find_channel(&key, &entry->channel);
 }
 
 int catalog_copy_queue(queue_id original, uint64_t request, int priority, queue_id *copy)
 {
-    *copy = opened_by(books->queues.at[original].client, request);
+    *copy = opened_by(control->queues.at[original].client, request);
     struct queue_entry entry;
     int error = *copy ? 0 : imitate(original, priority, &entry);
     if (error || *copy)
@@ -273,12 +275,12 @@ int catalog_find_variant(queue_id original, client_id client, int priority, queu
         return error;
 
     entry.client = client;
-    entry.parent = client == CLIENT_POOL ? 0 : books->queues.at[original].parent ?: original;
+    entry.parent = client == CLIENT_POOL ? 0 : control->queues.at[original].parent ?: original;
     FOR_EACH_QUEUE(queue, entry.channel) {
-        const struct queue_entry *known = &books->queues.at[queue];
+        const struct queue_entry *known = &control->queues.at[queue];
         *variant = queue;
         if (known->client == client && known->parent == entry.parent &&
-            known->identity == entry.identity &&
+            known->runtime_env == entry.runtime_env &&
             memcmp(&known->terms, &entry.terms, sizeof entry.terms) == 0)
             return 0;
     }
@@ -290,13 +292,13 @@ int catalog_find_variant(queue_id original, client_id client, int priority, queu
 void catalog_unlist_lane(queue_id queue)
 {
     set_lane_channel(queue, 0);
-    lane_reset(&board->lanes[queue]);
-    demand_touch(books->queues.at[queue].channel);
+    lane_reset(&shared->lanes[queue]);
+    demand_touch(control->queues.at[queue].channel);
 }
 
 void catalog_set_phase(queue_id queue, enum queue_phase phase)
 {
-    struct queue_entry *entry = &books->queues.at[queue];
+    struct queue_entry *entry = &control->queues.at[queue];
     if (entry->phase >= phase)
         return;
 
@@ -310,15 +312,15 @@ void catalog_set_phase(queue_id queue, enum queue_phase phase)
 
 void catalog_spend_queue(queue_id queue)
 {
-    FOR_EACH_LIVE(variant, books->queues)
-        if (books->queues.at[variant].parent == queue)
+    FOR_EACH_LIVE(variant, control->queues)
+        if (control->queues.at[variant].parent == queue)
             catalog_set_phase(variant, QUEUE_SPENT);
     catalog_set_phase(queue, QUEUE_SPENT);
 }
 
 static void close_one(queue_id queue)
 {
-    struct queue_entry *entry = &books->queues.at[queue];
+    struct queue_entry *entry = &control->queues.at[queue];
     catalog_unlist_lane(queue);
     catalog_set_phase(queue, QUEUE_SPENT);
     entry->live = false;
@@ -333,8 +335,8 @@ static void close_one(queue_id queue)
 
 void catalog_close_queue(queue_id queue)
 {
-    FOR_EACH_LIVE(variant, books->queues)
-        if (books->queues.at[variant].parent == queue)
+    FOR_EACH_LIVE(variant, control->queues)
+        if (control->queues.at[variant].parent == queue)
             close_one(variant);
     close_one(queue);
 }
@@ -343,16 +345,16 @@ void catalog_close_queue(queue_id queue)
 
 void catalog_start(void)
 {
-    FOR_EACH_LIVE(queue, books->queues)
+    FOR_EACH_LIVE(queue, control->queues)
         link_queue(queue);
-    FOR_EACH_LIVE(class, books->classes)
+    FOR_EACH_LIVE(class, control->classes)
         classes_announce(class);
 
     // Groups come before the channels in their bundles.
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         if (is_groups_own(channel))
             announce_channel(channel);
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         if (!is_groups_own(channel))
             announce_channel(channel);
     catalog_loosen();
@@ -365,7 +367,7 @@ void catalog_loosen(void)
 
 static void drop_channel(channel_id channel)
 {
-    books->channels.at[channel].live = false;
+    control->channels.at[channel].live = false;
     returns_close(channel);
     policy_close_channel(policy, channel);
 }
@@ -374,17 +376,17 @@ static void sweep_channels(void)
 {
     bool leased[CHANNELS_MAX] = {0};
     bool inhabited[GROUPS_MAX] = {0};
-    FOR_EACH_LIVE(worker, books->workers)
-        leased[books->workers.at[worker].channel] = true;
+    FOR_EACH_LIVE(worker, control->workers)
+        leased[control->workers.at[worker].channel] = true;
 
-    FOR_EACH_LIVE(channel, books->channels) {
-        if (first_queues[channel] || leased[channel] || books->channels.at[channel].permits > 0)
+    FOR_EACH_LIVE(channel, control->channels) {
+        if (first_queues[channel] || leased[channel] || control->channels.at[channel].permits > 0)
             inhabited[key_of(channel)->group] = true;
         else if (!is_groups_own(channel))
             drop_channel(channel);
     }
 
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         if (is_groups_own(channel) && !inhabited[key_of(channel)->group] &&
             groups_vacate(key_of(channel)->group))
             drop_channel(channel);
@@ -398,7 +400,7 @@ void catalog_sweep(void)
     is_loose = false;
     sweep_channels();
     actors_sweep();
-    identities_sweep();
+    runtime_envs_sweep();
     classes_sweep();
     totals_sweep();
 }

@@ -1,7 +1,7 @@
-// The catalog: queues, and the channels that they belong to. Channels, and the classes, identities,
-// actors and resources that those refer to, are made as queues need them and swept away once
-// nothing refers to them. So a scheduler that dies halfway through opening a queue leaves nothing
-// that its successor must undo.
+// The catalog: queues, and the channels that they belong to. Channels, and the classes, runtime
+// environments, actors and resources that those refer to, are made as queues need them and swept
+// away once nothing refers to them. So a scheduler that dies halfway through opening a queue leaves
+// nothing that its successor must undo.
 #pragma once
 
 #include "shm/wire.h"

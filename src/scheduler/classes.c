@@ -6,12 +6,12 @@
 #include "base/text.h"
 #include "scheduler/catalog.h"
 #include "scheduler/pool.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 #include "shm/spans.h"
 
 enum { KEPT_MAX = 256 };
 
-static class_id find_class(struct books *in, const char *name)
+static class_id find_class(struct control *in, const char *name)
 {
     FOR_EACH_LIVE(class, in->classes)
         if (strcmp(in->classes.at[class].name, name) == 0)
@@ -30,7 +30,7 @@ static class_id find_class(struct books *in, const char *name)
     return class;
 }
 
-void classes_found(struct books *fresh, const struct settings *given)
+void classes_found(struct control *fresh, const struct settings *given)
 {
     for (size_t i = 0; i < given->class_count; i++) {
         struct class_entry *entry = &fresh->classes.at[find_class(fresh, given->classes[i].name)];
@@ -41,8 +41,8 @@ void classes_found(struct books *fresh, const struct settings *given)
 
 int classes_find(const char *name, class_id *class)
 {
-    *class = find_class(books, name);
-    books->classes.at[*class].unused_since_ns = 0;
+    *class = find_class(control, name);
+    control->classes.at[*class].unused_since_ns = 0;
     return *class ? 0 : error_table_full("classes", CLASSES_MAX);
 }
 
@@ -53,7 +53,7 @@ static int lower_cap(int one, int other)
 
 int classes_cap(class_id class)
 {
-    return lower_cap(books->classes.at[class].cap, books->classes.at[class].client_cap);
+    return lower_cap(control->classes.at[class].cap, control->classes.at[class].client_cap);
 }
 
 // Tasks that left before their class had a client's cap get their permits now.
@@ -61,21 +61,21 @@ static void permit_those_away(channel_id channel)
 {
     uint32_t count = 0;
     FOR_EACH_QUEUE(queue, channel)
-        count += board->gate.away[queue];
-    if (!key_of(channel)->actor && count > books->channels.at[channel].permits)
-        books->channels.at[channel].permits = MIN(count, FLIGHTS_MAX);
+        count += shared->gateway_slot.away[queue];
+    if (!key_of(channel)->actor && count > control->channels.at[channel].permits)
+        control->channels.at[channel].permits = MIN(count, OUTBOUND_MAX);
 }
 
 static int count_permits(class_id class, bool cap_is_new)
 {
     int count = 0;
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         const struct channel_key *key = key_of(channel);
-        if (key->class != class || !key->identity || books->actors.at[key->actor].is_proxy)
+        if (key->class != class || !key->runtime_env || control->actors.at[key->actor].is_proxy)
             continue;
         if (cap_is_new)
             permit_those_away(channel);
-        count += (int)books->channels.at[channel].permits;
+        count += (int)control->channels.at[channel].permits;
     }
     return count;
 }
@@ -83,21 +83,21 @@ static int count_permits(class_id class, bool cap_is_new)
 void classes_announce(class_id class)
 {
     int client_cap = WEIR_NO_CAP;
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         if (key_of(channel)->class != class)
             continue;
         FOR_EACH_QUEUE(queue, channel) {
-            const struct queue_entry *entry = &books->queues.at[queue];
+            const struct queue_entry *entry = &control->queues.at[queue];
             if (entry->phase != QUEUE_SPENT && entry->terms.cap > 0)
                 client_cap = lower_cap(client_cap, entry->terms.cap);
         }
     }
 
     static_assert(WEIR_NO_CAP == POLICY_NO_CAP, "caps pass through unchanged");
-    struct class_entry *entry = &books->classes.at[class];
+    struct class_entry *entry = &control->classes.at[class];
     bool cap_is_new =
         atomic_exchange(&entry->client_cap, client_cap) == WEIR_NO_CAP && client_cap != WEIR_NO_CAP;
-    int away = gate_exists(books) ? count_permits(class, cap_is_new) : 0;
+    int away = control_is_clustered(control) ? count_permits(class, cap_is_new) : 0;
     policy_set_class(policy, class, entry->cap, (double)entry->weight / AMOUNT_ONE);
     policy_set_client_cap(policy, class, client_cap, away);
 }
@@ -112,7 +112,7 @@ int classes_set_cap(const char *name, int64_t cap)
     if (error)
         return error;
 
-    books->classes.at[class].cap = (int)cap;
+    control->classes.at[class].cap = (int)cap;
     classes_announce(class);
     catalog_loosen();
     return 0;
@@ -120,19 +120,20 @@ int classes_set_cap(const char *name, int64_t cap)
 
 void classes_count_times(worker_id worker)
 {
-    struct worker_entry *entry = &books->workers.at[worker];
+    struct worker_entry *entry = &control->workers.at[worker];
     struct times before = entry->counted;
-    entry->counted = board->seats[worker].times;
-    times_add_gain(&books->classes.at[key_of(entry->channel)->class].times, &entry->counted,
+    entry->counted = shared->worker_slots[worker].times;
+    times_add_gain(&control->classes.at[key_of(entry->channel)->class].times, &entry->counted,
                    &before);
 }
 
 struct times classes_times(class_id class)
 {
-    struct times times = books->classes.at[class].times;
-    FOR_EACH_LIVE(worker, books->workers)
-        if (key_of(books->workers.at[worker].channel)->class == class)
-            times_add_gain(&times, &board->seats[worker].times, &books->workers.at[worker].counted);
+    struct times times = control->classes.at[class].times;
+    FOR_EACH_LIVE(worker, control->workers)
+        if (key_of(control->workers.at[worker].channel)->class == class)
+            times_add_gain(&times, &shared->worker_slots[worker].times,
+                           &control->workers.at[worker].counted);
     return times;
 }
 
@@ -142,8 +143,8 @@ static struct class_entry *sweep_once(const bool used[CLASSES_MAX])
     int count = 0;
     int kept_count = 0;
     struct class_entry *oldest = NULL;
-    FOR_EACH_LIVE(class, books->classes) {
-        struct class_entry *entry = &books->classes.at[class];
+    FOR_EACH_LIVE(class, control->classes) {
+        struct class_entry *entry = &control->classes.at[class];
         bool is_unused = !used[class] && entry->cap == WEIR_NO_CAP && entry->weight == AMOUNT_ONE;
         entry->unused_since_ns = is_unused ? entry->unused_since_ns ?: now_ns : 0;
         entry->live = !is_unused || entry->times.runs.sum_ns > 0;
@@ -160,8 +161,8 @@ static struct class_entry *sweep_once(const bool used[CLASSES_MAX])
 void classes_sweep(void)
 {
     bool used[CLASSES_MAX] = {0};
-    FOR_EACH_LIVE(channel, books->channels)
-        used[books->channels.at[channel].key.class] = true;
+    FOR_EACH_LIVE(channel, control->channels)
+        used[control->channels.at[channel].key.class] = true;
 
     for (struct class_entry *surplus; (surplus = sweep_once(used));)
         surplus->live = false;

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "scheduler/settings.h"
-#include "shm/books.h"
+#include "shm/control.h"
 
 // For the keeper, before the first scheduler.
-void classes_found(struct books *fresh, const struct settings *given);
+void classes_found(struct control *fresh, const struct settings *given);
 
 // Finds or enters it.
 int classes_find(const char *name, class_id *class);

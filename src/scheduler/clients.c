@@ -21,8 +21,8 @@
 #include "scheduler/pool.h"
 #include "scheduler/requests.h"
 #include "scheduler/tasks.h"
-#include "shm/bell.h"
-#include "shm/desk.h"
+#include "shm/client_slot.h"
+#include "shm/eventcount.h"
 
 #define GREETING_NS (5 * SECOND_NS)
 
@@ -31,7 +31,7 @@ static int spare_fd = -1;
 
 static void vacate(client_id client)
 {
-    struct client_entry *entry = &books->clients.at[client];
+    struct client_entry *entry = &control->clients.at[client];
     entry->live = false;
     events_close(&entry->socket);
     events_close(&entry->pidfd);
@@ -45,11 +45,11 @@ static bool clear_up(client_id client)
         return false;
 
     // Until it has gone it may write to its lanes, which must not be another's by then.
-    bool is_gone = books->clients.at[client].phase == CLIENT_GONE;
-    FOR_EACH_LIVE(queue, books->queues) {
-        if (books->queues.at[queue].client == client && is_gone)
+    bool is_gone = control->clients.at[client].phase == CLIENT_GONE;
+    FOR_EACH_LIVE(queue, control->queues) {
+        if (control->queues.at[queue].client == client && is_gone)
             catalog_close_queue(queue);
-        else if (books->queues.at[queue].client == client)
+        else if (control->queues.at[queue].client == client)
             catalog_set_phase(queue, QUEUE_SPENT);
     }
 
@@ -64,22 +64,22 @@ static bool clear_up(client_id client)
 static void update_tracing(void)
 {
     bool is_traced = false;
-    FOR_EACH_LIVE(client, books->clients)
-        is_traced |=
-            books->clients.at[client].traces && books->clients.at[client].phase == CLIENT_CONNECTED;
-    if (books->is_traced != is_traced)
-        books->is_traced = is_traced;
+    FOR_EACH_LIVE(client, control->clients)
+        is_traced |= control->clients.at[client].traces &&
+                     control->clients.at[client].phase == CLIENT_CONNECTED;
+    if (control->is_traced != is_traced)
+        control->is_traced = is_traced;
 }
 
 void clients_trace(client_id client)
 {
-    books->clients.at[client].traces = true;
+    control->clients.at[client].traces = true;
     update_tracing();
 }
 
 static void dismiss(client_id client, enum client_phase phase)
 {
-    struct client_entry *entry = &books->clients.at[client];
+    struct client_entry *entry = &control->clients.at[client];
     entry->phase = phase;
     FAULT_POINT(client_cut_off);
 
@@ -87,8 +87,8 @@ static void dismiss(client_id client, enum client_phase phase)
     if (phase == CLIENT_GONE)
         events_forget(entry->pidfd);
 
-    FOR_EACH_LIVE(queue, books->queues)
-        if (books->queues.at[queue].client == client)
+    FOR_EACH_LIVE(queue, control->queues)
+        if (control->queues.at[queue].client == client)
             catalog_unlist_lane(queue);
     tasks_cancel_waiting(client);
     dependencies_sweep();
@@ -98,41 +98,42 @@ static void dismiss(client_id client, enum client_phase phase)
     lending_touch();
 
     shutdown(entry->socket, SHUT_RDWR);
-    bell_ring(&board->desks[client].bell);
+    eventcount_notify(&shared->client_slots[client].eventcount);
     if (!clear_up(client))
         pool_stir();
 }
 
 void clients_cut_off(client_id client, const char *reason)
 {
-    const struct client_entry *entry = &books->clients.at[client];
+    const struct client_entry *entry = &control->clients.at[client];
     if (reason) {
         log_line("cut off client %d: %s", entry->pid, reason);
-        books->counters.clients_cut_off++;
+        control->counters.clients_cut_off++;
     }
 
     if (entry->phase == CLIENT_GREETING)
         vacate(client);
     else if (entry->phase == CLIENT_CONNECTED)
-        dismiss(client, !reason && board->desks[client].left ? CLIENT_GONE : CLIENT_CUT_OFF);
+        dismiss(client,
+                !reason && shared->client_slots[client].left ? CLIENT_GONE : CLIENT_CUT_OFF);
 }
 
 static void on_death(client_id client)
 {
-    books->counters.clients_lost += !board->desks[client].left;
+    control->counters.clients_lost += !shared->client_slots[client].left;
     dismiss(client, CLIENT_GONE);
 }
 
 void clients_check(client_id client)
 {
-    const struct client_entry *entry = &books->clients.at[client];
+    const struct client_entry *entry = &control->clients.at[client];
     if (!entry->live || entry->phase != CLIENT_CONNECTED)
         return;
 
     lending_touch();
-    if (board->desks[client].garbled)
+    if (shared->client_slots[client].garbled)
         clients_cut_off(client, "it wrote garbage to its lane or to a task");
-    else if (entry->poll_fd >= 0 && desk_has_fired(&board->desks[client]))
+    else if (entry->poll_fd >= 0 && client_slot_has_fired(&shared->client_slots[client]))
         eventfd_write(entry->poll_fd, 1);
 }
 
@@ -144,21 +145,21 @@ static void refuse(int socket, int error)
     close(socket);
 
     log_line("refused a connection: %s", reply.detail);
-    books->counters.clients_refused++;
+    control->counters.clients_refused++;
 }
 
 static client_id find_vacancy(void)
 {
-    client_id vacancy = TABLE_VACANCY(books->clients);
+    client_id vacancy = TABLE_VACANCY(control->clients);
     if (vacancy)
         return vacancy;
 
-    FOR_EACH_LIVE(client, books->clients) {
-        const struct client_entry *entry = &books->clients.at[client];
+    FOR_EACH_LIVE(client, control->clients) {
+        const struct client_entry *entry = &control->clients.at[client];
         if (entry->phase == CLIENT_GREETING && now_ns - entry->accepted_ns > GREETING_NS)
             clients_cut_off(client, "it never said hello");
     }
-    return TABLE_VACANCY(books->clients);
+    return TABLE_VACANCY(control->clients);
 }
 
 static int admit(int socket)
@@ -169,17 +170,17 @@ static int admit(int socket)
     if (peer.uid != geteuid())
         return error_set(WEIR_EACCES, "the pool belongs to user %u, not to user %u", geteuid(),
                          peer.uid);
-    if (books->phase == POOL_ENDED)
+    if (control->phase == POOL_ENDED)
         return error_set(WEIR_ENOPOOL, "the pool is ending");
 
     client_id client = find_vacancy();
     if (!client)
         return error_table_full("connections", CLIENTS_MAX);
 
-    desk_reset(&board->desks[client]);
-    books->clients.at[client] = (struct client_entry){
+    client_slot_reset(&shared->client_slots[client]);
+    control->clients.at[client] = (struct client_entry){
         .pid = peer.pid, .socket = socket, .pidfd = -1, .poll_fd = -1, .accepted_ns = now_ns};
-    books->clients.at[client].live = true;
+    control->clients.at[client].live = true;
     events_watch(socket, requests_serve_client, client);
     return 0;
 }
@@ -188,7 +189,7 @@ static void on_caller(uint16_t unused)
 {
     (void)unused;
 
-    int socket = accept4(estate->listener, NULL, NULL, SOCK_CLOEXEC);
+    int socket = accept4(setup->listener, NULL, NULL, SOCK_CLOEXEC);
     FAULT_POINT(client_accepted);
     if (socket >= 0) {
         int error = admit(socket);
@@ -196,18 +197,18 @@ static void on_caller(uint16_t unused)
             refuse(socket, error);
     } else if (errno == EMFILE || errno == ENFILE) {
         file_close(&spare_fd);
-        socket = accept4(estate->listener, NULL, NULL, SOCK_CLOEXEC);
+        socket = accept4(setup->listener, NULL, NULL, SOCK_CLOEXEC);
         if (socket >= 0)
             refuse(socket, error_out_of_descriptors());
     }
 
     if (spare_fd < 0)
-        spare_fd = fcntl(estate->null, F_DUPFD_CLOEXEC, 0);
+        spare_fd = fcntl(setup->null, F_DUPFD_CLOEXEC, 0);
 }
 
 int clients_greet(client_id client, struct fds *fds)
 {
-    struct client_entry *entry = &books->clients.at[client];
+    struct client_entry *entry = &control->clients.at[client];
     if (entry->phase != CLIENT_GREETING)
         return 0;
 
@@ -227,7 +228,7 @@ int clients_set_poll_fd(client_id client, struct fds *fds)
     if (fcntl(fds->at[0], F_SETFL, O_NONBLOCK) < 0)
         return error_system("cannot use the descriptor");
 
-    struct client_entry *entry = &books->clients.at[client];
+    struct client_entry *entry = &control->clients.at[client];
     file_close(&entry->poll_fd);
     entry->poll_fd = fds->at[--fds->count];
     return 0;
@@ -235,11 +236,11 @@ int clients_set_poll_fd(client_id client, struct fds *fds)
 
 void clients_start(void)
 {
-    spare_fd = fcntl(estate->null, F_DUPFD_CLOEXEC, 0);
-    events_watch(estate->listener, on_caller, 0);
+    spare_fd = fcntl(setup->null, F_DUPFD_CLOEXEC, 0);
+    events_watch(setup->listener, on_caller, 0);
 
-    FOR_EACH_LIVE(client, books->clients) {
-        struct client_entry *entry = &books->clients.at[client];
+    FOR_EACH_LIVE(client, control->clients) {
+        struct client_entry *entry = &control->clients.at[client];
         if (entry->phase == CLIENT_GREETING)
             file_close(&entry->pidfd);
         else
@@ -256,9 +257,9 @@ void clients_start(void)
 bool clients_tick(void)
 {
     bool waiting = false;
-    FOR_EACH_LIVE(client, books->clients) {
-        enum client_phase phase = books->clients.at[client].phase;
-        if (phase == CLIENT_CUT_OFF && board->desks[client].left)
+    FOR_EACH_LIVE(client, control->clients) {
+        enum client_phase phase = control->clients.at[client].phase;
+        if (phase == CLIENT_CUT_OFF && shared->client_slots[client].left)
             dismiss(client, CLIENT_GONE);
         else if (phase >= CLIENT_CUT_OFF)
             waiting |= !clear_up(client);
@@ -270,7 +271,7 @@ bool clients_tick(void)
 
 void clients_wake_all(void)
 {
-    bell_ring(&board->group_bell);
-    FOR_EACH_LIVE(client, books->clients)
-        bell_ring(&board->desks[client].bell);
+    eventcount_notify(&shared->group_eventcount);
+    FOR_EACH_LIVE(client, control->clients)
+        eventcount_notify(&shared->client_slots[client].eventcount);
 }

@@ -16,7 +16,7 @@ int clients_set_poll_fd(client_id client, struct fds *fds);
 // Has the workers record spans until the client leaves.
 void clients_trace(client_id client);
 
-// Looks at the desk of a client that somebody has called about.
+// Looks at the client slot of a client that somebody has called about.
 void clients_check(client_id client);
 
 // `reason` is for the log; NULL means that the client simply hung up.

@@ -10,11 +10,11 @@
 #include "scheduler/spills.h"
 #include "scheduler/tasks.h"
 #include "scheduler/why.h"
-#include "shm/desk.h"
-#include "shm/notices.h"
-#include "shm/seat.h"
+#include "shm/client_slot.h"
+#include "shm/completions.h"
+#include "shm/worker_slot.h"
 
-enum { WAITS_MAX = 4 * SEATS_MAX, DEPENDENCY_STEPS_MAX = 1000 };
+enum { WAITS_MAX = 4 * WORKER_SLOTS_MAX, DEPENDENCY_STEPS_MAX = 1000 };
 
 static struct wait waits[WAITS_MAX];
 static weir_task awaited_tasks[WAITS_MAX];
@@ -24,7 +24,7 @@ static int wait_count;
 static bool may_spill(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
-    bool is_tied = leases_has_actor(channel) || books->groups.at[key->group].reserved > 0;
+    bool is_tied = leases_has_actor(channel) || control->groups.at[key->group].reserved > 0;
     return spills_is_elsewhere(channel) ||
            (!is_tied && spills_may_reach(channel) && policy_client_room(policy, key->class) > 0);
 }
@@ -39,7 +39,7 @@ static bool add_wait(worker_id waiter, weir_task id)
     worker_id runner = tasks_worker(id);
     const struct queue_entry *queue = tasks_queue(id);
     bool is_queued = tasks_state(id).phase == TASK_QUEUED && queue && !may_spill(queue->channel);
-    if (wait_count == WAITS_MAX || !(runner ? books->workers.at[runner].channel : is_queued))
+    if (wait_count == WAITS_MAX || !(runner ? control->workers.at[runner].channel : is_queued))
         return false;
 
     awaited_tasks[wait_count] = id;
@@ -67,12 +67,12 @@ static bool add_waits_for_any(worker_id waiter, client_id client)
     int first = wait_count;
     struct survey survey = {waiter, client, false};
 
-    FOR_EACH_LIVE(queue, books->queues) {
-        const struct queue_entry *entry = &books->queues.at[queue];
+    FOR_EACH_LIVE(queue, control->queues) {
+        const struct queue_entry *entry = &control->queues.at[queue];
         if (entry->client != client)
             continue;
 
-        survey.may_end |= board->gate.away[queue] > 0;
+        survey.may_end |= shared->gateway_slot.away[queue] > 0;
 
         // The tasks of its own lane all have the same obstacle, so the first will do for them.
         struct lane_front front;
@@ -84,23 +84,23 @@ static bool add_waits_for_any(worker_id waiter, client_id client)
                                     survey_task, &survey) == WAITS_MAX;
     }
 
-    FOR_EACH_LIVE(worker, books->workers)
-        survey_task(seat_task(segment, worker), &survey);
-    return !survey.may_end && wait_count > first && !notices_posted(segment, client);
+    FOR_EACH_LIVE(worker, control->workers)
+        survey_task(worker_slot_task(segment, worker), &survey);
+    return !survey.may_end && wait_count > first && !completions_posted(segment, client);
 }
 
 static void list_waits(void)
 {
-    bool may_go_on[SEATS_MAX] = {0};
+    bool may_go_on[WORKER_SLOTS_MAX] = {0};
     wait_count = 0;
 
-    FOR_EACH_LIVE(client, books->clients) {
+    FOR_EACH_LIVE(client, control->clients) {
         worker_id worker = lending_worker(client);
-        weir_task awaited = board->desks[client].awaited;
+        weir_task awaited = shared->client_slots[client].awaited;
         if (!worker)
             continue;
 
-        bool is_known = board->desks[client].blocked == 1 && awaited != AWAITS_TIME &&
+        bool is_known = shared->client_slots[client].blocked == 1 && awaited != AWAITS_TIME &&
                         (awaited == AWAITS_ANY_TASK ? add_waits_for_any(worker, client)
                                                     : add_wait(worker, awaited));
         may_go_on[worker] |= !is_known;
@@ -138,10 +138,10 @@ void deadlocks_tick(void)
     snprintf(message, sizeof message,
              "deadlock: task %" PRIu64
              " waits for this one, but %s, and every task in the way is waiting",
-             (weir_task)board->seats[waits[index].lease].task, obstacle);
+             (weir_task)shared->worker_slots[waits[index].lease].task, obstacle);
 
     log_line("task %" PRIu64 ": %s", suspect, message);
-    books->counters.deadlocks++;
+    control->counters.deadlocks++;
     if (waits[index].for_lease)
         tasks_end(suspect, WEIR_DEADLOCKED, message);
     else

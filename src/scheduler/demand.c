@@ -10,17 +10,17 @@
 #include "scheduler/catalog.h"
 #include "scheduler/dependencies.h"
 #include "scheduler/groups.h"
-#include "scheduler/identities.h"
 #include "scheduler/leases.h"
 #include "scheduler/log.h"
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
+#include "scheduler/runtime_envs.h"
 #include "scheduler/spills.h"
 #include "scheduler/tasks.h"
 #include "scheduler/why.h"
 #include "shm/channel.h"
-#include "shm/desk.h"
-#include "shm/gate.h"
+#include "shm/client_slot.h"
+#include "shm/gateway_slot.h"
 
 enum { STARTING_WORKERS_MIN = 8, TASKS_ENDED_AT_ONCE_MAX = 100000 };
 
@@ -40,7 +40,7 @@ static struct gauge {
     bool hopeful;
 
     bool is_reported; // as infeasible
-    bool is_resting;  // its identity has failed, and will be tried again
+    bool is_resting;  // its runtime environment has failed, and will be tried again
     int64_t waiting_since_ns;
 
     struct list in_touched;
@@ -86,7 +86,7 @@ bool demand_waits(channel_id channel)
 lane_id demand_next_lane(channel_id channel, lane_id lane)
 {
     queue_id queue = lane >= QUEUES_MAX ? catalog_first_queue(channel) : catalog_next_queue(lane);
-    while (queue && !books->lane_channels[queue])
+    while (queue && !control->lane_channels[queue])
         queue = catalog_next_queue(queue);
     return queue;
 }
@@ -94,7 +94,7 @@ lane_id demand_next_lane(channel_id channel, lane_id lane)
 static void report_garbled(lane_id lane)
 {
     if (lane < QUEUES_MAX) {
-        desk_report_garbage(segment, books->queues.at[lane].client);
+        client_slot_report_garbage(segment, control->queues.at[lane].client);
         return;
     }
 
@@ -162,11 +162,11 @@ static const char *infeasibility(channel_id channel)
         return NULL;
 
     why_obstacle(channel, &obstacle, stpcpy(reason, "infeasible: "), sizeof reason / 2);
-    if (gate_exists(books) && placement_may_leave(&key_of(channel)->placement) &&
+    if (control_is_clustered(control) && placement_may_leave(&key_of(channel)->placement) &&
         !key_of(channel)->group)
         text_copy(strchr(reason, '\0'), sizeof reason / 2, "; no other node would do");
     if (!was_reported)
-        log_line("work of class \"%s\" is %s", books->classes.at[key_of(channel)->class].name,
+        log_line("work of class \"%s\" is %s", control->classes.at[key_of(channel)->class].name,
                  reason);
     return reason;
 }
@@ -176,14 +176,14 @@ static struct refusal find_refusal(channel_id channel, const struct holders *hol
 {
     const struct channel_key *key = key_of(channel);
     const char *message = infeasibility(channel);
-    if (key->group && !books->groups.at[key->group].id)
+    if (key->group && !control->groups.at[key->group].id)
         return (struct refusal){WEIR_CANCELLED, "cancelled: its group was removed"};
     if (message && key->fail_if_infeasible)
         return (struct refusal){WEIR_INFEASIBLE, message};
     if (actors_epitaph(channel))
         return (struct refusal){WEIR_ACTOR_DIED, actors_epitaph(channel)};
 
-    identities_is_resting(key->identity, &message);
+    runtime_envs_is_resting(key->runtime_env, &message);
     return (struct refusal){WEIR_NOT_STARTED,
                             holders->count == holders->preparing ? message : NULL};
 }
@@ -197,9 +197,9 @@ static bool may_start_worker(channel_id channel, const struct holders *holders)
             lane_walk(segment, lane, TASKS_ENDED_AT_ONCE_MAX, refuse_task, &refusal);
 
     // A flood of short tasks may be over before the first new workers are up.
-    int64_t cpus = books->totals.of[RESOURCE_CPU] / AMOUNT_ONE;
+    int64_t cpus = control->totals.of[RESOURCE_CPU] / AMOUNT_ONE;
     gauges[channel].is_resting =
-        identities_is_resting(key_of(channel)->identity, &(const char *){0});
+        runtime_envs_is_resting(key_of(channel)->runtime_env, &(const char *){0});
     return !refusal.message && !gauges[channel].is_resting &&
            holders->preparing < MAX(cpus, STARTING_WORKERS_MIN);
 }
@@ -213,14 +213,14 @@ static struct demand measure_group(channel_id channel)
 {
     group_id group = key_of(channel)->group;
     bool wants_more = groups_settle(group);
-    if (wants_more && books->groups.at[group].reserved == 0)
+    if (wants_more && control->groups.at[group].reserved == 0)
         infeasibility(channel);
-    return (struct demand){.count = wants_more, .oldest_ns = books->groups.at[group].opened_ns};
+    return (struct demand){.count = wants_more, .oldest_ns = control->groups.at[group].opened_ns};
 }
 
 static struct demand measure_queues(channel_id channel)
 {
-    struct channel *shared = &board->channels[channel];
+    struct channel *found = &shared->channels[channel];
     const struct backlog *backlog = &gauges[channel].backlog;
     if (!catalog_is_open(channel))
         leases_dismiss(channel);
@@ -229,20 +229,20 @@ static struct demand measure_queues(channel_id channel)
     struct holders holders;
     struct demand demand = count_demand(channel, &holders);
     bool has_actor = key_of(channel)->actor && holders.count > 0;
-    if (!is_any(demand) && !has_actor && shared->wanted) {
-        channel_set_wanted(shared, false);
+    if (!is_any(demand) && !has_actor && found->wanted) {
+        channel_set_wanted(found, false);
         demand = count_demand(channel, &holders);
     }
 
     // The submitter may have counted on a worker that has since lost its lease.
-    if (backlog->count > 0 && holders.idle > 0 && !channel_has_lookout(shared))
+    if (backlog->count > 0 && holders.idle > 0 && !channel_has_spinner(found))
         leases_wake_idle(channel, backlog->count);
     if ((is_any(demand) || (backlog->count > 0 && holders.count == 0)) &&
         !may_start_worker(channel, &holders))
         demand = (struct demand){0};
 
-    channel_set_wanted(shared,
-                       is_any(demand) || has_actor || (shared->wanted && holders.preparing > 0));
+    channel_set_wanted(found,
+                       is_any(demand) || has_actor || (found->wanted && holders.preparing > 0));
     return demand;
 }
 
@@ -271,7 +271,7 @@ void demand_update(void)
         channel_id channel = gauge - gauges;
 
         list_remove(&gauge->in_touched);
-        if (books->channels.at[channel].live)
+        if (control->channels.at[channel].live)
             demand_measure(channel);
     }
 }
@@ -294,11 +294,11 @@ static bool enforce_deadlines(channel_id channel)
 {
     bool any = false;
     FOR_EACH_QUEUE(queue, channel) {
-        if (books->queues.at[queue].terms.deadline_ns == 0)
+        if (control->queues.at[queue].terms.deadline_ns == 0)
             continue;
 
         any = true;
-        if (books->lane_channels[queue])
+        if (control->lane_channels[queue])
             lane_walk(segment, queue, TASKS_ENDED_AT_ONCE_MAX, expire_in_order, NULL);
     }
 
@@ -313,7 +313,7 @@ static bool expire_dependents(channel_id channel)
 {
     bool any = false;
     FOR_EACH_QUEUE(queue, channel) {
-        if (books->queues.at[queue].terms.deadline_ns && dependencies_count_waiting(queue) > 0) {
+        if (control->queues.at[queue].terms.deadline_ns && dependencies_count_waiting(queue) > 0) {
             dependencies_visit_waiting(queue, expire_any, NULL);
             any = true;
         }
@@ -323,7 +323,7 @@ static bool expire_dependents(channel_id channel)
 
 static bool is_empty(queue_id queue)
 {
-    const struct queue_entry *entry = &books->queues.at[queue];
+    const struct queue_entry *entry = &control->queues.at[queue];
     struct lane_front front;
     return lane_peek(segment, queue, &front) == LANE_EMPTY &&
            lane_peek(segment, lane_of_channel(entry->channel), &front) == LANE_EMPTY &&
@@ -333,11 +333,11 @@ static bool is_empty(queue_id queue)
 // A task whose priority changes moves between a queue and its variants, so they drain as one.
 static bool is_drained(queue_id queue)
 {
-    if (books->queues.at[queue].parent || !is_empty(queue))
+    if (control->queues.at[queue].parent || !is_empty(queue))
         return false;
 
-    FOR_EACH_LIVE(variant, books->queues)
-        if (books->queues.at[variant].parent == queue && !is_empty(variant))
+    FOR_EACH_LIVE(variant, control->queues)
+        if (control->queues.at[variant].parent == queue && !is_empty(variant))
             return false;
     return true;
 }
@@ -349,7 +349,7 @@ static bool spend_drained_queues(channel_id channel)
     bool any = false;
 
     FOR_EACH_QUEUE(queue, channel) {
-        bool seems = books->queues.at[queue].phase == QUEUE_CLOSING && is_drained(queue);
+        bool seems = control->queues.at[queue].phase == QUEUE_CLOSING && is_drained(queue);
         if (seems && seemed_drained[queue])
             catalog_spend_queue(queue);
         seemed_drained[queue] = seems;
@@ -390,7 +390,7 @@ static bool tick_channel(channel_id channel)
 bool demand_tick(void)
 {
     bool active = false;
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         active |= tick_channel(channel);
     return active;
 }

@@ -154,7 +154,7 @@ weir_task dependencies_awaited(weir_task id, weir_task *failed)
     return edge->needed;
 }
 
-void dependencies_notice(cell_id cell)
+void dependencies_completion(cell_id cell)
 {
     struct node *node = &nodes[cell];
     if (node->dependent && !is_unfinished(tasks_state(node->dependent->id)))

@@ -1,6 +1,6 @@
 // Tasks that wait for others. Such a task is HELD, and holds nothing, until all that it names are
-// done. None of this is in the books: the ids are in each task's preamble, and a new scheduler
-// reads them again.
+// done. None of this is in the control region: the ids are in each task's preamble, and a new
+// scheduler reads them again.
 #pragma once
 
 #include "shm/task.h"
@@ -14,12 +14,13 @@ void dependencies_enter(weir_task id);
 weir_task dependencies_awaited(weir_task id, weir_task *failed);
 
 // Looks at a cell whose task may have finished: it may have dependents, or have been one.
-void dependencies_notice(cell_id cell);
+void dependencies_completion(cell_id cell);
 
 // Whether an unfinished task needs the result of this one.
 bool dependencies_need(weir_task id);
 
-// Forgets dependents that went without a notice, with their client. Returns whether any is left.
+// Forgets dependents that went without a completion, with their client. Returns whether any is
+// left.
 bool dependencies_sweep(void);
 
 // How many of the queue's tasks are waiting for others.

@@ -6,14 +6,14 @@
 #include "base/text.h"
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
-#include "shm/identity.h"
+#include "shm/envelope.h"
 #include "shm/preamble.h"
-#include "shm/visa.h"
+#include "shm/runtime_env.h"
 
 static void describe_command(weir_task id, const struct queue_entry *queue, char *text, size_t size)
 {
-    struct identity identity;
-    if (identity_load(books->identities.at[queue->identity].fd, &identity) < 0)
+    struct runtime_env runtime_env;
+    if (runtime_env_load(control->runtime_envs.at[queue->runtime_env].fd, &runtime_env) < 0)
         return;
 
     // A finished task's input may be gone, and with it the arguments.
@@ -21,11 +21,11 @@ static void describe_command(weir_task id, const struct queue_entry *queue, char
     uint64_t input_size = task->input_size;
     struct contents contents = {.preamble_size = task->preamble_size};
     contents.preamble = task_input(segment, id, contents.preamble_size, input_size);
-    if (contents.preamble && queue->terms.is_guest)
-        visa_read(contents.preamble + contents.preamble_size, input_size, &contents);
+    if (contents.preamble && queue->terms.is_inbound)
+        envelope_read(contents.preamble + contents.preamble_size, input_size, &contents);
 
     bool readable = contents.preamble && contents.preamble_size <= ARGUMENTS_SIZE_MAX;
-    char **words = preamble_command(identity.program, contents.preamble,
+    char **words = preamble_command(runtime_env.program, contents.preamble,
                                     readable ? contents.preamble_size : 0);
 
     size_t length = 0;
@@ -36,7 +36,7 @@ static void describe_command(weir_task id, const struct queue_entry *queue, char
     }
 
     free(words);
-    identity_free(&identity);
+    runtime_env_free(&runtime_env);
 }
 
 void describe_task(weir_task id, struct label *label)
@@ -46,8 +46,8 @@ void describe_task(weir_task id, struct label *label)
     if (!queue)
         return;
 
-    class_id class = books->channels.at[queue->channel].key.class;
-    text_copy(label->class_name, sizeof label->class_name, books->classes.at[class].name);
+    class_id class = control->channels.at[queue->channel].key.class;
+    text_copy(label->class_name, sizeof label->class_name, control->classes.at[class].name);
     if (queue->terms.is_command)
         describe_command(id, queue, label->work, sizeof label->work);
     else

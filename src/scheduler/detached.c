@@ -59,16 +59,16 @@ static void adopt(weir_task id, client_id client)
     }
 
     const struct queue_entry *queue = phase == TASK_FINISHED ? NULL : tasks_queue(id);
-    stock_adopt(returns_stock(), task_cell(id));
-    count_task(id, queue ? queue - books->queues.at : QUEUE_UNKNOWN);
+    cell_allocator_adopt(returns_allocator(), task_cell(id));
+    count_task(id, queue ? queue - control->queues.at : QUEUE_UNKNOWN);
 }
 
 // Frees a block or a page that the last scheduler took and did not get to use, or to free.
 static bool free_if_litter(block_id block, weir_task holder)
 {
     bool in_use = holder == BLOCK_PAGE_HOLDER
-                      ? stock_uses_page(returns_stock(), block_unit(block))
-                      : stock_holds(returns_stock(), task_cell(holder)) &&
+                      ? cell_allocator_uses_page(returns_allocator(), block_unit(block))
+                      : cell_allocator_holds(returns_allocator(), task_cell(holder)) &&
                             task_in_cell(segment, task_cell(holder)) == holder;
     if (!in_use)
         block_give(segment, block, holder);
@@ -83,8 +83,8 @@ bool detached_start(void)
 
     memory_visit_tasks(CLIENT_POOL, adopt);
     memory_find(CLIENT_POOL, free_if_litter);
-    FOR_EACH_LIVE(queue, books->queues)
-        if (books->queues.at[queue].client == CLIENT_POOL)
+    FOR_EACH_LIVE(queue, control->queues)
+        if (control->queues.at[queue].client == CLIENT_POOL)
             close_if_unused(queue);
     return true;
 }
@@ -98,9 +98,9 @@ static bool expire_oldest(weir_task spared)
 
         list_remove(&oldest->link);
         for (int older = 0; oldest->log_size > 0 && older <= 1; older++)
-            unlinkat(estate->folder.fd, folder_task_log(oldest->id, older).text, 0);
+            unlinkat(setup->folder.fd, folder_task_log(oldest->id, older).text, 0);
         task_free(segment, oldest->id);
-        stock_give(returns_stock(), task_cell(oldest->id));
+        cell_allocator_give(returns_allocator(), task_cell(oldest->id));
 
         kept_count--;
         kept_log_size -= oldest->log_size;
@@ -115,13 +115,13 @@ static uint64_t log_size_of(weir_task id)
     uint64_t size = 0;
     for (int older = 0; older <= 1; older++) {
         struct stat status;
-        if (fstatat(estate->folder.fd, folder_task_log(id, older).text, &status, 0) == 0)
+        if (fstatat(setup->folder.fd, folder_task_log(id, older).text, &status, 0) == 0)
             size += MAX(status.st_size, 1);
     }
     return size;
 }
 
-// What it goes before. Notices come in no order, so those of one step go by age.
+// What it goes before. Completions come in no order, so those of one step go by age.
 static struct list *place_of(const struct kept *newest)
 {
     struct list *place = &kept;
@@ -174,7 +174,7 @@ static bool is_shortage(int error)
 static int draft_copy(uint64_t size, weir_task *id)
 {
     cell_id cell;
-    while (!(cell = stock_take(returns_stock()))) {
+    while (!(cell = cell_allocator_take(returns_allocator()))) {
         int error = memory_grow(CLIENT_POOL, SIZE_CLASS_PAGE, MEMORY_FOR_SUBMISSION);
         if (error && !(is_shortage(error) && expire_oldest(0)))
             return error;
@@ -189,7 +189,7 @@ static int draft_copy(uint64_t size, weir_task *id)
 
     if (error) {
         task_free(segment, *id);
-        stock_give(returns_stock(), cell);
+        cell_allocator_give(returns_allocator(), cell);
     }
     return error;
 }
@@ -227,7 +227,7 @@ static int copy_task(weir_task draft, queue_id queue, weir_task *id)
 
 int detached_submit(client_id client, uint64_t request, weir_task draft, weir_task *id)
 {
-    struct client_entry *entry = &books->clients.at[client];
+    struct client_entry *entry = &control->clients.at[client];
     *id = entry->stamp_task;
     if (entry->stamp_request == request && *id == 0)
         return error_set(WEIR_EFULL, "the pool has no room for the task");
@@ -240,7 +240,7 @@ int detached_submit(client_id client, uint64_t request, weir_task draft, weir_ta
         return error_set(WEIR_EINVAL, "the draft is not from a detached queue");
 
     queue_id queue;
-    int error = catalog_find_variant(original - books->queues.at, CLIENT_POOL,
+    int error = catalog_find_variant(original - control->queues.at, CLIENT_POOL,
                                      key_of(original->channel)->priority, &queue);
     if (error)
         return error;
@@ -273,7 +273,7 @@ void detached_label(weir_task id, struct label *label)
     if (!bytes)
         return;
 
-    uint64_t room = block_class_size(books->slabs.at[block_unit(block)].size_class) - start;
+    uint64_t room = block_class_size(control->slabs.at[block_unit(block)].size_class) - start;
     size_t length = strnlen(bytes + start, MIN(room, sizeof label->class_name - 1));
     memcpy(label->class_name, bytes + start, length);
     if (length < room)

@@ -12,16 +12,17 @@ struct residents {
 static struct residents count_residents(int gpu)
 {
     struct residents residents = {0};
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct worker_entry *entry = &books->workers.at[worker];
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_entry *entry = &control->workers.at[worker];
         if (!(entry->devices >> gpu & 1) ||
-            (!entry->channel && entry->identity == IDENTITY_COMMANDS))
+            (!entry->channel && entry->runtime_env == RUNTIME_ENV_COMMANDS))
             continue;
 
         residents.share += entry->gpu_share;
         residents.staying_share += entry->kill_ns ? 0 : entry->gpu_share;
         if (!entry->channel && !entry->kill_ns &&
-            (!residents.spare || entry->granted_ns < books->workers.at[residents.spare].granted_ns))
+            (!residents.spare ||
+             entry->granted_ns < control->workers.at[residents.spare].granted_ns))
             residents.spare = worker;
     }
     return residents;
@@ -30,7 +31,7 @@ static struct residents count_residents(int gpu)
 bool devices_make_room(worker_id worker)
 {
     bool has_room = true;
-    for (uint64_t devices = books->workers.at[worker].devices; devices; devices &= devices - 1) {
+    for (uint64_t devices = control->workers.at[worker].devices; devices; devices &= devices - 1) {
         struct residents residents;
         while ((residents = count_residents(__builtin_ctzll(devices))).staying_share > AMOUNT_ONE &&
                residents.spare)

@@ -26,7 +26,7 @@ static int round_size;
 
 bool events_open(void)
 {
-    if (books->io_uring && ring_open(&ring, RING_ENTRIES, IORING_OP_POLL_ADD))
+    if (control->io_uring && ring_open(&ring, RING_ENTRIES, IORING_OP_POLL_ADD))
         return true;
 
     epoll = epoll_create1(EPOLL_CLOEXEC);

@@ -13,7 +13,7 @@
 #include "scheduler/spawn.h"
 #include "scheduler/spills.h"
 #include "shm/doorbell.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 #define STUCK_NS (10 * SECOND_NS) // beyond the time in which its peers give it up
 #define FAREWELL_NS SECOND_NS
@@ -29,9 +29,9 @@ static int failures; // in a row
 static bool log_output(void)
 {
     static char text[64 * KIB];
-    ssize_t size = read(books->gateway.output, text, sizeof text);
+    ssize_t size = read(control->gateway.output, text, sizeof text);
     if (size == 0)
-        events_forget(books->gateway.output);
+        events_forget(control->gateway.output);
 
     for (const char *line = text, *end = text + MAX(size, 0); line < end;) {
         const char *newline = memchr(line, '\n', end - line) ?: end;
@@ -50,16 +50,16 @@ static void on_output(uint16_t unused)
 
 static void watch(void)
 {
-    events_watch(books->gateway.socket, requests_serve_gateway, 0);
-    events_watch(books->gateway.output, on_output, 0);
+    events_watch(control->gateway.socket, requests_serve_gateway, 0);
+    events_watch(control->gateway.output, on_output, 0);
 }
 
 void gateway_start(void)
 {
-    if (books->gateway.live && spawn_resume(&books->gateway))
+    if (control->gateway.live && spawn_resume(&control->gateway))
         watch();
-    else if (books->gateway.live)
-        spawn_vacate(&books->gateway);
+    else if (control->gateway.live)
+        spawn_vacate(&control->gateway);
 }
 
 static void rest(void)
@@ -68,19 +68,19 @@ static void rest(void)
     failures = MIN(failures + 1, REST_DOUBLINGS_MAX);
 
     // Whoever started the pool is waiting to hear why.
-    struct gate *gate = &board->gate;
-    if (!gate->has_joined && !*gate->remark && failures >= FIRST_FAILURES_MAX)
-        snprintf(gate->remark, sizeof gate->remark, "%.900s does not run",
-                 estate->helper_paths[HELPER_GATEWAY]);
-    if (!gate->has_joined && *gate->remark)
+    struct gateway_slot *gateway_slot = &shared->gateway_slot;
+    if (!gateway_slot->has_joined && !*gateway_slot->remark && failures >= FIRST_FAILURES_MAX)
+        snprintf(gateway_slot->remark, sizeof gateway_slot->remark, "%.900s does not run",
+                 setup->helper_paths[HELPER_GATEWAY]);
+    if (!gateway_slot->has_joined && *gateway_slot->remark)
         pool_stop(false);
 }
 
 static void launch(void)
 {
-    board->gate.pulse_ns = now_ns;
-    if (spawn_helper(&books->gateway, HELPER_GATEWAY) == 0) {
-        books->gateway.granted_ns = now_ns;
+    shared->gateway_slot.pulse_ns = now_ns;
+    if (spawn_helper(&control->gateway, HELPER_GATEWAY) == 0) {
+        control->gateway.granted_ns = now_ns;
         watch();
         return;
     }
@@ -91,47 +91,47 @@ static void launch(void)
 // Each step is safe to repeat, up to the one that vacates its entry.
 static void bury(void)
 {
-    const struct worker_entry *entry = &books->gateway;
+    const struct worker_entry *entry = &control->gateway;
     while (log_output())
         continue;
     spills_settle();
 
     int status = entry->wait_status;
-    if (books->phase != POOL_ENDED) {
+    if (control->phase != POOL_ENDED) {
         log_line("the gateway %s", process_ending(status).text);
-        books->counters.gateway_restarts++;
+        control->counters.gateway_restarts++;
     }
 
     if (status == SIGKILL || now_ns - entry->granted_ns > HEALTHY_NS)
         failures = 0;
-    spawn_vacate(&books->gateway);
+    spawn_vacate(&control->gateway);
     rest();
 }
 
 bool gateway_check(void)
 {
-    const struct worker_entry *entry = &books->gateway;
-    if (!gate_exists(books))
+    const struct worker_entry *entry = &control->gateway;
+    if (!control_is_clustered(control))
         return false;
 
     if (entry->live && entry->fate == WORKER_GONE)
         bury();
-    if (!entry->live && books->phase != POOL_ENDED && now_ns >= rest_until_ns)
+    if (!entry->live && control->phase != POOL_ENDED && now_ns >= rest_until_ns)
         launch();
 
-    int64_t due_ns = time_after(board->gate.pulse_ns, settings->node_timeout + STUCK_NS);
+    int64_t due_ns = time_after(shared->gateway_slot.pulse_ns, settings->node_timeout + STUCK_NS);
     if (entry->live && now_ns >= (entry->kill_ns ?: due_ns))
         process_signal(entry->pidfd, SIGKILL);
-    return !entry->live || entry->kill_ns || board->gate.is_busy;
+    return !entry->live || entry->kill_ns || shared->gateway_slot.is_busy;
 }
 
 // It sees that the pool has ended, says goodbye to its peers, and exits.
 bool gateway_dismiss(void)
 {
-    struct worker_entry *entry = &books->gateway;
+    struct worker_entry *entry = &control->gateway;
     if (entry->live && !entry->kill_ns) {
         entry->kill_ns = now_ns + FAREWELL_NS;
-        doorbell_ring(segment, DOOR_GATEWAY);
+        doorbell_ring(segment, DOORBELL_GATEWAY);
     }
     return entry->live;
 }

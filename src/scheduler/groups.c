@@ -13,8 +13,8 @@
 #include "scheduler/leases.h"
 #include "scheduler/pool.h"
 #include "scheduler/totals.h"
-#include "shm/bell.h"
-#include "shm/census.h"
+#include "shm/accounting.h"
+#include "shm/eventcount.h"
 #include "shm/task.h"
 
 static int read_bundles(int fd, struct group_entry *entry)
@@ -37,7 +37,7 @@ static int read_bundles(int fd, struct group_entry *entry)
 
 static int enter_group(client_id client, const struct request *request, int bundles, group_id group)
 {
-    struct group_entry *entry = &books->groups.at[group];
+    struct group_entry *entry = &control->groups.at[group];
     int error = read_bundles(bundles, entry);
     if (error)
         return error;
@@ -54,10 +54,10 @@ static int enter_group(client_id client, const struct request *request, int bund
 
     // The needs are only there to keep the resources' names in use.
     struct channel_key key = {
-        .priority = request->wishes.priority,
-        .preemptible = request->wishes.preemptible != 0,
+        .priority = request->channel_options.priority,
+        .preemptible = request->channel_options.preemptible != 0,
         .group = group,
-        .placement = request->wishes.placement,
+        .placement = request->channel_options.placement,
     };
     for (uint32_t i = 0; i < entry->count; i++)
         for (int resource = 0; resource < RESOURCES_MAX; resource++)
@@ -67,28 +67,28 @@ static int enter_group(client_id client, const struct request *request, int bund
     if (error)
         return error;
 
-    entry->id = ++books->last_serial * GROUPS_MAX + group;
+    entry->id = ++control->last_serial * GROUPS_MAX + group;
     entry->live = true;
     return 0;
 }
 
 int groups_open(client_id client, const struct request *request, int bundles, weir_group *id)
 {
-    FOR_EACH_LIVE(known, books->groups) {
-        *id = books->groups.at[known].id;
-        if (books->groups.at[known].client == client &&
-            books->groups.at[known].request == request->serial)
+    FOR_EACH_LIVE(known, control->groups) {
+        *id = control->groups.at[known].id;
+        if (control->groups.at[known].client == client &&
+            control->groups.at[known].request == request->serial)
             return 0;
     }
 
     // A channel that a dead scheduler made for an entry that it never committed must go first.
     catalog_loosen();
     catalog_sweep();
-    group_id group = TABLE_VACANCY(books->groups);
+    group_id group = TABLE_VACANCY(control->groups);
     int error = group ? enter_group(client, request, bundles, group)
                       : error_table_full("groups", GROUPS_MAX);
 
-    *id = books->groups.at[group].id;
+    *id = control->groups.at[group].id;
     catalog_loosen();
     pool_stir();
     return error;
@@ -96,7 +96,7 @@ int groups_open(client_id client, const struct request *request, int bundles, we
 
 void groups_announce(group_id group, channel_id channel, const struct channel_terms *terms)
 {
-    struct group_entry *entry = &books->groups.at[group];
+    struct group_entry *entry = &control->groups.at[group];
     entry->channel = channel;
     if (!policy_open_group(policy, channel, terms, entry->needs, entry->count, entry->min))
         abort();
@@ -109,7 +109,7 @@ void groups_announce(group_id group, channel_id channel, const struct channel_te
 
 int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
 {
-    const struct group_entry *entry = census_find_group(books, id);
+    const struct group_entry *entry = accounting_find_group(control, id);
     if (!entry)
         return WEIR_ENOENT;
     if (bundle < 0 || (uint32_t)bundle >= entry->count)
@@ -118,7 +118,7 @@ int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
 
     if (!amounts_cover(&entry->needs[bundle], &key->needs)) {
         char text[NEEDS_TEXT_SIZE / 2];
-        struct resource_list has = census_name(books, &entry->needs[bundle]);
+        struct resource_list has = accounting_name(control, &entry->needs[bundle]);
         return error_set(WEIR_EINVAL, "the queue needs more than its bundle has, which is %s",
                          resources_format(&has, text, sizeof text));
     }
@@ -131,7 +131,7 @@ int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
 
 void groups_reserve(channel_id channel)
 {
-    struct group_entry *entry = &books->groups.at[key_of(channel)->group];
+    struct group_entry *entry = &control->groups.at[key_of(channel)->group];
     uint32_t first = entry->reserved;
     uint32_t end = first + policy_place(policy, channel, 0, &entry->devices[first]);
 
@@ -146,7 +146,7 @@ void groups_reserve(channel_id channel)
 
 void groups_shrink(channel_id channel, unsigned kept)
 {
-    struct group_entry *entry = &books->groups.at[key_of(channel)->group];
+    struct group_entry *entry = &control->groups.at[key_of(channel)->group];
     entry->kept = MIN(entry->kept, kept);
     FAULT_POINT(group_shrinking);
 
@@ -157,37 +157,37 @@ void groups_shrink(channel_id channel, unsigned kept)
 
 void groups_remove(weir_group id)
 {
-    struct group_entry *entry = census_find_group(books, id);
+    struct group_entry *entry = accounting_find_group(control, id);
     if (!entry)
         return;
 
     entry->id = 0;
     groups_shrink(entry->channel, 0);
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         if (key_of(channel)->group == id % GROUPS_MAX)
             demand_touch(channel);
 }
 
 void groups_remove_all(client_id client)
 {
-    FOR_EACH_LIVE(group, books->groups)
-        if (books->groups.at[group].client == client)
-            groups_remove(books->groups.at[group].id);
+    FOR_EACH_LIVE(group, control->groups)
+        if (control->groups.at[group].client == client)
+            groups_remove(control->groups.at[group].id);
 }
 
 // Returns how many of the first bundles it takes to include every lease that is left.
 static uint32_t evict_leases(group_id group)
 {
-    const struct group_entry *entry = &books->groups.at[group];
+    const struct group_entry *entry = &control->groups.at[group];
     uint32_t end = entry->kept;
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct channel_key *key = key_of(books->workers.at[worker].channel);
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct channel_key *key = key_of(control->workers.at[worker].channel);
         if (key->group != group || key->bundle < entry->kept)
             continue;
 
         leases_evict(worker, entry->id ? STATUS_PREEMPTED : WEIR_CANCELLED);
-        if (books->workers.at[worker].channel)
+        if (control->workers.at[worker].channel)
             end = MAX(end, key->bundle + 1U);
     }
     return end;
@@ -195,21 +195,21 @@ static uint32_t evict_leases(group_id group)
 
 bool groups_settle(group_id group)
 {
-    struct group_entry *entry = &books->groups.at[group];
+    struct group_entry *entry = &control->groups.at[group];
     if (entry->kept < entry->reserved) {
         for (uint32_t end = evict_leases(group); entry->reserved > end; entry->reserved--)
             policy_bundle_freed(policy, entry->channel, now_ns);
         catalog_loosen();
     }
 
-    bell_ring(&board->group_bell);
+    eventcount_notify(&shared->group_eventcount);
     return entry->live && entry->id && entry->kept == entry->reserved &&
            entry->reserved < entry->count;
 }
 
 bool groups_vacate(group_id group)
 {
-    struct group_entry *entry = &books->groups.at[group];
+    struct group_entry *entry = &control->groups.at[group];
     if (entry->live && (entry->id || entry->reserved > 0))
         return false;
 

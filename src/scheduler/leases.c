@@ -15,19 +15,19 @@
 #include "scheduler/settle.h"
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
-#include "shm/bell.h"
 #include "shm/channel.h"
+#include "shm/eventcount.h"
 #include "shm/lease.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 enum { GRANTS_AT_ONCE_MAX = 16 };
 
 static struct holder {
     struct list in_channel;
     uint64_t tasks_at_tick;
-    enum lease_urge urge; // on a lease that is only promised
-    bool owes_notice;
-} holders[SEATS_MAX];
+    enum recall recall; // on a lease that is only promised
+    bool owes_completion;
+} holders[WORKER_SLOTS_MAX];
 
 static struct list channel_holders[CHANNELS_MAX];
 
@@ -43,42 +43,42 @@ static struct list *holders_of(channel_id channel)
 
 static bool has_task(worker_id worker)
 {
-    return seat_task(segment, worker) != 0;
+    return worker_slot_task(segment, worker) != 0;
 }
 
 static void count_lease(worker_id worker)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct worker_entry *entry = &control->workers.at[worker];
     list_append(holders_of(entry->channel), &holders[worker].in_channel);
     policy_lease_began(policy, worker, entry->channel, entry->devices, entry->granted_ns);
-    holders[worker].urge = LEASE_KEEP;
+    holders[worker].recall = RECALL_NONE;
 }
 
 void leases_start(void)
 {
-    FOR_EACH_LIVE(worker, books->workers)
-        if (books->workers.at[worker].channel)
+    FOR_EACH_LIVE(worker, control->workers)
+        if (control->workers.at[worker].channel)
             count_lease(worker);
 
     // The last scheduler may have died halfway through an eviction, or before it rang about an
     // offer.
-    FOR_EACH_LIVE(worker, books->workers) {
-        if (books->workers.at[worker].is_actor && books->workers.at[worker].evicted)
-            lease_seize(&board->seats[worker]);
+    FOR_EACH_LIVE(worker, control->workers) {
+        if (control->workers.at[worker].is_actor && control->workers.at[worker].evicted)
+            lease_seize(&shared->worker_slots[worker]);
         leases_check(worker);
-        bell_ring(&board->seats[worker].bell);
-        holders[worker].owes_notice = true;
+        eventcount_notify(&shared->worker_slots[worker].eventcount);
+        holders[worker].owes_completion = true;
     }
 }
 
 static void end_lease(worker_id worker)
 {
-    struct worker_entry *entry = &books->workers.at[worker];
+    struct worker_entry *entry = &control->workers.at[worker];
     channel_id channel = entry->channel;
     if (!channel)
         return;
 
-    channel_forget(&board->channels[channel], worker);
+    channel_forget(&shared->channels[channel], worker);
     classes_count_times(worker);
     entry->channel = 0;
     entry->promised = false;
@@ -88,32 +88,32 @@ static void end_lease(worker_id worker)
     policy_lease_ended(policy, worker, now_ns);
     demand_touch(channel);
     if (key_of(channel)->group)
-        demand_touch(books->groups.at[key_of(channel)->group].channel);
+        demand_touch(control->groups.at[key_of(channel)->group].channel);
     if (!catalog_first_queue(channel))
         catalog_loosen();
 }
 
 static void offer_if_possible(worker_id worker)
 {
-    struct worker_entry *entry = &books->workers.at[worker];
+    struct worker_entry *entry = &control->workers.at[worker];
     if (!devices_make_room(worker))
         return;
 
     entry->promised = false;
-    lease_offer(&board->seats[worker], entry->channel);
-    if (holders[worker].urge != LEASE_KEEP)
-        lease_urge(&board->seats[worker], holders[worker].urge);
+    lease_offer(&shared->worker_slots[worker], entry->channel);
+    if (holders[worker].recall != RECALL_NONE)
+        lease_recall(&shared->worker_slots[worker], holders[worker].recall);
 }
 
 void leases_check(worker_id worker)
 {
-    struct worker_entry *entry = &books->workers.at[worker];
+    struct worker_entry *entry = &control->workers.at[worker];
     if (entry->channel && entry->promised) {
         offer_if_possible(worker);
         return;
     }
 
-    enum lease_state state = lease_load(&board->seats[worker]).state;
+    enum lease_state state = lease_load(&shared->worker_slots[worker]).state;
     if (!entry->channel || (state != LEASE_NONE && state != LEASE_SEIZED) || has_task(worker))
         return;
 
@@ -126,46 +126,46 @@ void leases_check(worker_id worker)
     }
 }
 
-static void urge(worker_id worker, enum lease_urge when)
+static void recall(worker_id worker, enum recall when)
 {
-    if (!books->workers.at[worker].promised) {
-        lease_urge(&board->seats[worker], when);
+    if (!control->workers.at[worker].promised) {
+        lease_recall(&shared->worker_slots[worker], when);
         leases_check(worker);
-    } else if (when == LEASE_AT_ONCE) {
+    } else if (when == RECALL_AT_ONCE) {
         end_lease(worker);
     } else {
-        holders[worker].urge = when;
+        holders[worker].recall = when;
     }
 }
 
 bool leases_reclaim(worker_id worker)
 {
-    if (lease_load(&board->seats[worker]).state == LEASE_IDLE)
-        urge(worker, LEASE_WHEN_IDLE);
-    return books->workers.at[worker].channel == 0;
+    if (lease_load(&shared->worker_slots[worker]).state == LEASE_IDLE)
+        recall(worker, RECALL_WHEN_IDLE);
+    return control->workers.at[worker].channel == 0;
 }
 
 static void seize(worker_id worker)
 {
-    books->workers.at[worker].promised = false;
-    holders[worker].owes_notice = true;
-    lease_seize(&board->seats[worker]);
+    control->workers.at[worker].promised = false;
+    holders[worker].owes_completion = true;
+    lease_seize(&shared->worker_slots[worker]);
 }
 
 void leases_evict(worker_id worker, int status)
 {
     // After this it starts no task, so the one that it has is its last.
-    books->workers.at[worker].evicted = true;
-    if (lease_load(&board->seats[worker]).state != LEASE_SEIZED)
+    control->workers.at[worker].evicted = true;
+    if (lease_load(&shared->worker_slots[worker]).state != LEASE_SEIZED)
         seize(worker);
     FAULT_POINT(lease_evicted);
 
-    weir_task id = seat_task(segment, worker);
+    weir_task id = worker_slot_task(segment, worker);
     if (id && status == WEIR_CANCELLED)
         tasks_cancel(id);
     else if (id)
-        books->counters.preemptions += tasks_end(id, status, NULL) != 0;
-    else if (!board->seats[worker].prepared)
+        control->counters.preemptions += tasks_end(id, status, NULL) != 0;
+    else if (!shared->worker_slots[worker].prepared)
         workers_kill(worker);
 
     leases_check(worker);
@@ -176,10 +176,10 @@ void leases_dismiss(channel_id channel)
 {
     FOR_EACH_SAFELY(struct holder, holder, holders_of(channel), in_channel) {
         worker_id worker = holder - holders;
-        if (books->workers.at[worker].is_actor)
+        if (control->workers.at[worker].is_actor)
             leases_evict(worker, WEIR_CANCELLED);
         else
-            urge(worker, LEASE_WHEN_IDLE);
+            recall(worker, RECALL_WHEN_IDLE);
     }
 }
 
@@ -195,7 +195,7 @@ static bool grant(channel_id channel, uint64_t preferred)
     if (!worker)
         return false;
 
-    struct worker_entry *entry = &books->workers.at[worker];
+    struct worker_entry *entry = &control->workers.at[worker];
     entry->granted_ns = now_ns;
     entry->promised = true;
     entry->channel = channel;
@@ -204,18 +204,18 @@ static bool grant(channel_id channel, uint64_t preferred)
     count_lease(worker);
     offer_if_possible(worker);
     demand_granted(channel);
-    books->counters.leases_granted++;
+    control->counters.leases_granted++;
     return true;
 }
 
 void leases_bequeath(worker_id worker)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct worker_entry *entry = &control->workers.at[worker];
     channel_id channel = entry->channel;
     end_lease(worker);
 
-    if (channel && entry->is_actor && !entry->evicted && board->seats[worker].prepared &&
-        books->phase != POOL_ENDED && demand_measure(channel))
+    if (channel && entry->is_actor && !entry->evicted && shared->worker_slots[worker].prepared &&
+        control->phase != POOL_ENDED && demand_measure(channel))
         grant(channel, entry->devices);
 }
 
@@ -240,13 +240,13 @@ static bool obey(struct decision decision)
     case ACTION_GRANT:
         return grant_if_wanted(decision.channel);
     case ACTION_CONTEST:
-        urge(decision.lease, LEASE_WHEN_IDLE);
+        recall(decision.lease, RECALL_WHEN_IDLE);
         break;
     case ACTION_RECALL:
-        urge(decision.lease, LEASE_AFTER_TASK);
+        recall(decision.lease, RECALL_AFTER_TASK);
         break;
     case ACTION_HALT:
-        urge(decision.lease, LEASE_AT_ONCE);
+        recall(decision.lease, RECALL_AT_ONCE);
         break;
     case ACTION_EVICT:
         leases_evict(decision.lease, STATUS_PREEMPTED);
@@ -263,7 +263,7 @@ static bool obey(struct decision decision)
 bool leases_schedule(void)
 {
     for (int grants = 0; grants < GRANTS_AT_ONCE_MAX;) {
-        if (books->phase == POOL_ENDED)
+        if (control->phase == POOL_ENDED)
             return true;
 
         lending_update();
@@ -286,8 +286,8 @@ struct holders leases_count_holders(channel_id channel)
     FOR_EACH(const struct holder, holder, holders_of(channel), in_channel) {
         worker_id worker = holder - holders;
         counts.count++;
-        counts.idle += !has_task(worker) && books->workers.at[worker].kill_ns == 0;
-        counts.preparing += !board->seats[worker].prepared;
+        counts.idle += !has_task(worker) && control->workers.at[worker].kill_ns == 0;
+        counts.preparing += !shared->worker_slots[worker].prepared;
     }
     return counts;
 }
@@ -303,7 +303,7 @@ int leases_wake_idle(channel_id channel, uint64_t count)
     FOR_EACH(const struct holder, holder, holders_of(channel), in_channel) {
         worker_id worker = holder - holders;
         if (count > 0 && !has_task(worker)) {
-            woken += bell_ring(&board->seats[worker].bell);
+            woken += eventcount_notify(&shared->worker_slots[worker].eventcount);
             count--;
         }
     }
@@ -312,37 +312,37 @@ int leases_wake_idle(channel_id channel, uint64_t count)
 
 void leases_repeat_wakeups(channel_id channel, uint64_t count)
 {
-    struct channel *shared = &board->channels[channel];
-    for (int post = 0; post < LOOKOUTS; post++) {
-        worker_id worker = shared->lookouts[post];
-        if (worker && (worker >= SEATS_MAX || books->workers.at[worker].channel != channel ||
-                       has_task(worker)))
-            channel_leave_post(shared, worker, post);
+    struct channel *found = &shared->channels[channel];
+    for (int place = 0; place < SPINNERS; place++) {
+        worker_id worker = found->spinners[place];
+        if (worker && (worker >= WORKER_SLOTS_MAX ||
+                       control->workers.at[worker].channel != channel || has_task(worker)))
+            channel_remove_spinner(found, worker, place);
     }
 
-    books->counters.wakeups_repeated += leases_wake_idle(channel, count);
+    control->counters.wakeups_repeated += leases_wake_idle(channel, count);
 }
 
 static bool seize_if_stopped(worker_id worker)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
-    const struct seat *seat = &board->seats[worker];
-    if (lease_load(seat).state == LEASE_SEIZED || has_task(worker) || entry->kill_ns ||
+    const struct worker_entry *entry = &control->workers.at[worker];
+    const struct worker_slot *slot = &shared->worker_slots[worker];
+    if (lease_load(slot).state == LEASE_SEIZED || has_task(worker) || entry->kill_ns ||
         !process_is_stopped(entry->pid))
         return false;
 
     // Nobody can stand in for an actor.
     if (entry->is_actor) {
-        settle_notice(seat->task);
+        settle_completion(slot->task);
         return false;
     }
 
     log_line("worker %d is stopped; going on without it", entry->pid);
-    books->counters.leases_seized++;
+    control->counters.leases_seized++;
     seize(worker);
 
     // If it went on with its set-up, it would be using what it no longer holds.
-    if (entry->channel && !seat->prepared)
+    if (entry->channel && !slot->prepared)
         workers_kill(worker);
     leases_check(worker);
     return true;
@@ -350,9 +350,9 @@ static bool seize_if_stopped(worker_id worker)
 
 static void report_task(worker_id worker)
 {
-    const struct seat *seat = &board->seats[worker];
-    int64_t started_ns = has_task(worker) ? past_ns(seat->started_ns) : NEVER_NS;
-    policy_lease_runs(policy, worker, started_ns, books->workers.at[worker].kill_ns != 0);
+    const struct worker_slot *slot = &shared->worker_slots[worker];
+    int64_t started_ns = has_task(worker) ? past_ns(slot->started_ns) : NEVER_NS;
+    policy_lease_runs(policy, worker, started_ns, control->workers.at[worker].kill_ns != 0);
 }
 
 bool leases_tick(void)
@@ -361,32 +361,32 @@ bool leases_tick(void)
     bool seized = false;
     out_of_workers = false;
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct seat *seat = &board->seats[worker];
-        bool progressed = holders[worker].tasks_at_tick != seat->tasks_run;
-        holders[worker].tasks_at_tick = seat->tasks_run;
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_slot *slot = &shared->worker_slots[worker];
+        bool progressed = holders[worker].tasks_at_tick != slot->tasks_run;
+        holders[worker].tasks_at_tick = slot->tasks_run;
 
         leases_check(worker);
-        channel_id channel = books->workers.at[worker].channel;
+        channel_id channel = control->workers.at[worker].channel;
         if (channel)
             report_task(worker);
 
         bool is_needed =
-            channel && (lease_load(seat).state != LEASE_IDLE || demand_backlog(channel) > 0);
+            channel && (lease_load(slot).state != LEASE_IDLE || demand_backlog(channel) > 0);
         if (is_needed && !progressed)
             seized |= seize_if_stopped(worker);
         active |= is_needed || progressed;
     }
 
     // Whatever stopped one may have stopped the others, and each would cost another two ticks.
-    FOR_EACH_LIVE(worker, books->workers) {
+    FOR_EACH_LIVE(worker, control->workers) {
         if (seized)
             seize_if_stopped(worker);
 
         // It may have been stopped between finishing a task and saying so.
-        if (holders[worker].owes_notice && !has_task(worker)) {
-            holders[worker].owes_notice = false;
-            settle_notice(board->seats[worker].task);
+        if (holders[worker].owes_completion && !has_task(worker)) {
+            holders[worker].owes_completion = false;
+            settle_completion(shared->worker_slots[worker].task);
         }
     }
     return active;

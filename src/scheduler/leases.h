@@ -2,7 +2,7 @@
 // from workers that have stopped.
 #pragma once
 
-#include "shm/books.h"
+#include "shm/control.h"
 
 void leases_start(void);
 

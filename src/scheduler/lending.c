@@ -7,12 +7,12 @@ static bool is_touched;
 
 worker_id lending_worker(client_id client)
 {
-    const struct desk *desk = &board->desks[client];
-    if (books->clients.at[client].phase != CLIENT_CONNECTED || desk->blocked == 0)
+    const struct client_slot *slot = &shared->client_slots[client];
+    if (control->clients.at[client].phase != CLIENT_CONNECTED || slot->blocked == 0)
         return 0;
 
-    worker_id worker = tasks_worker(desk->parent);
-    return books->workers.at[worker].channel ? worker : 0;
+    worker_id worker = tasks_worker(slot->parent);
+    return control->workers.at[worker].channel ? worker : 0;
 }
 
 void lending_touch(void)
@@ -26,12 +26,12 @@ void lending_update(void)
         return;
 
     is_touched = false;
-    bool lends[SEATS_MAX] = {0};
-    FOR_EACH_LIVE(client, books->clients)
+    bool lends[WORKER_SLOTS_MAX] = {0};
+    FOR_EACH_LIVE(client, control->clients)
         lends[lending_worker(client)] = true;
-    FOR_EACH_LIVE(worker, books->workers) {
-        books->workers.at[worker].lends = lends[worker];
-        if (books->workers.at[worker].channel)
+    FOR_EACH_LIVE(worker, control->workers) {
+        control->workers.at[worker].lends = lends[worker];
+        if (control->workers.at[worker].channel)
             policy_lease_lends(policy, worker, lends[worker]);
     }
 }

@@ -1,10 +1,10 @@
 // Tasks that are blocked on other tasks. A task waits through a client of its own, which says so at
-// its desk. The scheduler lends its CPU meanwhile.
+// its slot. The scheduler lends its CPU meanwhile.
 #pragma once
 
-#include "shm/books.h"
+#include "shm/control.h"
 
-// Some desk may have changed. lending_update() does nothing until this is called.
+// Some client slot may have changed. lending_update() does nothing until this is called.
 void lending_touch(void);
 void lending_update(void);
 

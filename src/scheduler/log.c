@@ -17,21 +17,21 @@ static size_t buffered;
 
 static void rotate(void)
 {
-    int folder = estate->folder.fd;
+    int folder = setup->folder.fd;
     renameat(folder, FOLDER_LOG, folder, FOLDER_LOG FOLDER_OLDER_SUFFIX);
 
     int fd = openat(folder, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (fd >= 0)
-        dup3(fd, estate->log, O_CLOEXEC);
+        dup3(fd, setup->log, O_CLOEXEC);
     file_close(&fd);
 }
 
 void log_flush(void)
 {
-    if (buffered > 0 && lseek(estate->log, 0, SEEK_END) >= settings->log_size)
+    if (buffered > 0 && lseek(setup->log, 0, SEEK_END) >= settings->log_size)
         rotate();
 
-    file_write(estate->log, buffer, buffered);
+    file_write(setup->log, buffer, buffered);
     buffered = 0;
 }
 

@@ -25,18 +25,18 @@
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
 #include "shm/doorbell.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 #define QUIET_NS (400 * MILLISECOND_NS) // of nothing, before the ticks stop
 #define GATEWAY_CHECK_NS SECOND_NS
 #define TRIM_INTERVAL_NS SECOND_NS
 #define WARM_SIZE (256 * MIB) // of freed memory that an active pool keeps
 
-const struct estate *estate;
+const struct pool_setup *setup;
 const struct settings *settings;
 const struct segment *segment;
-struct books *books;
-struct board *board;
+struct control *control;
+struct shared *shared;
 struct policy *policy;
 int64_t now_ns;
 
@@ -48,8 +48,8 @@ static int drained_ticks;
 void pool_stir(void)
 {
     stirred_ns = now_ns;
-    if (books->dormant) {
-        books->dormant = false;
+    if (control->dormant) {
+        control->dormant = false;
         next_tick_ns = time_after(now_ns, settings->tick);
     }
 }
@@ -59,32 +59,32 @@ void pool_stop(bool drain)
     // The keeper may be ending the pool too.
     enum pool_phase open = POOL_OPEN;
     if (drain)
-        atomic_compare_exchange_strong(&books->phase, &open, POOL_DRAINING);
+        atomic_compare_exchange_strong(&control->phase, &open, POOL_DRAINING);
     else
-        books->phase = POOL_ENDED;
+        control->phase = POOL_ENDED;
     pool_stir();
 }
 
 static void on_doorbell(uint16_t unused)
 {
     (void)unused;
-    doorbell_listen(segment, DOOR_SCHEDULER);
+    doorbell_listen(segment, DOORBELL_SCHEDULER);
     pool_stir();
 }
 
 static void on_keeper_death(uint16_t unused)
 {
     (void)unused;
-    books->phase = POOL_ENDED;
+    control->phase = POOL_ENDED;
     clients_wake_all();
-    folder_remove(&estate->folder);
+    folder_remove(&setup->folder);
     workers_kill_all();
     _exit(EXIT_SUCCESS);
 }
 
 static void on_wanted_channel(uint16_t channel)
 {
-    if (books->channels.at[channel].live)
+    if (control->channels.at[channel].live)
         demand_heard(channel);
 }
 
@@ -92,7 +92,7 @@ static void on_calling_worker(uint16_t worker)
 {
     if (worker == GATEWAY_FLAG && gateway_check())
         pool_stir();
-    if (worker < SEATS_MAX && books->workers.at[worker].live)
+    if (worker < WORKER_SLOTS_MAX && control->workers.at[worker].live)
         workers_check(worker);
 }
 
@@ -104,13 +104,13 @@ static void on_calling_client(uint16_t client)
 
 static bool has_work(void)
 {
-    FOR_EACH_LIVE(channel, books->channels)
+    FOR_EACH_LIVE(channel, control->channels)
         if (demand_backlog(channel) > 0)
             return true;
-    FOR_EACH_LIVE(worker, books->workers)
+    FOR_EACH_LIVE(worker, control->workers)
         if (tasks_in_hand(worker))
             return true;
-    return board->gate.is_busy || dependencies_sweep();
+    return shared->gateway_slot.is_busy || dependencies_sweep();
 }
 
 // Returns whether anything is going on.
@@ -122,7 +122,7 @@ static bool look_at_everything(void)
     bool active = demand_tick();
 
     // While the backlogs are fresh. One quiet tick may have caught a task between two hands.
-    drained_ticks = books->phase == POOL_DRAINING && !has_work() ? drained_ticks + 1 : 0;
+    drained_ticks = control->phase == POOL_DRAINING && !has_work() ? drained_ticks + 1 : 0;
 
     active |= leases_tick();
     active |= workers_tick();
@@ -133,27 +133,27 @@ static bool look_at_everything(void)
 
     if (drained_ticks >= 2)
         pool_stop(false);
-    return active || books->phase != POOL_OPEN;
+    return active || control->phase != POOL_OPEN;
 }
 
 static void tick(void)
 {
     // The flag goes up before the look. Whoever acts too late to be seen will see it, and ring.
     bool quiet = now_ns - stirred_ns >= QUIET_NS;
-    books->dormant = quiet;
-    doorbell_listen(segment, DOOR_SCHEDULER);
+    control->dormant = quiet;
+    doorbell_listen(segment, DOORBELL_SCHEDULER);
     if (look_at_everything())
         pool_stir();
 
-    if (books->dormant)
+    if (control->dormant)
         dependencies_sweep();
-    if (books->dormant || now_ns >= next_trim_ns) {
-        memory_trim(books->dormant ? 0 : WARM_SIZE);
+    if (control->dormant || now_ns >= next_trim_ns) {
+        memory_trim(control->dormant ? 0 : WARM_SIZE);
         next_trim_ns = now_ns + TRIM_INTERVAL_NS;
     }
     next_tick_ns =
-        books->dormant ? workers_next_retirement_ns() : time_after(now_ns, settings->tick);
-    if (gate_exists(books))
+        control->dormant ? workers_next_retirement_ns() : time_after(now_ns, settings->tick);
+    if (control_is_clustered(control))
         next_tick_ns = MIN(next_tick_ns, now_ns + GATEWAY_CHECK_NS);
 }
 
@@ -163,10 +163,10 @@ static bool step(void)
     if (now_ns >= next_tick_ns)
         tick();
 
-    flags_take(&board->calling_workers, on_calling_worker);
-    flags_take(&board->calling_clients, on_calling_client);
-    flags_take(&board->wanted_channels, on_wanted_channel);
-    bool done = strays_read_notices();
+    flags_take(&shared->calling_workers, on_calling_worker);
+    flags_take(&shared->calling_clients, on_calling_client);
+    flags_take(&shared->wanted_channels, on_wanted_channel);
+    bool done = strays_read_completions();
     if (!leases_schedule())
         return false;
 
@@ -174,7 +174,7 @@ static bool step(void)
     return done;
 }
 
-// Each module rebuilds what it derives from the books, after those that it builds on.
+// Each module rebuilds what it derives from the control region, after those that it builds on.
 static bool start(void)
 {
     struct policy_settings rules = {
@@ -185,7 +185,7 @@ static bool start(void)
         .min_runtime_ns = settings->min_runtime,
         .victim_order = settings->victim_order,
     };
-    policy = policy_create(&rules, &books->totals);
+    policy = policy_create(&rules, &control->totals);
     if (!policy || !events_open() || !memory_start() || !returns_start() || !dependencies_start())
         return false;
 
@@ -198,8 +198,8 @@ static bool start(void)
     workers_start();
     gateway_start();
     clients_start();
-    events_watch(segment->doorbells[DOOR_SCHEDULER], on_doorbell, 0);
-    events_watch(estate->keeper_pidfd, on_keeper_death, 0);
+    events_watch(segment->doorbells[DOORBELL_SCHEDULER], on_doorbell, 0);
+    events_watch(setup->keeper_pidfd, on_keeper_death, 0);
 
     // The flags that the last scheduler took are lost, so begin with a tick.
     pool_stir();
@@ -207,13 +207,13 @@ static bool start(void)
     return true;
 }
 
-int scheduler_run(const struct estate *given)
+int scheduler_run(const struct pool_setup *given)
 {
-    estate = given;
+    setup = given;
     settings = &given->settings;
     segment = &given->segment;
-    books = segment->books;
-    board = segment->board;
+    control = segment->control;
+    shared = segment->shared;
     now_ns = clock_now_ns();
 
     if (!start()) {
@@ -223,7 +223,7 @@ int scheduler_run(const struct estate *given)
 
     for (;;) {
         bool done = step();
-        if (books->phase == POOL_ENDED) {
+        if (control->phase == POOL_ENDED) {
             clients_wake_all();
             bool has_gateway = gateway_dismiss();
             if (!workers_dismiss_all() && !has_gateway)
@@ -244,10 +244,10 @@ static void list_process_fds(const struct worker_entry *entry, void (*visit)(int
     visit(entry->output);
 }
 
-void scheduler_list_fds(const struct books *in, void (*visit)(int fd))
+void scheduler_list_fds(const struct control *in, void (*visit)(int fd))
 {
-    FOR_EACH_LIVE(identity, in->identities)
-        visit(in->identities.at[identity].fd);
+    FOR_EACH_LIVE(runtime_env, in->runtime_envs)
+        visit(in->runtime_envs.at[runtime_env].fd);
 
     FOR_EACH_LIVE(queue, in->queues)
         for (int i = 0; i < 3; i++)

@@ -14,33 +14,33 @@
 
 enum { GROWTH_UNITS_MAX = 64 };
 
-// All derived from the slabs in the books. Amounts are in units.
+// All derived from the slabs in the control region. Amounts are in units.
 static char *unit_used;
 static uint64_t held[CLIENTS_MAX];
 static uint64_t total_held;
 static int64_t blocked_ns[CLIENTS_MAX];
 static bool must_commit;
 
-static _Atomic uint32_t *shelf_of(client_id client, unsigned size_class)
+static _Atomic uint32_t *slab_list_of(client_id client, unsigned size_class)
 {
-    return &books->clients.at[client].shelves[size_class];
+    return &control->clients.at[client].slab_lists[size_class];
 }
 
-static void shelve(uint32_t unit)
+static void link_slab(uint32_t unit)
 {
-    struct slab *slab = &books->slabs.at[unit];
+    struct slab *slab = &control->slabs.at[unit];
     memset(unit_used + unit, true, slab->units);
     held[slab->client] += slab->units;
     total_held += slab->units;
 
-    slab->next = *shelf_of(slab->client, slab->size_class);
-    *shelf_of(slab->client, slab->size_class) = unit;
+    slab->next = *slab_list_of(slab->client, slab->size_class);
+    *slab_list_of(slab->client, slab->size_class) = unit;
     slab_unseal(segment, unit);
 }
 
 bool memory_start(void)
 {
-    unit_used = calloc(books->unit_count, 1);
+    unit_used = calloc(control->unit_count, 1);
     if (!unit_used)
         return false;
 
@@ -49,12 +49,12 @@ bool memory_start(void)
     must_commit =
         file_read_text("/proc/sys/vm/overcommit_memory", mode, sizeof mode) && *mode == '2';
 
-    for (unsigned client = 0; client < MAX(books->clients.end, 1); client++)
+    for (unsigned client = 0; client < MAX(control->clients.end, 1); client++)
         for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
-            *shelf_of(client, size_class) = 0;
-    for (uint32_t unit = 1; unit < books->slabs.end; unit++)
-        if (books->slabs.at[unit].units)
-            shelve(unit);
+            *slab_list_of(client, size_class) = 0;
+    for (uint32_t unit = 1; unit < control->slabs.end; unit++)
+        if (control->slabs.at[unit].units)
+            link_slab(unit);
     return true;
 }
 
@@ -78,23 +78,23 @@ static bool add_slab(client_id client, unsigned size_class, enum memory_use use,
                      bool is_for_results)
 {
     // The last pages are kept for the lanes through which tasks are retried.
-    uint32_t pages = books->page_units;
+    uint32_t pages = control->page_units;
     uint32_t count = block_slab_units(size_class);
     uint32_t unit = size_class != SIZE_CLASS_PAGE
-                        ? find_units(pages + 1, books->unit_count, count)
+                        ? find_units(pages + 1, control->unit_count, count)
                         : find_units(1, use == MEMORY_FOR_RECOVERY ? pages : pages - pages / 16, 1);
-    if (!unit || (must_commit && !segment_commit(segment, estate->segment_fd, unit, count)))
+    if (!unit || (must_commit && !segment_commit(segment, setup->segment_fd, unit, count)))
         return false;
 
-    struct slab *slab = &books->slabs.at[unit];
-    books->slabs.end = MAX(books->slabs.end, unit + 1);
+    struct slab *slab = &control->slabs.at[unit];
+    control->slabs.end = MAX(control->slabs.end, unit + 1);
     slab->client = client;
     slab->size_class = size_class;
     slab->is_for_results = is_for_results;
     slab->units = count;
     FAULT_POINT(slab_entered);
 
-    shelve(unit);
+    link_slab(unit);
     return true;
 }
 
@@ -106,18 +106,18 @@ static void raise_generation_floor(uint32_t unit)
     uint64_t rise = 0;
     for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++) {
         uint64_t generation = task_in_cell(segment, cell) >> CELL_BITS;
-        uint64_t ahead = (generation + 1 - books->generation_floor) % round;
+        uint64_t ahead = (generation + 1 - control->generation_floor) % round;
         if (generation != 0 && ahead < round / 2)
             rise = MAX(rise, ahead);
     }
-    books->generation_floor = (books->generation_floor + rise) % round;
+    control->generation_floor = (control->generation_floor + rise) % round;
 }
 
 // Frees the sealed slab that `link` points to.
 static void free_slab(_Atomic uint32_t *link)
 {
     uint32_t unit = *link;
-    struct slab *slab = &books->slabs.at[unit];
+    struct slab *slab = &control->slabs.at[unit];
     *link = slab->next;
 
     if (slab->size_class == SIZE_CLASS_PAGE)
@@ -140,8 +140,8 @@ static bool is_any(block_id block, weir_task holder)
 static void trim_client(client_id client, uint64_t *keep_units, bool force)
 {
     for (unsigned size_class = 0; held[client] > 0 && size_class < SIZE_CLASSES; size_class++) {
-        for (_Atomic uint32_t *link = shelf_of(client, size_class); *link;) {
-            struct slab *slab = &books->slabs.at[*link];
+        for (_Atomic uint32_t *link = slab_list_of(client, size_class); *link;) {
+            struct slab *slab = &control->slabs.at[*link];
             bool goes = force || !slab_find(segment, *link, is_any);
             if (goes && slab->units <= *keep_units) {
                 *keep_units -= slab->units;
@@ -162,7 +162,7 @@ void memory_trim(uint64_t keep_size)
     if (total_held <= keep_units)
         return;
 
-    for (unsigned client = 0; client < MAX(books->clients.end, 1); client++)
+    for (unsigned client = 0; client < MAX(control->clients.end, 1); client++)
         trim_client(client, &keep_units, false);
 }
 
@@ -175,8 +175,8 @@ void memory_free_all(client_id client)
 block_id memory_find(client_id client, bool (*matches)(block_id block, weir_task holder))
 {
     for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++) {
-        for (uint32_t unit = *shelf_of(client, size_class); unit;
-             unit = books->slabs.at[unit].next) {
+        for (uint32_t unit = *slab_list_of(client, size_class); unit;
+             unit = control->slabs.at[unit].next) {
             block_id block = slab_find(segment, unit, matches);
             if (block)
                 return block;
@@ -187,8 +187,8 @@ block_id memory_find(client_id client, bool (*matches)(block_id block, weir_task
 
 void memory_visit_tasks(client_id client, void (*visit)(weir_task id, client_id client))
 {
-    uint32_t unit = *shelf_of(client, SIZE_CLASS_PAGE);
-    for (; unit; unit = books->slabs.at[unit].next) {
+    uint32_t unit = *slab_list_of(client, SIZE_CLASS_PAGE);
+    for (; unit; unit = control->slabs.at[unit].next) {
         if (!slab_find(segment, unit, is_any))
             continue;
 
@@ -251,7 +251,7 @@ static bool is_of_unfinished_task(block_id block, weir_task holder)
 static uint64_t others_could_free(client_id client)
 {
     uint64_t units = 0;
-    for (unsigned other = 0; other < books->clients.end; other++)
+    for (unsigned other = 0; other < control->clients.end; other++)
         if (other != client && held[other] > small_units() &&
             now_ns - blocked_ns[other] > BLOCKED_NS)
             units += held[other] - small_units();
@@ -277,11 +277,11 @@ static int refuse(client_id client, unsigned size_class, enum memory_use use)
         units_size(memory_total_held_size()).text, units_size(settings->shared_memory).text);
 }
 
-static uint64_t shelf_length(client_id client, unsigned size_class, uint64_t max)
+static uint64_t slab_list_length(client_id client, unsigned size_class, uint64_t max)
 {
     uint64_t length = 0;
-    uint32_t unit = *shelf_of(client, size_class);
-    for (; unit && length < max; unit = books->slabs.at[unit].next)
+    uint32_t unit = *slab_list_of(client, size_class);
+    for (; unit && length < max; unit = control->slabs.at[unit].next)
         length++;
     return length;
 }
@@ -309,8 +309,8 @@ int memory_grow(client_id client, unsigned size_class, enum memory_use use)
             return refuse(client, size_class, use);
     }
 
-    // Growing by a quarter keeps both the requests and the searches of a full shelf rare.
-    uint64_t more = shelf_length(client, size_class, 4 * GROWTH_UNITS_MAX / count) / 4;
+    // Growing by a quarter keeps both the requests and the searches of a full slab list rare.
+    uint64_t more = slab_list_length(client, size_class, 4 * GROWTH_UNITS_MAX / count) / 4;
     while (more > 0 && try_slab(client, size_class, MEMORY_FOR_SUBMISSION))
         more--;
 

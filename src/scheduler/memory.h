@@ -9,11 +9,11 @@ enum memory_use { MEMORY_FOR_SUBMISSION, MEMORY_FOR_RESULT, MEMORY_FOR_RECOVERY 
 
 bool memory_start(void);
 
-// Adds to a shelf. Errors: WEIR_ELIMIT (never), WEIR_EFULL (only if the client releases something)
-// and WEIR_EAGAIN (perhaps later).
+// Adds to a slab list. Errors: WEIR_ELIMIT (never), WEIR_EFULL (only if the client releases
+// something) and WEIR_EAGAIN (perhaps later).
 int memory_grow(client_id client, unsigned size_class, enum memory_use use);
 
-// Takes a block for the scheduler's own writing, growing the shelf if need be.
+// Takes a block for the scheduler's own writing, growing the slab list if need be.
 int memory_take(client_id client, uint64_t size, enum memory_use use, weir_task holder,
                 block_id *block);
 

@@ -18,7 +18,7 @@ static struct printer {
     char line[LINE_LENGTH_MAX];
     weir_task last_task;
     char last_line[LAST_LINE_SIZE];
-} printers[SEATS_MAX];
+} printers[WORKER_SLOTS_MAX];
 
 static void end_line(struct printer *printer, const char *prefix, bool remember)
 {
@@ -31,15 +31,14 @@ static void end_line(struct printer *printer, const char *prefix, bool remember)
 static void take_in(worker_id worker, const char *data, size_t size, bool is_last)
 {
     struct printer *printer = &printers[worker];
-    weir_task task = board->seats[worker].task;
+    weir_task task = shared->worker_slots[worker].task;
     if (printer->last_task != task)
         printer->last_line[0] = '\0';
     printer->last_task = task;
 
     char prefix[64];
-    snprintf(prefix, sizeof prefix,
-             task ? "worker %d, task %" PRIu64 ": " : "worker %d: ", books->workers.at[worker].pid,
-             task);
+    snprintf(prefix, sizeof prefix, task ? "worker %d, task %" PRIu64 ": " : "worker %d: ",
+             control->workers.at[worker].pid, task);
 
     for (const char *end = data + size; data < end;) {
         size_t room = MIN(LINE_LENGTH_MAX - printer->length, (size_t)(end - data));
@@ -61,7 +60,7 @@ static void take_in(worker_id worker, const char *data, size_t size, bool is_las
 static bool read_some(worker_id worker)
 {
     static char data[64 * KIB];
-    int fd = books->workers.at[worker].output;
+    int fd = control->workers.at[worker].output;
     ssize_t size = read(fd, data, sizeof data);
 
     if (size > 0)
@@ -80,8 +79,8 @@ void output_watch(worker_id worker)
 {
     printers[worker].length = 0;
     printers[worker].last_line[0] = '\0';
-    if (books->workers.at[worker].output >= 0)
-        events_watch(books->workers.at[worker].output, on_readable, worker);
+    if (control->workers.at[worker].output >= 0)
+        events_watch(control->workers.at[worker].output, on_readable, worker);
 }
 
 void output_drain(worker_id worker)

@@ -2,7 +2,7 @@
 // task that it had last begun when the line was read.
 #pragma once
 
-#include "shm/books.h"
+#include "shm/control.h"
 
 void output_watch(worker_id worker);
 

@@ -10,7 +10,7 @@
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
 #include "scheduler/workers.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 #define CHECK_INTERVAL_NS (100 * MILLISECOND_NS)
 
@@ -40,7 +40,7 @@ static struct level host_level(void)
 // The page cache counts as used, but the kernel will drop it before it kills.
 static struct level cgroup_level(void)
 {
-    const char *folder = estate->host.memory_cgroup;
+    const char *folder = setup->host.memory_cgroup;
     if (!*folder)
         return (struct level){0};
 
@@ -50,15 +50,15 @@ static struct level cgroup_level(void)
                           : read_field(folder, "memory.stat", "\ntotal_inactive_file ") +
                                 read_field(folder, "memory.stat", "\ntotal_active_file ");
     used = used ?: read_field(folder, "memory.usage_in_bytes", "");
-    return (struct level){"the cgroup", used - MIN(cache, used), estate->host.memory_size};
+    return (struct level){"the cgroup", used - MIN(cache, used), setup->host.memory_size};
 }
 
 static struct level pool_level(void)
 {
     struct level level = {"the pool", 0, settings->memory_limit};
-    FOR_EACH_LIVE(worker, books->workers)
+    FOR_EACH_LIVE(worker, control->workers)
         if (level.limit_size > 0)
-            level.used_size += process_tree_size(books->workers.at[worker].pid);
+            level.used_size += process_tree_size(control->workers.at[worker].pid);
     return level;
 }
 
@@ -71,13 +71,13 @@ static bool is_high(const struct level *level)
 
 static void relieve(const struct level *level)
 {
-    static struct memory_user users[SEATS_MAX];
-    static weir_task ids[SEATS_MAX];
+    static struct memory_user users[WORKER_SLOTS_MAX];
+    static weir_task ids[WORKER_SLOTS_MAX];
     int count = 0;
 
-    FOR_EACH_LIVE(worker, books->workers) {
+    FOR_EACH_LIVE(worker, control->workers) {
         union task_state state;
-        weir_task id = seat_task_and_state(segment, worker, &state);
+        weir_task id = worker_slot_task_and_state(segment, worker, &state);
         const struct queue_entry *queue = id ? tasks_queue(id) : NULL;
 
         // One at a time: see first what the last one gives back.
@@ -88,10 +88,10 @@ static void relieve(const struct level *level)
 
         ids[count] = id;
         users[count++] = (struct memory_user){
-            .size = process_tree_size(books->workers.at[worker].pid),
+            .size = process_tree_size(control->workers.at[worker].pid),
             .asked_size = key_of(queue->channel)->needs.of[RESOURCE_MEMORY] / AMOUNT_ONE,
             .retriable = state.retries < queue->terms.retries,
-            .started_ns = board->seats[worker].started_ns,
+            .started_ns = shared->worker_slots[worker].started_ns,
         };
     }
 
@@ -114,7 +114,7 @@ static void relieve(const struct level *level)
         workers_kill(worker);
     if (is_new) {
         log_line("task %" PRIu64 ": %s", ids[chosen], message);
-        books->counters.memory_kills++;
+        control->counters.memory_kills++;
     }
 }
 

@@ -15,10 +15,10 @@
 #include "scheduler/memory.h"
 #include "scheduler/pool.h"
 #include "scheduler/why.h"
-#include "shm/census.h"
-#include "shm/gate.h"
+#include "shm/accounting.h"
+#include "shm/gateway_slot.h"
 #include "shm/lease.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 // A report must not hold the scheduler up for long.
 enum { TASKS_COUNTED_MAX = 100000 };
@@ -45,47 +45,47 @@ struct usage {
 
 static const char *worker_state(worker_id worker, weir_task task)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct worker_entry *entry = &control->workers.at[worker];
     if (entry->kill_ns || entry->fate != WORKER_ALIVE)
         return "ending";
     if (task)
         return entry->lends ? "blocked" : "running";
-    if (lease_load(&board->seats[worker]).state == LEASE_SEIZED)
+    if (lease_load(&shared->worker_slots[worker]).state == LEASE_SEIZED)
         return "stopped";
-    return entry->channel && !board->seats[worker].prepared ? "starting" : "idle";
+    return entry->channel && !shared->worker_slots[worker].prepared ? "starting" : "idle";
 }
 
 static json_t *report_worker(worker_id worker, struct usage *usage)
 {
     static const char *const wakeup_names[] = {NULL, "futex", "io_uring"};
 
-    const struct worker_entry *entry = &books->workers.at[worker];
-    const struct channel_entry *channel = &books->channels.at[entry->channel];
-    const struct seat *seat = &board->seats[worker];
-    weir_task task = entry->channel ? seat_task(segment, worker) : 0;
-    unsigned wakeups = seat->wakeups % COUNT_OF(wakeup_names);
+    const struct worker_entry *entry = &control->workers.at[worker];
+    const struct channel_entry *channel = &control->channels.at[entry->channel];
+    const struct worker_slot *slot = &shared->worker_slots[worker];
+    weir_task task = entry->channel ? worker_slot_task(segment, worker) : 0;
+    unsigned wakeups = slot->wakeups % COUNT_OF(wakeup_names);
 
     usage->running[channel->key.class] += task != 0;
-    usage->tasks_run += seat->tasks_run;
+    usage->tasks_run += slot->tasks_run;
     usage->wakeups[wakeups] = true;
 
     return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", entry->pid, "state",
                      worker_state(worker, task), "class",
-                     entry->channel ? books->classes.at[channel->key.class].name : NULL, "task",
+                     entry->channel ? control->classes.at[channel->key.class].name : NULL, "task",
                      json_id(task), "task_seconds",
-                     task ? json_real((double)(now_ns - past_ns(seat->started_ns)) / SECOND_NS)
+                     task ? json_real((double)(now_ns - past_ns(slot->started_ns)) / SECOND_NS)
                           : json_null(),
-                     "tasks_run", (json_int_t)seat->tasks_run, "wakeups", wakeup_names[wakeups]);
+                     "tasks_run", (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
 json_t *report_resources(void)
 {
-    struct amounts free = census_free(segment);
+    struct amounts free = accounting_free(segment);
     json_t *resources = json_object();
     for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++) {
-        int64_t total = books->totals.of[resource];
+        int64_t total = control->totals.of[resource];
         if (total > 0 || resource < RESOURCE_GPU)
-            json_object_set_new(resources, books->resource_names[resource],
+            json_object_set_new(resources, control->resource_names[resource],
                                 json_pack("{s:o, s:o}", "total", json_amount(total), "free",
                                           json_amount(MAX(free.of[resource], 0))));
     }
@@ -135,7 +135,7 @@ static json_t *report_classes(const struct usage *usage)
 {
     uint64_t queued[CLASSES_MAX] = {0};
     channel_id waiting[CLASSES_MAX] = {0};
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         class_id class = key_of(channel)->class;
         uint64_t count = report_count_queued(channel) + report_count_dependent(channel);
         waiting[class] = count > queued[class] ? channel : waiting[class];
@@ -143,23 +143,23 @@ static json_t *report_classes(const struct usage *usage)
     }
 
     uint64_t away[CLASSES_MAX] = {0};
-    FOR_EACH_LIVE(queue, books->queues)
-        away[key_of(books->queues.at[queue].channel)->class] += board->gate.away[queue];
+    FOR_EACH_LIVE(queue, control->queues)
+        away[key_of(control->queues.at[queue].channel)->class] += shared->gateway_slot.away[queue];
 
     json_t *classes = json_array();
-    FOR_EACH_LIVE(class, books->classes) {
-        if (books->classes.at[class].unused_since_ns)
+    FOR_EACH_LIVE(class, control->classes) {
+        if (control->classes.at[class].unused_since_ns)
             continue;
 
         int cap = classes_cap(class);
         json_array_append_new(
-            classes,
-            json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", books->classes.at[class].name,
-                      "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
-                      json_amount(books->classes.at[class].weight), "running",
-                      usage->running[class], "queued", (json_int_t)queued[class], "spilled",
-                      (json_int_t)away[class], "why",
-                      waiting[class] ? report_why(waiting[class]) : json_null()));
+            classes, json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name",
+                               control->classes.at[class].name, "cap",
+                               cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
+                               json_amount(control->classes.at[class].weight), "running",
+                               usage->running[class], "queued", (json_int_t)queued[class],
+                               "spilled", (json_int_t)away[class], "why",
+                               waiting[class] ? report_why(waiting[class]) : json_null()));
     }
     return classes;
 }
@@ -167,9 +167,9 @@ static json_t *report_classes(const struct usage *usage)
 static json_t *report_clients(void)
 {
     json_t *clients = json_array();
-    FOR_EACH_LIVE(client, books->clients)
+    FOR_EACH_LIVE(client, control->clients)
         json_array_append_new(clients,
-                              json_pack("{s:i, s:I}", "pid", books->clients.at[client].pid,
+                              json_pack("{s:i, s:I}", "pid", control->clients.at[client].pid,
                                         "shared_memory", (json_int_t)memory_held_size(client)));
     return clients;
 }
@@ -178,11 +178,11 @@ static json_t *report_counters(const struct usage *usage)
 {
     json_t *counters = json_pack("{s:I}", "tasks_run", (json_int_t)usage->tasks_run);
 #define COUNTER_ITEM(name) \
-    json_object_set_new(counters, #name, json_integer((json_int_t)books->counters.name));
+    json_object_set_new(counters, #name, json_integer((json_int_t)control->counters.name));
     COUNTER_MAP(COUNTER_ITEM)
-#define GATE_COUNTER_ITEM(name) \
-    json_object_set_new(counters, #name, json_integer((json_int_t)board->gate.name));
-    GATE_COUNTER_MAP(GATE_COUNTER_ITEM)
+#define GATEWAY_COUNTER_ITEM(name) \
+    json_object_set_new(counters, #name, json_integer((json_int_t)shared->gateway_slot.name));
+    GATEWAY_COUNTER_MAP(GATEWAY_COUNTER_ITEM)
     return counters;
 }
 
@@ -190,27 +190,27 @@ static json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
 
-    struct usage usage = {.tasks_run = books->counters.tasks_run};
+    struct usage usage = {.tasks_run = control->counters.tasks_run};
     usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
 
     json_t *workers = json_array();
-    FOR_EACH_LIVE(worker, books->workers)
+    FOR_EACH_LIVE(worker, control->workers)
         json_array_append_new(workers, report_worker(worker, &usage));
 
     char log[PATH_MAX + sizeof FOLDER_LOG];
-    snprintf(log, sizeof log, "%s/" FOLDER_LOG, books->folder);
+    snprintf(log, sizeof log, "%s/" FOLDER_LOG, control->folder);
     const char *wakeups = !usage.wakeups[WAKEUPS_FUTEX]      ? "io_uring"
                           : !usage.wakeups[WAKEUPS_IO_URING] ? "futex"
                                                              : "mixed";
 
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o}",
-        "pool", estate->folder.pool, "version", WEIR_VERSION, "state", phases[books->phase],
-        "keeper_pid", estate->keeper_pid, "scheduler_pid", getpid(), "wakeups", wakeups, "log",
+        "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[control->phase],
+        "keeper_pid", setup->keeper_pid, "scheduler_pid", getpid(), "wakeups", wakeups, "log",
         json_text(log), "resources", report_resources(), "classes", report_classes(&usage),
         "workers", workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
-        "counters", report_counters(&usage), "node", books->membership.node, "cluster",
+        "counters", report_counters(&usage), "node", control->membership.node, "cluster",
         report_cluster());
 }
 

@@ -4,7 +4,7 @@
 #include <jansson.h>
 
 #include "base/json.h"
-#include "shm/books.h"
+#include "shm/control.h"
 
 // `*text` is to be freed.
 int report_write(const char *subject, char **text);

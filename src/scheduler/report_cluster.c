@@ -3,7 +3,7 @@
 
 #include "scheduler/pool.h"
 #include "scheduler/report.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 // Without the passwords and tokens that they may hold.
 static json_t *json_urls(const char *urls)
@@ -27,31 +27,32 @@ static json_t *json_urls(const char *urls)
 
 json_t *report_cluster(void)
 {
-    const struct membership *own = &books->membership;
-    if (!gate_exists(books))
+    const struct membership *own = &control->membership;
+    if (!control_is_clustered(control))
         return json_null();
 
-    json_t *shared = json_pack("{s:o, s:s}", "join", json_urls(own->join), "cluster", own->cluster);
+    json_t *joining =
+        json_pack("{s:o, s:s}", "join", json_urls(own->join), "cluster", own->cluster);
 #define SHARE_PATH(name) \
     if (*own->name)      \
-    json_object_set_new(shared, #name, json_text(own->name))
+    json_object_set_new(joining, #name, json_text(own->name))
     SHARE_PATH(key);
     SHARE_PATH(credentials);
     SHARE_PATH(tls_ca);
     SHARE_PATH(tls_cert);
     SHARE_PATH(tls_key);
-    json_object_set_new(shared, "heartbeat", json_string(units_duration(own->heartbeat_ns).text));
-    json_object_set_new(shared, "node_timeout",
+    json_object_set_new(joining, "heartbeat", json_string(units_duration(own->heartbeat_ns).text));
+    json_object_set_new(joining, "node_timeout",
                         json_string(units_duration(own->node_timeout_ns).text));
 
     return json_pack("{s:o, s:b, s:o}", "gateway_pid",
-                     books->gateway.live ? json_integer(books->gateway.pid) : json_null(),
-                     "connected", (bool)board->gate.is_connected, "settings", shared);
+                     control->gateway.live ? json_integer(control->gateway.pid) : json_null(),
+                     "connected", (bool)shared->gateway_slot.is_connected, "settings", joining);
 }
 
 json_t *report_nodes(void)
 {
-    return json_pack("[{s:s, s:b, s:s, s:s, s:o}]", "name", books->membership.node, "local", true,
-                     "state", books->phase == POOL_OPEN ? "running" : "draining", "labels",
-                     books->membership.labels, "resources", report_resources());
+    return json_pack("[{s:s, s:b, s:s, s:s, s:o}]", "name", control->membership.node, "local", true,
+                     "state", control->phase == POOL_OPEN ? "running" : "draining", "labels",
+                     control->membership.labels, "resources", report_resources());
 }

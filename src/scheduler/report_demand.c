@@ -9,7 +9,7 @@
 #include "scheduler/report.h"
 #include "scheduler/totals.h"
 #include "scheduler/why.h"
-#include "shm/census.h"
+#include "shm/accounting.h"
 
 struct tally {
     json_t *shapes;
@@ -21,7 +21,7 @@ struct tally {
 
 static json_t *json_needs(const struct amounts *needs)
 {
-    struct resource_list list = census_name(books, needs);
+    struct resource_list list = accounting_name(control, needs);
     json_t *json = json_object();
     for (int i = 0; i < list.count; i++)
         json_object_set_new(json, list.items[i].name, json_amount(list.items[i].amount));
@@ -38,7 +38,7 @@ static void add_to(json_t *shape, const char *key, uint64_t count)
 static json_t *json_on(const struct placement *placement)
 {
     if (placement->strategy == STRATEGY_LOCAL)
-        return json_string(books->membership.node);
+        return json_string(control->membership.node);
     return *placement->selector && placement->strategy != STRATEGY_PREFER
                ? json_string(placement->selector)
                : json_null();
@@ -101,25 +101,26 @@ static const char *state_name(enum obstacle_kind obstacle)
 static void tally_actor(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
 {
     const struct channel_key *key = key_of(channel);
-    const char *name = books->actors.at[key->actor].name;
-    if (leases_count_holders(channel).count > 0 || books->channels.at[channel].placed ||
-        books->actors.at[key->actor].is_proxy || key->placement.is_guest ||
+    const char *name = control->actors.at[key->actor].name;
+    if (leases_count_holders(channel).count > 0 || control->channels.at[channel].placed ||
+        control->actors.at[key->actor].is_proxy || key->placement.is_inbound ||
         actors_epitaph(channel) || !catalog_is_open(channel))
         return;
 
     tally->is_full |= is_short(obstacle);
-    json_array_append_new(
-        tally->actors, json_pack("{s:s?, s:s, s:s, s:o, s:o}", "name", *name ? name : NULL, "class",
-                                 books->classes.at[key->class].name, "state", state_name(obstacle),
-                                 "needs", json_needs(&key->needs), "on", json_on(&key->placement)));
+    json_array_append_new(tally->actors,
+                          json_pack("{s:s?, s:s, s:s, s:o, s:o}", "name", *name ? name : NULL,
+                                    "class", control->classes.at[key->class].name, "state",
+                                    state_name(obstacle), "needs", json_needs(&key->needs), "on",
+                                    json_on(&key->placement)));
 }
 
 static void tally_group(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
 {
-    const struct group_entry *group = &books->groups.at[key_of(channel)->group];
+    const struct group_entry *group = &control->groups.at[key_of(channel)->group];
     const struct placement *placement = &key_of(channel)->placement;
-    uint32_t reserved = MAX(group->reserved, books->channels.at[channel].placed);
-    if (!group->id || reserved == group->count || placement->is_guest)
+    uint32_t reserved = MAX(group->reserved, control->channels.at[channel].placed);
+    if (!group->id || reserved == group->count || placement->is_inbound)
         return;
 
     json_t *bundles = json_array();
@@ -149,15 +150,15 @@ static enum obstacle_kind obstacle_in_cluster(channel_id channel)
 json_t *report_demand(void)
 {
     struct tally tally = {.shapes = json_array(), .actors = json_array(), .groups = json_array()};
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         struct holders holders = leases_count_holders(channel);
         tally.started[key_of(channel)->class] +=
             holders.count - holders.idle +
-            (key_of(channel)->identity ? books->channels.at[channel].permits : 0);
+            (key_of(channel)->runtime_env ? control->channels.at[channel].permits : 0);
     }
 
     // An actor's tasks, and work in a bundle, need nothing beyond what the actor or the group does.
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         const struct channel_key *key = key_of(channel);
         enum obstacle_kind obstacle = obstacle_in_cluster(channel);
         if (is_groups_own(channel))

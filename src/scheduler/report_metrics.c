@@ -47,10 +47,10 @@ json_t *report_metrics(void)
         json_array_append_new(bounds, json_real((double)histogram_bound_ns(bucket) / SECOND_NS));
 
     json_t *classes = json_array();
-    FOR_EACH_LIVE(class, books->classes) {
+    FOR_EACH_LIVE(class, control->classes) {
         struct times times = classes_times(class);
         json_array_append_new(classes,
-                              json_pack("{s:s, s:o, s:o}", "name", books->classes.at[class].name,
+                              json_pack("{s:s, s:o, s:o}", "name", control->classes.at[class].name,
                                         "wait", report_histogram(&times.waits), "run",
                                         report_histogram(&times.runs)));
     }

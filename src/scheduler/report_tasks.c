@@ -44,7 +44,7 @@ json_t *report_tasks(void)
 {
     listed_tasks = json_array();
     memory_visit_tasks(CLIENT_POOL, list_task);
-    FOR_EACH_LIVE(client, books->clients)
+    FOR_EACH_LIVE(client, control->clients)
         memory_visit_tasks(client, list_task);
     return listed_tasks;
 }

@@ -27,7 +27,7 @@
 #include "scheduler/totals.h"
 #include "scheduler/why.h"
 #include "scheduler/workers.h"
-#include "shm/seat.h"
+#include "shm/worker_slot.h"
 
 struct exchange {
     uint16_t peer; // a client or a worker
@@ -41,8 +41,8 @@ struct exchange {
 static int hello_worker(struct exchange *exchange)
 {
     exchange->value = exchange->peer;
-    exchange->lent =
-        (struct fds){1 + DOORS, {estate->segment_fd, segment->doorbells[0], segment->doorbells[1]}};
+    exchange->lent = (struct fds){
+        1 + DOORBELLS, {setup->segment_fd, segment->doorbells[0], segment->doorbells[1]}};
     return 0;
 }
 
@@ -63,8 +63,9 @@ static int open_queue(struct exchange *exchange)
 static queue_id own_queue(const struct exchange *exchange)
 {
     queue_id queue = exchange->request.subject % QUEUES_MAX;
-    return books->queues.at[queue].live && books->queues.at[queue].client == exchange->peer ? queue
-                                                                                            : 0;
+    return control->queues.at[queue].live && control->queues.at[queue].client == exchange->peer
+               ? queue
+               : 0;
 }
 
 static int copy_queue(struct exchange *exchange)
@@ -114,7 +115,7 @@ static int grow_for_client(struct exchange *exchange)
 static int grow_for_worker(struct exchange *exchange)
 {
     client_id client;
-    weir_task id = seat_task(segment, exchange->peer);
+    weir_task id = worker_slot_task(segment, exchange->peer);
     if (!id || !tasks_owner(id, &client))
         return error_set(WEIR_EINVAL, "the worker has no task");
     return memory_grow(client, (uint64_t)exchange->request.number % SIZE_CLASSES,
@@ -229,17 +230,18 @@ static int stop(struct exchange *exchange)
 
 static int describe(struct exchange *exchange)
 {
-    const struct queue_entry *queue = &books->queues.at[exchange->request.subject % QUEUES_MAX];
-    identity_id identity =
-        exchange->request.subject ? queue->identity : books->workers.at[exchange->peer].identity;
-    if ((exchange->request.subject && !queue->live) || identity >= IDENTITIES_MAX ||
-        !books->identities.at[identity].live)
+    const struct queue_entry *queue = &control->queues.at[exchange->request.subject % QUEUES_MAX];
+    runtime_env_id runtime_env = exchange->request.subject
+                                     ? queue->runtime_env
+                                     : control->workers.at[exchange->peer].runtime_env;
+    if ((exchange->request.subject && !queue->live) || runtime_env >= RUNTIME_ENVS_MAX ||
+        !control->runtime_envs.at[runtime_env].live)
         return error_set(WEIR_ENOENT, "the queue has been closed");
 
     struct fds *lent = &exchange->lent;
     for (int i = 0; exchange->request.subject && i < 3 && queue->streams[i] >= 0; i++)
         lent->at[lent->count++] = queue->streams[i];
-    lent->at[lent->count++] = books->identities.at[identity].fd;
+    lent->at[lent->count++] = control->runtime_envs.at[runtime_env].fd;
     return 0;
 }
 
@@ -347,7 +349,7 @@ static enum outcome serve(int socket, uint16_t peer, const struct route *routes)
 
 void requests_serve_client(client_id client)
 {
-    const struct client_entry *entry = &books->clients.at[client];
+    const struct client_entry *entry = &control->clients.at[client];
     enum outcome outcome = serve(entry->socket, client,
                                  entry->phase == CLIENT_GREETING ? greeting_routes : client_routes);
     if (outcome != SERVED)
@@ -356,7 +358,7 @@ void requests_serve_client(client_id client)
 
 void requests_serve_worker(worker_id worker)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
+    const struct worker_entry *entry = &control->workers.at[worker];
     enum outcome outcome = serve(entry->socket, worker, worker_routes);
     if (outcome != SERVED)
         events_forget(entry->socket);
@@ -369,11 +371,11 @@ void requests_serve_worker(worker_id worker)
 
 void requests_serve_gateway(uint16_t unused)
 {
-    enum outcome outcome = serve(books->gateway.socket, unused, gateway_routes);
+    enum outcome outcome = serve(control->gateway.socket, unused, gateway_routes);
     if (outcome != SERVED)
-        events_forget(books->gateway.socket);
+        events_forget(control->gateway.socket);
     if (outcome == MISBEHAVED) {
         log_line("cut off the gateway: %s", error_detail());
-        process_signal(books->gateway.pidfd, SIGKILL);
+        process_signal(control->gateway.pidfd, SIGKILL);
     }
 }

@@ -1,7 +1,7 @@
 // Answers what clients, workers and the gateway ask over their sockets. See shm/wire.h.
 #pragma once
 
-#include "shm/books.h"
+#include "shm/control.h"
 
 // Each serves one request, if there is one.
 void requests_serve_client(client_id client);

@@ -1,14 +1,14 @@
 // The scheduler's own lanes, one for each channel, through which tasks are retried and detached
-// tasks are queued. They are not in the books: a new scheduler empties them, and fills them again
-// from the tasks' states.
+// tasks are queued. They are not in the control region: a new scheduler empties them, and fills
+// them again from the tasks' states.
 #pragma once
 
-#include "shm/stock.h"
+#include "shm/cell_allocator.h"
 
 bool returns_start(void);
 
 // The pool's cells: the lanes' chunks, and detached tasks.
-struct stock *returns_stock(void);
+struct cell_allocator *returns_allocator(void);
 
 void returns_open(channel_id channel);
 void returns_close(channel_id channel);

@@ -1,6 +1,6 @@
 // The scheduler: one thread that grants and takes back leases, sizes the pool of workers, and
 // clears up after deaths. It may itself die at any instruction. Its successor starts the way that
-// it did, by reading the books, so there is one way to start and it is always in use.
+// it did, by reading the control region, so there is one way to start and it is always in use.
 #pragma once
 
 #include <sys/resource.h>
@@ -12,7 +12,7 @@
 enum helper { HELPER_WORKER, HELPER_GATEWAY, HELPERS };
 
 // What the keeper gives each scheduler. None of it changes.
-struct estate {
+struct pool_setup {
     struct settings settings;
     struct host host;
     struct folder folder;
@@ -29,8 +29,8 @@ struct estate {
 };
 
 // Returns the exit status. The pool has ended if its phase says so.
-int scheduler_run(const struct estate *given);
+int scheduler_run(const struct pool_setup *given);
 
-// Visits the descriptors that the books name, and -1. Any other that a scheduler opened is litter
-// once it is dead.
-void scheduler_list_fds(const struct books *in, void (*visit)(int fd));
+// Visits the descriptors that the control region names, and -1. Any other that a scheduler opened
+// is litter once it is dead.
+void scheduler_list_fds(const struct control *in, void (*visit)(int fd));

@@ -6,18 +6,18 @@
 #include "scheduler/pool.h"
 #include "scheduler/tasks.h"
 #include "shm/block.h"
-#include "shm/gate.h"
-#include "shm/seat.h"
+#include "shm/gateway_slot.h"
 #include "shm/spans.h"
+#include "shm/worker_slot.h"
 
-void settle_notice(weir_task id)
+void settle_completion(weir_task id)
 {
     client_id client;
     if (tasks_locate(id, &client).phase == TASK_FINISHED) {
         task_announce(segment, client, id, task_at(segment, id)->input_block);
         clients_check(client);
     } else if (segment_has_cell(segment, task_cell(id))) {
-        dependencies_notice(task_cell(id));
+        dependencies_completion(task_cell(id));
     }
     tasks_review(id);
 }
@@ -28,8 +28,8 @@ static void retry_or_finish(weir_task id, int status, int code, const char *mess
     union task_state state = tasks_state(id);
     const struct queue_entry *queue = tasks_queue(id);
     worker_id worker = tasks_worker(id);
-    bool is_wanted =
-        worker ? !seat_was_interrupted(&board->seats[worker], id) : !gate_was_interrupted(state);
+    bool is_wanted = worker ? !worker_slot_was_interrupted(&shared->worker_slots[worker], id)
+                            : !gateway_slot_was_interrupted(state);
     if (status == STATUS_PREEMPTED && !is_wanted)
         status = WEIR_CANCELLED;
 
@@ -37,7 +37,7 @@ static void retry_or_finish(weir_task id, int status, int code, const char *mess
                      state.retries < queue->terms.retries;
 
     if (status == STATUS_PREEMPTED || may_retry) {
-        task_refer(segment, id, state, status != STATUS_PREEMPTED);
+        task_hand_back(segment, id, state, status != STATUS_PREEMPTED);
         tasks_review(id);
     } else {
         tasks_finish(id, state, status, code, message);
@@ -52,16 +52,16 @@ void settle_spilled(weir_task id, const char *cause)
     else if (state.phase == TASK_SPILLED)
         retry_or_finish(id, WEIR_CRASHED, 0, cause);
     else
-        settle_notice(id);
+        settle_completion(id);
 }
 
 // What the dead worker would have recorded.
 static void record_last_run(worker_id worker, weir_task id, weir_status status)
 {
-    const struct worker_entry *entry = &books->workers.at[worker];
-    int64_t started_ns = past_ns(board->seats[worker].started_ns);
-    histogram_add(&board->seats[worker].times.runs, now_ns - started_ns);
-    if (books->is_traced)
+    const struct worker_entry *entry = &control->workers.at[worker];
+    int64_t started_ns = past_ns(shared->worker_slots[worker].started_ns);
+    histogram_add(&shared->worker_slots[worker].times.runs, now_ns - started_ns);
+    if (control->is_traced)
         spans_write(segment, worker,
                     &(struct span){id, task_at(segment, id)->submitted_ns, started_ns, now_ns,
                                    entry->pid, key_of(entry->channel)->class, status});
@@ -69,18 +69,19 @@ static void record_last_run(worker_id worker, weir_task id, weir_status status)
 
 bool settle_worker(worker_id worker, int signal, const char *death)
 {
-    const struct seat *seat = &board->seats[worker];
+    const struct worker_slot *slot = &shared->worker_slots[worker];
     union task_state state;
-    weir_task id = seat_task_and_state(segment, worker, &state);
+    weir_task id = worker_slot_task_and_state(segment, worker, &state);
     if (!id || !tasks_owner(id, &(client_id){0})) {
-        settle_notice(seat->task);
+        settle_completion(slot->task);
         return false;
     }
 
-    // A block that the seat names from an earlier task may since have become this one's input.
-    for (size_t i = 0; i < COUNT_OF(seat->blocks); i++)
-        if (seat->blocks[i] != task_at(segment, id)->input_block)
-            block_give(segment, seat->blocks[i], id);
+    // A block that the worker slot names from an earlier task may since have become this one's
+    // input.
+    for (size_t i = 0; i < COUNT_OF(slot->blocks); i++)
+        if (slot->blocks[i] != task_at(segment, id)->input_block)
+            block_give(segment, slot->blocks[i], id);
 
     int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
     record_last_run(worker, id, status == STATUS_PREEMPTED ? WEIR_CANCELLED : status);

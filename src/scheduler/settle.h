@@ -10,4 +10,4 @@ bool settle_worker(worker_id worker, int signal, const char *death);
 void settle_spilled(weir_task id, const char *cause);
 
 // Says what a dead or stopped worker may have been about to say of its last task.
-void settle_notice(weir_task id);
+void settle_completion(weir_task id);

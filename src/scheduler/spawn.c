@@ -25,10 +25,10 @@ static _Noreturn void become_helper(enum helper helper, int socket, int output)
     setpgid(0, 0);
     prctl(PR_SET_PDEATHSIG, SIGHUP);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    if (getppid() != estate->keeper_pid)
+    if (getppid() != setup->keeper_pid)
         _exit(EXIT_FAILURE);
 
-    dup2(estate->null, STDIN_FILENO);
+    dup2(setup->null, STDIN_FILENO);
     if (output >= 0) {
         dup2(output, STDOUT_FILENO);
         dup2(output, STDERR_FILENO);
@@ -40,10 +40,10 @@ static _Noreturn void become_helper(enum helper helper, int socket, int output)
     if (helper == HELPER_WORKER) {
         int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
         file_write(score, "1000", strlen("1000"));
-        setrlimit(RLIMIT_NOFILE, &estate->file_limit);
+        setrlimit(RLIMIT_NOFILE, &setup->file_limit);
     }
     process_reset_signals();
-    const char *path = estate->helper_paths[helper];
+    const char *path = setup->helper_paths[helper];
     execl(path, basename(path), NULL);
     dprintf(STDERR_FILENO, "cannot run %s: %m\n", path);
     _exit(EXIT_FAILURE);
@@ -65,9 +65,10 @@ bool spawn_resume(struct worker_entry *entry)
 static int clone_helper(struct worker_entry *entry, enum helper helper, int socket, int output)
 {
     entry->live = true;
-    FAULT_POINT(seat_entered);
+    FAULT_POINT(worker_slot_entered);
 
-    // The kernel puts the pid in the books, so there is never a worker that they do not name.
+    // The kernel puts the pid in the control region, so there is never a worker that they do not
+    // name.
     long pid = syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid,
                        NULL, NULL);
     if (pid == 0)
@@ -86,7 +87,7 @@ int spawn_helper(struct worker_entry *entry, enum helper helper)
     int sockets[2] = {-1, -1};
     int output[2] = {-1, -1};
     bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 &&
-                ((estate->is_private && helper == HELPER_WORKER) ||
+                ((setup->is_private && helper == HELPER_WORKER) ||
                  (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0));
 
     *entry = (struct worker_entry){.pidfd = -1, .socket = sockets[0], .output = output[0]};

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "scheduler/scheduler.h"
-#include "shm/books.h"
+#include "shm/control.h"
 
 // Fills in the entry and makes it live. If it fails, the entry is not live.
 int spawn_helper(struct worker_entry *entry, enum helper helper);

@@ -10,11 +10,11 @@
 #include "scheduler/strays.h"
 #include "scheduler/why.h"
 #include "shm/doorbell.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 static bool is_selected(const struct placement *placement)
 {
-    const struct membership *own = &books->membership;
+    const struct membership *own = &control->membership;
     return !*placement->selector || placement_selects(placement->selector, own->node, own->labels);
 }
 
@@ -25,35 +25,35 @@ static bool is_for_many_nodes(const struct group_entry *group, enum strategy str
     for (uint32_t i = 0; i < group->count; i++)
         amounts_add(&sum, &group->needs[i], 1);
 
-    if (!gate_exists(books))
+    if (!control_is_clustered(control))
         return strategy == STRATEGY_STRICT_SPREAD && group->count > 1;
     return strategy == STRATEGY_SPREAD || strategy == STRATEGY_STRICT_SPREAD ||
-           (strategy == STRATEGY_PACK && !amounts_cover(&books->totals, &sum));
+           (strategy == STRATEGY_PACK && !amounts_cover(&control->totals, &sum));
 }
 
 static bool is_group_elsewhere(const struct group_entry *group)
 {
     const struct placement *placement = &key_of(group->channel)->placement;
     return group->reserved == 0 && placement_may_leave(placement) &&
-           (books->channels.at[group->channel].permits > 0 || !is_selected(placement) ||
+           (control->channels.at[group->channel].permits > 0 || !is_selected(placement) ||
             is_for_many_nodes(group, placement->strategy));
 }
 
 bool spills_is_elsewhere(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
-    const struct group_entry *group = &books->groups.at[key->group];
+    const struct group_entry *group = &control->groups.at[key->group];
     if (key->actor &&
-        (books->channels.at[channel].permits > 0 || books->actors.at[key->actor].is_proxy))
+        (control->channels.at[channel].permits > 0 || control->actors.at[key->actor].is_proxy))
         return true;
     if (key->group)
         return is_groups_own(channel) ? is_group_elsewhere(group)
-                                      : books->channels.at[group->channel].permits > 0;
+                                      : control->channels.at[group->channel].permits > 0;
     if (!placement_may_leave(&key->placement))
         return false;
 
-    const struct membership *own = &books->membership;
-    return gate_exists(books)
+    const struct membership *own = &control->membership;
+    return control_is_clustered(control)
                ? placement_is_by_cluster(&key->placement, own->node, own->labels)
                : !is_selected(&key->placement) && key->placement.strategy != STRATEGY_PREFER;
 }
@@ -61,11 +61,11 @@ bool spills_is_elsewhere(channel_id channel)
 bool spills_may_reach(channel_id channel)
 {
     // Work in a bundle goes where its group does.
-    channel = key_of(channel)->group ? books->groups.at[key_of(channel)->group].channel : channel;
-    return gate_exists(books) && placement_may_leave(&key_of(channel)->placement) &&
-           (gate_reach(segment, channel) != REACH_NOWHERE ||
+    channel = key_of(channel)->group ? control->groups.at[key_of(channel)->group].channel : channel;
+    return control_is_clustered(control) && placement_may_leave(&key_of(channel)->placement) &&
+           (gateway_slot_reach(segment, channel) != REACH_NOWHERE ||
             ((key_of(channel)->actor || key_of(channel)->group) &&
-             books->channels.at[channel].permits > 0));
+             control->channels.at[channel].permits > 0));
 }
 
 // While nothing waits in a channel its obstacle stays published, so that the next task can leave
@@ -73,7 +73,7 @@ bool spills_may_reach(channel_id channel)
 // idle; one that is granted later has not, so any grant withdraws it.
 static enum obstacle_kind obstacle_to_publish(channel_id channel, bool any_granted)
 {
-    enum obstacle_kind published = books->obstacles[channel];
+    enum obstacle_kind published = control->obstacles[channel];
     if (!published && !demand_waits(channel))
         return OBSTACLE_NONE;
 
@@ -86,43 +86,43 @@ static enum obstacle_kind obstacle_to_publish(channel_id channel, bool any_grant
 void spills_publish(void)
 {
     static uint64_t leases_granted;
-    if (!gate_exists(books))
+    if (!control_is_clustered(control))
         return;
 
     bool is_news = false;
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         enum obstacle_kind kind =
-            obstacle_to_publish(channel, leases_granted != books->counters.leases_granted);
-        if (kind != books->obstacles[channel]) {
-            books->obstacles[channel] = kind;
+            obstacle_to_publish(channel, leases_granted != control->counters.leases_granted);
+        if (kind != control->obstacles[channel]) {
+            control->obstacles[channel] = kind;
             is_news = true;
         }
 
         // What comes back through the scheduler's own lane alerts nobody.
-        is_news |= demand_backlog(channel) > 0 && board->channels[channel].gateway_watches;
+        is_news |= demand_backlog(channel) > 0 && shared->channels[channel].gateway_watches;
     }
 
-    leases_granted = books->counters.leases_granted;
+    leases_granted = control->counters.leases_granted;
     if (is_news)
-        doorbell_ring(segment, DOOR_GATEWAY);
+        doorbell_ring(segment, DOORBELL_GATEWAY);
 }
 
 static int find_channel(uint64_t serial, channel_id *channel)
 {
     *channel = serial % CHANNELS_MAX;
-    const struct channel_entry *entry = &books->channels.at[*channel];
+    const struct channel_entry *entry = &control->channels.at[*channel];
     return entry->live && entry->serial == serial ? 0 : error_set(WEIR_ENOENT, "it has closed");
 }
 
 static void set_permits(channel_id channel, uint32_t permits)
 {
     const struct channel_key *key = key_of(channel);
-    books->channels.at[channel].permits = permits;
+    control->channels.at[channel].permits = permits;
     classes_announce(key->class);
     demand_touch(channel);
 
     if (is_groups_own(channel))
-        FOR_EACH_LIVE(inside, books->channels)
+        FOR_EACH_LIVE(inside, control->channels)
             if (key_of(inside)->group == key->group)
                 demand_touch(inside);
     if (permits == 0)
@@ -135,14 +135,14 @@ static int64_t room_for_permits(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
     if (is_groups_own(channel))
-        return books->groups.at[key->group].reserved == 0 && books->groups.at[key->group].id;
+        return control->groups.at[key->group].reserved == 0 && control->groups.at[key->group].id;
     if (leases_has_actor(channel))
         return 0;
-    if (books->actors.at[key->actor].is_proxy)
+    if (control->actors.at[key->actor].is_proxy)
         return 1;
 
-    FOR_EACH_LIVE(worker, books->workers) {
-        const struct worker_entry *entry = &books->workers.at[worker];
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_entry *entry = &control->workers.at[worker];
         if (entry->channel && !entry->is_actor && key_of(entry->channel)->class == key->class &&
             policy_client_room(policy, key->class) == 0)
             leases_reclaim(worker);
@@ -157,12 +157,12 @@ int spills_set_permits(const struct request *request, uint64_t *permits)
     if (error)
         return error;
 
-    int64_t held = books->channels.at[channel].permits;
-    int64_t wanted = MIN(request->number, FLIGHTS_MAX);
+    int64_t held = control->channels.at[channel].permits;
+    int64_t wanted = MIN(request->number, OUTBOUND_MAX);
     if (wanted > held)
         wanted = MIN(wanted, held + room_for_permits(channel));
 
-    *permits = MAX(MAX(wanted, MIN(request->least, FLIGHTS_MAX)), 0);
+    *permits = MAX(MAX(wanted, MIN(request->least, OUTBOUND_MAX)), 0);
     set_permits(channel, *permits);
     return 0;
 }
@@ -172,7 +172,7 @@ int spills_set_placed(const struct request *request)
     channel_id channel;
     int error = find_channel(request->subject, &channel);
     if (!error)
-        books->channels.at[channel].placed = request->number;
+        control->channels.at[channel].placed = request->number;
     demand_touch(channel);
     return error;
 }
@@ -190,16 +190,16 @@ void spills_settle(void)
 {
     static const char cause[] = "it was on another node, and this pool's gateway died";
 
-    FOR_EACH_LIVE(channel, books->channels) {
+    FOR_EACH_LIVE(channel, control->channels) {
         actor_id actor = key_of(channel)->actor;
-        if (atomic_exchange(&books->channels.at[channel].placed, 0) && actor &&
-            !books->actors.at[actor].is_proxy)
-            actors_set_deaths(actor, books->actors.at[actor].deaths + 1, cause);
+        if (atomic_exchange(&control->channels.at[channel].placed, 0) && actor &&
+            !control->actors.at[actor].is_proxy)
+            actors_set_deaths(actor, control->actors.at[actor].deaths + 1, cause);
     }
 
     strays_settle_spilled(cause);
-    gate_reset(segment);
-    FOR_EACH_LIVE(channel, books->channels)
-        if (books->channels.at[channel].permits > 0)
+    gateway_slot_reset(segment);
+    FOR_EACH_LIVE(channel, control->channels)
+        if (control->channels.at[channel].permits > 0)
             set_permits(channel, 0);
 }

@@ -1,5 +1,5 @@
 // The scheduler's side of spilling: which work is the gateway's to place, what the gateway may
-// take, and what becomes of it when the gateway dies. See shm/gate.h.
+// take, and what becomes of it when the gateway dies. See shm/gateway_slot.h.
 #pragma once
 
 #include "shm/wire.h"

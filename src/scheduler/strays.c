@@ -8,23 +8,23 @@
 #include "scheduler/returns.h"
 #include "scheduler/settle.h"
 #include "scheduler/tasks.h"
-#include "shm/bell.h"
-#include "shm/notices.h"
+#include "shm/completions.h"
+#include "shm/eventcount.h"
 
-enum { NOTICES_AT_ONCE_MAX = 4096 };
+enum { COMPLETIONS_AT_ONCE_MAX = 4096 };
 
-static struct notice_reader reader;
+static struct completion_reader reader;
 
-bool strays_read_notices(void)
+bool strays_read_completions(void)
 {
-    for (int count = 0; count < NOTICES_AT_ONCE_MAX; count++) {
-        cell_id cell = notices_next(&reader);
+    for (int count = 0; count < COMPLETIONS_AT_ONCE_MAX; count++) {
+        cell_id cell = completions_next(&reader);
         if (!cell)
             return true;
         if (!segment_has_cell(segment, cell))
             continue;
 
-        dependencies_notice(cell);
+        dependencies_completion(cell);
         tasks_review(task_in_cell(segment, cell));
     }
     return false;
@@ -42,11 +42,11 @@ static void gather_stray(weir_task id, client_id client)
     union task_state state = task_state(task, id);
 
     // The last scheduler may have finished it and died before it said so. The task itself does not
-    // tell, and a second notice is harmless.
+    // tell, and a second completion is harmless.
     if (state.phase == TASK_FINISHED && client != CLIENT_POOL)
         task_announce(segment, client, id, task->input_block);
     else if (state.phase == TASK_FINISHED)
-        bell_ring(&task->bell);
+        eventcount_notify(&task->eventcount);
     else if (state.phase != TASK_DRAFT)
         dependencies_enter(id);
 
@@ -72,14 +72,14 @@ static void gather(void (*visit)(weir_task id, client_id client))
         abort();
 
     memory_visit_tasks(CLIENT_POOL, visit);
-    FOR_EACH_LIVE(client, books->clients)
+    FOR_EACH_LIVE(client, control->clients)
         memory_visit_tasks(client, visit);
     qsort(strays, stray_count, sizeof *strays, older_first);
 }
 
 void strays_start(void)
 {
-    reader = notices_reader(returns_stock());
+    reader = completions_reader(returns_allocator());
     gather(gather_stray);
 
     for (size_t i = 0; i < stray_count; i++) {

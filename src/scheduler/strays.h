@@ -1,5 +1,5 @@
-// Tasks that need the scheduler: those that it gets a notice about, and those that its predecessor
-// left in its hands.
+// Tasks that need the scheduler: those that it gets a completion about, and those that its
+// predecessor left in its hands.
 #pragma once
 
 #include <stdbool.h>
@@ -8,7 +8,7 @@
 void strays_start(void);
 
 // False if there are more.
-bool strays_read_notices(void);
+bool strays_read_completions(void);
 
 // Looks at every task that a dead gateway may have had, oldest first.
 void strays_settle_spilled(const char *cause);

@@ -17,14 +17,14 @@
 #include "scheduler/pool.h"
 #include "scheduler/returns.h"
 #include "scheduler/workers.h"
-#include "shm/gate.h"
-#include "shm/seat.h"
+#include "shm/gateway_slot.h"
+#include "shm/worker_slot.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
 enum { SWAPS_MAX = 16 };
 
 // Why each worker's task is being ended, for its result. A new scheduler has only the status.
-static char reasons[SEATS_MAX][MESSAGE_SIZE];
+static char reasons[WORKER_SLOTS_MAX][MESSAGE_SIZE];
 
 bool tasks_owner(weir_task id, client_id *client)
 {
@@ -48,13 +48,13 @@ const struct queue_entry *tasks_queue(weir_task id)
     if (!tasks_owner(id, &client))
         return NULL;
 
-    const struct queue_entry *queue = &books->queues.at[task_at(segment, id)->queue % QUEUES_MAX];
+    const struct queue_entry *queue = &control->queues.at[task_at(segment, id)->queue % QUEUES_MAX];
     return queue->live && queue->client == client ? queue : NULL;
 }
 
 static bool is_present(client_id client)
 {
-    return client == CLIENT_POOL || books->clients.at[client].phase == CLIENT_CONNECTED;
+    return client == CLIENT_POOL || control->clients.at[client].phase == CLIENT_CONNECTED;
 }
 
 // The task must be the scheduler's to write: HELD, or a dead worker's.
@@ -129,7 +129,7 @@ static void requeue(weir_task id, client_id client, union task_state held)
     if (task_swap(task_at(segment, id), held, queued)) {
         FAULT_POINT(task_requeued);
         returns_push(queue->channel, id);
-        books->counters.tasks_requeued += held.retries > 0;
+        control->counters.tasks_requeued += held.retries > 0;
     }
 }
 
@@ -172,8 +172,8 @@ bool tasks_expire(weir_task id)
 
 static bool is_really_running(weir_task id, union task_state state)
 {
-    return task_is_with_worker(state, state.owner) && state.owner < SEATS_MAX &&
-           books->workers.at[state.owner].live && board->seats[state.owner].task == id;
+    return task_is_with_worker(state, state.owner) && state.owner < WORKER_SLOTS_MAX &&
+           control->workers.at[state.owner].live && shared->worker_slots[state.owner].task == id;
 }
 
 // The swap comes before the signal. A worker that finds it claims nothing more, so the signal
@@ -223,7 +223,7 @@ static int cancel(weir_task id, bool even_running)
 
         if (state.phase == TASK_FINISHED)
             return 0;
-        if (state.phase == TASK_SPILLED && gate_cancel(segment, id, state))
+        if (state.phase == TASK_SPILLED && gateway_slot_cancel(segment, id, state))
             return 0;
         if (state.phase == TASK_SPILLED)
             continue;
@@ -268,7 +268,7 @@ int tasks_withdraw(weir_task id)
 static bool is_shared_actor(channel_id channel)
 {
     FOR_EACH_QUEUE(queue, channel)
-        if (key_of(channel)->actor && is_present(books->queues.at[queue].client))
+        if (key_of(channel)->actor && is_present(control->queues.at[queue].client))
             return true;
     return false;
 }
@@ -302,7 +302,7 @@ int tasks_set_priority(weir_task id, int priority)
         return error_not_waiting(id);
 
     queue_id variant;
-    int error = catalog_find_variant(queue - books->queues.at, client, priority, &variant);
+    int error = catalog_find_variant(queue - control->queues.at, client, priority, &variant);
     if (!error)
         task->queue = variant;
     FAULT_POINT(priority_changed);
@@ -327,21 +327,21 @@ int tasks_signal(weir_task id, int64_t signal)
         return error_set(state.phase == TASK_FINISHED ? WEIR_ELATE : WEIR_EAGAIN,
                          "task %" PRIu64 " is not running", id);
 
-    seat_leave_signal(&board->seats[state.owner], id, (int)signal);
-    process_signal(books->workers.at[state.owner].pidfd, SIGURG);
+    worker_slot_leave_signal(&shared->worker_slots[state.owner], id, (int)signal);
+    process_signal(control->workers.at[state.owner].pidfd, SIGURG);
     return 0;
 }
 
 weir_task tasks_in_hand(worker_id worker)
 {
-    weir_task id = atomic_load(&board->seats[worker].task);
+    weir_task id = atomic_load(&shared->worker_slots[worker].task);
     union task_state state = tasks_state(id);
     return task_is_with_worker(state, worker) || state.phase == TASK_HELD ? id : 0;
 }
 
 bool tasks_any_running(client_id client, queue_id queue)
 {
-    FOR_EACH_LIVE(worker, books->workers) {
+    FOR_EACH_LIVE(worker, control->workers) {
         client_id owner;
         weir_task id = tasks_in_hand(worker);
         if (id && tasks_owner(id, &owner) && owner == client &&
@@ -349,20 +349,20 @@ bool tasks_any_running(client_id client, queue_id queue)
             return true;
     }
 
-    if (queue || !gate_exists(books))
-        return board->gate.away[queue] > 0;
-    FOR_EACH_LIVE(own, books->queues)
-        if (books->queues.at[own].client == client && board->gate.away[own] > 0)
+    if (queue || !control_is_clustered(control))
+        return shared->gateway_slot.away[queue] > 0;
+    FOR_EACH_LIVE(own, control->queues)
+        if (control->queues.at[own].client == client && shared->gateway_slot.away[own] > 0)
             return true;
     return false;
 }
 
 void tasks_tick(void)
 {
-    FOR_EACH_LIVE(worker, books->workers) {
+    FOR_EACH_LIVE(worker, control->workers) {
         union task_state state;
         client_id client;
-        weir_task id = seat_task_and_state(segment, worker, &state);
+        weir_task id = worker_slot_task_and_state(segment, worker, &state);
         if (!id || !tasks_owner(id, &client))
             continue;
 
@@ -370,9 +370,10 @@ void tasks_tick(void)
         int64_t limit_ns = queue ? queue->terms.timeout_ns : 0;
         if (state.phase == TASK_ENDING)
             workers_terminate(worker);
-        else if (!is_present(client) && !is_shared_actor(books->workers.at[worker].channel))
+        else if (!is_present(client) && !is_shared_actor(control->workers.at[worker].channel))
             end_running(id, state, WEIR_CANCELLED);
-        else if (limit_ns && now_ns >= time_after(board->seats[worker].started_ns, limit_ns))
+        else if (limit_ns &&
+                 now_ns >= time_after(shared->worker_slots[worker].started_ns, limit_ns))
             end_running(id, state, WEIR_TIMED_OUT);
     }
 }

@@ -8,7 +8,7 @@
 #include "scheduler/pool.h"
 
 // Returns its number, or -1 if none is left.
-static int find_resource(struct books *in, const char *name)
+static int find_resource(struct control *in, const char *name)
 {
     int unused = -1;
     for (int resource = RESOURCES_MAX - 1; resource > RESOURCE_WORKER; resource--) {
@@ -23,7 +23,8 @@ static int find_resource(struct books *in, const char *name)
     return unused;
 }
 
-static int number_list(struct books *in, const struct resource_list *list, struct amounts *amounts)
+static int number_list(struct control *in, const struct resource_list *list,
+                       struct amounts *amounts)
 {
     for (const struct resource *item = list->items; item < list->items + list->count; item++) {
         int resource = find_resource(in, item->name);
@@ -34,7 +35,7 @@ static int number_list(struct books *in, const struct resource_list *list, struc
     return 0;
 }
 
-void totals_found(struct books *fresh, const struct settings *given)
+void totals_found(struct control *fresh, const struct settings *given)
 {
     text_copy(fresh->resource_names[RESOURCE_CPU], RESOURCE_NAME_SIZE, "cpu");
     text_copy(fresh->resource_names[RESOURCE_MEMORY], RESOURCE_NAME_SIZE, "memory");
@@ -48,21 +49,21 @@ int totals_read_needs(const char *text, struct amounts *needs)
 {
     struct resource_list list;
     *needs = (struct amounts){.of[RESOURCE_WORKER] = 1};
-    return resources_parse_needs(text, &list) ?: number_list(books, &list, needs);
+    return resources_parse_needs(text, &list) ?: number_list(control, &list, needs);
 }
 
 int totals_set(const char *text)
 {
     struct resource_list list = {0};
-    struct amounts totals = books->totals;
-    int error = resources_parse(text, &list) ?: number_list(books, &list, &totals);
+    struct amounts totals = control->totals;
+    int error = resources_parse(text, &list) ?: number_list(control, &list, &totals);
     catalog_loosen();
     if (error)
         return error;
-    if (totals.of[RESOURCE_GPU] != books->totals.of[RESOURCE_GPU])
+    if (totals.of[RESOURCE_GPU] != control->totals.of[RESOURCE_GPU])
         return error_set(WEIR_EINVAL, "the GPUs are fixed when the pool starts");
 
-    books->totals = totals;
+    control->totals = totals;
     policy_set_totals(policy, &totals);
     pool_stir();
     return 0;
@@ -70,12 +71,12 @@ int totals_set(const char *text)
 
 void totals_sweep(void)
 {
-    struct amounts in_use = books->totals;
-    FOR_EACH_LIVE(channel, books->channels)
+    struct amounts in_use = control->totals;
+    FOR_EACH_LIVE(channel, control->channels)
         for (int resource = 0; resource < RESOURCES_MAX; resource++)
-            in_use.of[resource] |= books->channels.at[channel].key.needs.of[resource];
+            in_use.of[resource] |= control->channels.at[channel].key.needs.of[resource];
 
     for (int resource = RESOURCES_BUILT_IN; resource < RESOURCES_MAX; resource++)
         if (in_use.of[resource] == 0)
-            books->resource_names[resource][0] = '\0';
+            control->resource_names[resource][0] = '\0';
 }

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "scheduler/settings.h"
-#include "shm/books.h"
+#include "shm/control.h"
 
 // For the keeper, before the first scheduler.
-void totals_found(struct books *fresh, const struct settings *given);
+void totals_found(struct control *fresh, const struct settings *given);
 
 int totals_read_needs(const char *text, struct amounts *needs);
 int totals_set(const char *text);

@@ -11,7 +11,7 @@
 #include "scheduler/pool.h"
 #include "scheduler/spills.h"
 #include "scheduler/tasks.h"
-#include "shm/gate.h"
+#include "shm/gateway_slot.h"
 
 enum { AHEAD_COUNTED_MAX = 1000000 };
 
@@ -32,7 +32,7 @@ struct obstacle why_channel(channel_id channel)
     if (obstacle.kind != OBSTACLE_BUNDLE)
         return obstacle;
 
-    struct obstacle of_group = explain(books->groups.at[key_of(channel)->group].channel);
+    struct obstacle of_group = explain(control->groups.at[key_of(channel)->group].channel);
     return rules_this_node_out(&of_group) ? of_group : obstacle;
 }
 
@@ -46,18 +46,18 @@ static void describe_elsewhere(channel_id channel, char *text, size_t size)
     const struct channel_key *key = key_of(channel);
     const char *selector = key->placement.selector;
 
-    if (key->actor && books->channels.at[channel].placed)
+    if (key->actor && control->channels.at[channel].placed)
         snprintf(text, size, "its actor is busy, on another node");
     else if (key->group)
         snprintf(text, size, "its group %s",
-                 gate_exists(books)
+                 control_is_clustered(control)
                      ? (spills_may_reach(channel)
                             ? "is waiting for room on the cluster's nodes"
                             : "needs more nodes, or larger ones, than the cluster has")
                      : "needs other nodes, and the pool has joined no cluster");
     else if (*selector)
         snprintf(text, size, "it is for a node that matches \"%s\"%s", selector,
-                 gate_exists(books) ? "" : ", and the pool has joined no cluster");
+                 control_is_clustered(control) ? "" : ", and the pool has joined no cluster");
     else
         snprintf(text, size, "it is for the cluster to place");
 }
@@ -65,7 +65,7 @@ static void describe_elsewhere(channel_id channel, char *text, size_t size)
 static void describe_shortage(const char *who, const struct obstacle *obstacle, char *text,
                               size_t size)
 {
-    const char *name = books->resource_names[obstacle->resource];
+    const char *name = control->resource_names[obstacle->resource];
     if (obstacle->resource == RESOURCE_WORKER) {
         snprintf(text, size,
                  "%s needs more workers than are left of the %" PRId64 " allowed (workers_max)",
@@ -77,7 +77,7 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
                           resources_figure(name, obstacle->need).text);
     if (obstacle->kind == OBSTACLE_INFEASIBLE && obstacle->need > obstacle->total)
         snprintf(text + length, size - length, "%s has %s",
-                 gate_exists(books) ? "this node" : "the pool",
+                 control_is_clustered(control) ? "this node" : "the pool",
                  obstacle->total ? resources_figure(name, obstacle->total).text : "none");
     else
         snprintf(text + length, size - length, "%s of %s is free%s",
@@ -88,7 +88,7 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
 
 static void describe_bundle(const struct channel_key *key, char *text, size_t size)
 {
-    const struct group_entry *group = &books->groups.at[key->group];
+    const struct group_entry *group = &control->groups.at[key->group];
     struct obstacle obstacle = policy_explain(policy, group->channel);
     int length = snprintf(text, size, "it is in bundle %u, and its group has %u of %u", key->bundle,
                           (unsigned)group->kept, group->count);
@@ -99,7 +99,7 @@ static void describe_bundle(const struct channel_key *key, char *text, size_t si
 void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *text, size_t size)
 {
     const struct channel_key *key = key_of(channel);
-    const char *class = books->classes.at[key->class].name;
+    const char *class = control->classes.at[key->class].name;
 
     switch (obstacle->kind) {
     case OBSTACLE_INFEASIBLE:
@@ -173,14 +173,14 @@ static void explain_queued(weir_task id, lane_id lane, channel_id channel, char 
 
 static void explain_running(worker_id worker, union task_state state, char *text, size_t size)
 {
-    int64_t started_ns = past_ns(board->seats[worker].started_ns);
+    int64_t started_ns = past_ns(shared->worker_slots[worker].started_ns);
     const char *remark =
         state.phase == TASK_ENDING
             ? state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended"
-        : books->workers.at[worker].lends ? "; it is waiting for other tasks"
-                                          : "";
+        : control->workers.at[worker].lends ? "; it is waiting for other tasks"
+                                            : "";
     snprintf(text, size, "running: on worker %d for %s, attempt %d%s",
-             books->workers.at[worker].pid, units_duration(now_ns - started_ns).text,
+             control->workers.at[worker].pid, units_duration(now_ns - started_ns).text,
              (int)state.retries + 1, remark);
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "shm/books.h"
+#include "shm/control.h"
 
 int why_task(weir_task id, char *text, size_t size);
 

@@ -1,7 +1,7 @@
 // The worker processes: starting them, ending them, and keeping as many as the settings say.
 #pragma once
 
-#include "shm/books.h"
+#include "shm/control.h"
 
 void workers_start(void);
 

@@ -7,7 +7,7 @@
 #include "shm/channel.h"
 
 struct segment segment;
-struct stock stock;
+struct cell_allocator allocator;
 struct worker workers[WORKERS + 1];
 
 static struct lane_writer writer;
@@ -22,44 +22,44 @@ void require(bool condition, const char *what)
 
 static void add_slab(uint32_t unit, client_id client, unsigned size_class)
 {
-    struct books *books = segment.books;
-    books->slabs.at[unit].client = client;
-    books->slabs.at[unit].size_class = size_class;
-    books->slabs.at[unit].next = books->clients.at[client].shelves[size_class];
-    books->slabs.at[unit].units = 1;
-    books->slabs.end = MAX(books->slabs.end, unit + 1);
-    books->clients.at[client].shelves[size_class] = unit;
+    struct control *control = segment.control;
+    control->slabs.at[unit].client = client;
+    control->slabs.at[unit].size_class = size_class;
+    control->slabs.at[unit].next = control->clients.at[client].slab_lists[size_class];
+    control->slabs.at[unit].units = 1;
+    control->slabs.end = MAX(control->slabs.end, unit + 1);
+    control->clients.at[client].slab_lists[size_class] = unit;
     slab_unseal(&segment, unit);
 }
 
 void bare_open(void)
 {
     require(segment_create(&segment, 16 * MIB) >= 0, "a segment");
-    struct books *books = segment.books;
-    books->spin_ns = 5 * MICROSECOND_NS;
-    books->workers.end = WORKERS + 1;
-    books->queues.end = QUEUE + 1;
-    books->queues.at[QUEUE] =
+    struct control *control = segment.control;
+    control->spin_ns = 5 * MICROSECOND_NS;
+    control->workers.end = WORKERS + 1;
+    control->queues.end = QUEUE + 1;
+    control->queues.at[QUEUE] =
         (struct queue_entry){.live = true, .client = CLIENT, .channel = CHANNEL};
-    books->lane_channels[QUEUE] = CHANNEL;
+    control->lane_channels[QUEUE] = CHANNEL;
 
     add_slab(1, CLIENT, SIZE_CLASS_PAGE);
     add_slab(2, CLIENT, SIZE_CLASS_PAGE);
     add_slab(3, CLIENT_POOL, SIZE_CLASS_PAGE);
-    add_slab(books->page_units + 1, CLIENT, block_size_class(LARGE_SIZE));
+    add_slab(control->page_units + 1, CLIENT, block_size_class(LARGE_SIZE));
 
-    stock_open(&stock, &segment, CLIENT);
+    cell_allocator_open(&allocator, &segment, CLIENT);
     writer = (struct lane_writer){.lane = QUEUE};
     for (worker_id id = 1; id <= WORKERS; id++)
         workers[id] = (struct worker){.segment = segment,
                                       .id = id,
-                                      .seat = &segment.board->seats[id],
-                                      .entry = &books->workers.at[id]};
+                                      .slot = &segment.shared->worker_slots[id],
+                                      .entry = &control->workers.at[id]};
 }
 
 weir_task bare_submit(int number, size_t size)
 {
-    weir_task id = task_draft(&segment, stock_take(&stock));
+    weir_task id = task_draft(&segment, cell_allocator_take(&allocator));
     struct task *task = task_at(&segment, id);
     _Atomic block_id intent;
     task->queue = QUEUE;
@@ -72,7 +72,7 @@ weir_task bare_submit(int number, size_t size)
     for (size_t i = 0; i < size / sizeof *words; i++)
         words[i] = number;
 
-    require(lane_prepare(&writer, &stock), "a chunk");
+    require(lane_prepare(&writer, &allocator), "a chunk");
     task_enter(task, TASK_QUEUED, QUEUE);
     lane_push(&writer, &segment, id);
     channel_alert(&segment, CHANNEL);
@@ -82,6 +82,6 @@ weir_task bare_submit(int number, size_t size)
 void bare_release(weir_task id)
 {
     task_free(&segment, id);
-    stock_give(&stock, task_cell(id));
-    lane_reclaim(&writer, &stock);
+    cell_allocator_give(&allocator, task_cell(id));
+    lane_reclaim(&writer, &allocator);
 }

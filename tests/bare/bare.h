@@ -8,7 +8,7 @@
 enum { CLIENT = 1, QUEUE = 1, CHANNEL = 1, WORKERS = 3, LARGE_SIZE = 256 };
 
 extern struct segment segment;
-extern struct stock stock;                 // the client's
+extern struct cell_allocator allocator;    // the client's
 extern struct worker workers[WORKERS + 1]; // by id
 
 // Aborts, unless the condition holds.

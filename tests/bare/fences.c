@@ -1,4 +1,4 @@
-// A submitter publishes a task and then looks for a lookout. A lookout leaves its post and then
+// A submitter publishes a task and then looks for a spinner. A spinner stops spinning and then
 // looks for a task. Unless each store is fenced from the load that follows, both can miss, even on
 // x86. Neither the model nor ThreadSanitizer knows of that, so here two cores try it, over and
 // over.
@@ -28,14 +28,14 @@ static void *look_out(void *context)
     struct channel *channel = context;
     for (unsigned round = 1, seed = 1;; round++) {
         await(&begun, round);
-        int post = channel_post_lookout(channel, WORKER, POST_FIRST);
+        int post = channel_add_spinner(channel, WORKER, SPINNER_FIRST);
         struct lane_front front;
         lane_peek(&segment, QUEUE, &front);
         posted = round;
 
         for (volatile int turns = rand_r(&seed) % STAGGER_MAX; turns > 0; turns--)
             continue;
-        channel_leave_post(channel, WORKER, post);
+        channel_remove_spinner(channel, WORKER, post);
         saw_task = lane_peek(&segment, QUEUE, &front) == LANE_READY;
         looked = round;
     }
@@ -45,7 +45,7 @@ static void *look_out(void *context)
 int main(void)
 {
     bare_open();
-    struct channel *channel = &segment.board->channels[CHANNEL];
+    struct channel *channel = &segment.shared->channels[CHANNEL];
     pthread_create(&(pthread_t){0}, NULL, look_out, channel);
 
     int64_t end_ns = clock_now_ns() + DURATION_NS;

@@ -5,12 +5,12 @@
 #include <unistd.h>
 
 #include "base/fault.h"
-#include "shm/bell.h"
 #include "shm/channel.h"
+#include "shm/eventcount.h"
 #include "shm/lease.h"
 #include "tests/bare/bare.h"
+#include "workers/run_loop.h"
 #include "workers/runners.h"
-#include "workers/shift.h"
 
 enum { US = 1, RIVAL = 2 };
 
@@ -36,7 +36,7 @@ static void at(enum fault fault, void (*function)(void))
 
 static void end_lease_when_idle(const struct worker *worker)
 {
-    lease_urge(worker->seat, LEASE_WHEN_IDLE);
+    lease_recall(worker->slot, RECALL_WHEN_IDLE);
 }
 
 static int count_run(weir_call *call, const void *input, size_t size)
@@ -53,10 +53,10 @@ static void work(worker_id id, bool stays)
 {
     struct runner runner;
     runner_for_function(&runner, count_run, &workers[id]);
-    lease_offer(workers[id].seat, CHANNEL);
+    lease_offer(workers[id].slot, CHANNEL);
     if (!stays)
         end_lease_when_idle(&workers[id]);
-    require(shift_work(&workers[id], &runner, CHANNEL), "the worker is fit to go on");
+    require(run_loop_serve(&workers[id], &runner, CHANNEL), "the worker is fit to go on");
 }
 
 static void submit(void)
@@ -73,7 +73,7 @@ static enum task_phase phase(void)
 
 static void seize_our_lease(void)
 {
-    lease_seize(workers[US].seat);
+    lease_seize(workers[US].slot);
 }
 
 static void let_rival_work(void)
@@ -92,17 +92,17 @@ static void reuse_the_cell(void)
 
 static void reuse_the_chunk(void)
 {
-    union lane_position head = {.word = segment.board->lanes[QUEUE].head};
+    union lane_position head = {.word = segment.shared->lanes[QUEUE].head};
     let_rival_work();
     bare_release(task);
-    require(!stock_holds(&stock, head.chunk), "the chunk is free");
+    require(!cell_allocator_holds(&allocator, head.chunk), "the chunk is free");
     memset(segment_cell(&segment, head.chunk), 0, CELL_SIZE);
     submit();
 }
 
 static void give_lane_to_another_channel(void)
 {
-    segment.books->lane_channels[QUEUE] = CHANNEL + 1;
+    segment.control->lane_channels[QUEUE] = CHANNEL + 1;
 }
 
 // ---- The races ----------------------------------------------------------------------------------
@@ -149,8 +149,9 @@ static void a_lane_that_has_changed_channels_is_left_alone(void)
     require(runs_by[US] == 0 && phase() == TASK_QUEUED, __func__);
 }
 
-// Its submitter sees a lookout, and rings no bell. If the task is missed, the alarm ends the test.
-static void a_lookout_on_its_way_to_sleep_sees_a_last_task(void)
+// Its submitter sees a spinner, and wakes nobody. If the task is missed, the alarm ends the
+// test.
+static void a_spinner_on_its_way_to_sleep_sees_a_last_task(void)
 {
     at(FAULT_sleeper_listed, submit);
     work(US, true);
@@ -162,11 +163,11 @@ static void a_worker_that_leaves_a_task_behind_wakes_another(void)
     submit();
     submit();
 
-    struct bell *bell = &workers[RIVAL].seat->bell;
-    uint32_t ticket = bell_announce(bell);
-    channel_list_sleeper(&segment.board->channels[CHANNEL], RIVAL);
+    struct eventcount *eventcount = &workers[RIVAL].slot->eventcount;
+    uint32_t ticket = eventcount_prepare_wait(eventcount);
+    channel_list_sleeper(&segment.shared->channels[CHANNEL], RIVAL);
     work(US, false);
-    require(bell->word != ticket, __func__);
+    require(eventcount->word != ticket, __func__);
 }
 
 int main(void)
@@ -177,7 +178,7 @@ int main(void)
         a_late_claim_does_not_take_the_cells_next_task,
         a_slow_reader_does_not_believe_a_reused_chunk,
         a_lane_that_has_changed_channels_is_left_alone,
-        a_lookout_on_its_way_to_sleep_sees_a_last_task,
+        a_spinner_on_its_way_to_sleep_sees_a_last_task,
         a_worker_that_leaves_a_task_behind_wakes_another,
     };
 

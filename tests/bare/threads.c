@@ -1,5 +1,5 @@
 // The lock-free code under ThreadSanitizer, with threads for processes. The workers run the real
-// shift loop; this thread is a client, and another plays a scheduler that grants, urges and seizes.
+// run loop; this thread is a client, and another plays a scheduler that grants, recalls and seizes.
 // What is shown is that every plain read and write of a task or a block is ordered by the atomics.
 #include <pthread.h>
 #include <sched.h>
@@ -8,13 +8,13 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "shm/bell.h"
 #include "shm/channel.h"
+#include "shm/completions.h"
+#include "shm/eventcount.h"
 #include "shm/lease.h"
-#include "shm/notices.h"
 #include "tests/bare/bare.h"
+#include "workers/run_loop.h"
 #include "workers/runners.h"
-#include "workers/shift.h"
 
 enum { TASKS = 60000, WINDOW = 40 };
 
@@ -30,7 +30,7 @@ static int count_and_echo(weir_call *call, const void *input, size_t size)
 
 static bool has_orders(void *worker)
 {
-    return over || lease_load(((struct worker *)worker)->seat).state != LEASE_NONE;
+    return over || lease_load(((struct worker *)worker)->slot).state != LEASE_NONE;
 }
 
 static void *work(void *context)
@@ -40,19 +40,19 @@ static void *work(void *context)
     runner_for_function(&runner, count_and_echo, NULL);
 
     while (!over) {
-        union lease lease = lease_load(worker->seat);
+        union lease lease = lease_load(worker->slot);
         if (lease.state == LEASE_NONE)
             worker_sleep(worker, has_orders, worker);
         else
-            require(shift_work(worker, &runner, lease.channel), "a shift");
+            require(run_loop_serve(worker, &runner, lease.channel), "a shift");
     }
     return NULL;
 }
 
-static void requeue_referred(struct notice_reader *reader, struct lane_writer *writer,
-                             struct stock *own)
+static void requeue_handed_back(struct completion_reader *reader, struct lane_writer *writer,
+                                struct cell_allocator *own)
 {
-    for (cell_id cell; (cell = notices_next(reader));) {
+    for (cell_id cell; (cell = completions_next(reader));) {
         weir_task id = task_in_cell(&segment, cell);
         union task_state held = task_state(task_at(&segment, id), id);
         if (held.phase != TASK_HELD)
@@ -67,29 +67,29 @@ static void requeue_referred(struct notice_reader *reader, struct lane_writer *w
 
 static void *schedule(void *unused)
 {
-    struct stock own;
-    struct notice_reader reader = notices_reader(&own);
+    struct cell_allocator own;
+    struct completion_reader reader = completions_reader(&own);
     struct lane_writer writer = {.lane = lane_of_channel(CHANNEL)};
-    stock_open(&own, &segment, CLIENT_POOL);
+    cell_allocator_open(&own, &segment, CLIENT_POOL);
 
     for (unsigned seed = 1; !over; usleep(50)) {
-        struct seat *seat = &segment.board->seats[1 + rand_r(&seed) % WORKERS];
-        if (lease_load(seat).state == LEASE_NONE)
-            lease_offer(seat, CHANNEL);
+        struct worker_slot *slot = &segment.shared->worker_slots[1 + rand_r(&seed) % WORKERS];
+        if (lease_load(slot).state == LEASE_NONE)
+            lease_offer(slot, CHANNEL);
         else if (rand_r(&seed) % 2)
-            lease_seize(seat);
+            lease_seize(slot);
         else
-            lease_urge(seat, LEASE_AFTER_TASK);
-        requeue_referred(&reader, &writer, &own);
+            lease_recall(slot, RECALL_AFTER_TASK);
+        requeue_handed_back(&reader, &writer, &own);
     }
 
     for (worker_id worker = 1; worker <= WORKERS; worker++)
-        lease_seize(&segment.board->seats[worker]);
-    stock_close(&own);
+        lease_seize(&segment.shared->worker_slots[worker]);
+    cell_allocator_close(&own);
     return unused;
 }
 
-// As weir_wait() does, without a notice to order the reads.
+// As weir_wait() does, without a completion to order the reads.
 static void watch(weir_task id)
 {
     const struct task *task = task_at(&segment, id);
@@ -115,8 +115,8 @@ static bool collect(cell_id cell)
 
 static void be_client(void)
 {
-    struct notice_reader reader = notices_reader(&stock);
-    struct bell *bell = &segment.board->desks[CLIENT].bell;
+    struct completion_reader reader = completions_reader(&allocator);
+    struct eventcount *eventcount = &segment.shared->client_slots[CLIENT].eventcount;
 
     for (int sent = 0, received = 0; received < TASKS;) {
         for (; sent < TASKS && sent - received < 1 + sent / 100 % WINDOW; sent++) {
@@ -125,12 +125,12 @@ static void be_client(void)
                 watch(id);
         }
 
-        uint32_t ticket = bell_announce(bell);
-        cell_id cell = notices_next(&reader);
+        uint32_t ticket = eventcount_prepare_wait(eventcount);
+        cell_id cell = completions_next(&reader);
         if (cell)
             received += collect(cell);
         else
-            bell_sleep(bell, ticket, NEVER_NS);
+            eventcount_wait(eventcount, ticket, NEVER_NS);
     }
 }
 

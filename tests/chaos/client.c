@@ -243,8 +243,9 @@ int count_held_blocks(weir_pool *handle, int client)
     client_id owner = client < 0 ? handle->connection.client : client;
 
     held_blocks = 0;
-    for (uint32_t unit = segment->books->page_units; unit < segment->books->slabs.end; unit++)
-        if (segment->books->slabs.at[unit].units && segment->books->slabs.at[unit].client == owner)
+    for (uint32_t unit = segment->control->page_units; unit < segment->control->slabs.end; unit++)
+        if (segment->control->slabs.at[unit].units &&
+            segment->control->slabs.at[unit].client == owner)
             slab_find(segment, unit, count_block);
     return held_blocks;
 }

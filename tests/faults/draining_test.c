@@ -50,7 +50,7 @@ TEST(a_drain_waits_for_the_dependent_of_a_stopped_worker)
 
 TEST(a_drain_waits_for_the_retry_of_a_stopped_worker)
 {
-    start_pool_that_stops_a_worker_at(FAULT_task_referred);
+    start_pool_that_stops_a_worker_at(FAULT_task_handed_back);
     weir_task task = submit_text(
         queue_open(.command = WORDS(FAILS_ONCE), .retries = 1, .retry_failures = true), "");
 
@@ -60,7 +60,7 @@ TEST(a_drain_waits_for_the_retry_of_a_stopped_worker)
 
 TEST(a_closed_queue_keeps_its_streams_for_the_retry_of_a_stopped_worker)
 {
-    start_pool_that_stops_a_worker_at(FAULT_task_referred);
+    start_pool_that_stops_a_worker_at(FAULT_task_handed_back);
     int file = open("printed", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     weir_queue *queue = queue_open(.command = WORDS(FAILS_ONCE), .retries = 1,
                                    .retry_failures = true, .streams = (int[]){file, file, file});

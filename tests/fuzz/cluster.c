@@ -1,5 +1,5 @@
 // Fuzzes what a gateway reads from the broker: the seal, and then, as if the input had the key, the
-// packet, the line, the letters and the visas on it.
+// packet, the line, the letters and the envelopes on it.
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,8 +8,8 @@
 #include "gateway/line.h"
 #include "gateway/seal.h"
 #include "policy/spill.h"
+#include "shm/envelope.h"
 #include "shm/preamble.h"
-#include "shm/visa.h"
 
 static void check_seal(const uint8_t *data, size_t size)
 {
@@ -31,10 +31,10 @@ static void check_seal(const uint8_t *data, size_t size)
     free(message);
 }
 
-static void check_visa(struct body body)
+static void check_envelope(struct body body)
 {
     struct contents contents;
-    if (!visa_read(body.bytes, body.size, &contents))
+    if (!envelope_read(body.bytes, body.size, &contents))
         return;
 
     const unsigned char *end = body.bytes + body.size;
@@ -43,7 +43,7 @@ static void check_visa(struct body body)
     for (size_t i = preamble_dependency_count(contents.preamble, contents.preamble_size); i > 0;
          i--) {
         weir_result result;
-        visa_dependency(body.bytes, i - 1, &result);
+        envelope_dependency(body.bytes, i - 1, &result);
         assert((const unsigned char *)result.data + result.size <= end);
     }
 }
@@ -52,7 +52,7 @@ static void check_letter(void *unused, const Letter *letter, struct body body)
 {
     (void)unused;
     assert(letter->text && (!letter->terms || letter->terms->needs));
-    check_visa(body);
+    check_envelope(body);
 }
 
 static void check_heartbeat(const Heartbeat *heartbeat)
@@ -73,7 +73,7 @@ static void check_heartbeat(const Heartbeat *heartbeat)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     check_seal(data, size);
-    check_visa((struct body){data, size});
+    check_envelope((struct body){data, size});
 
     struct line line = {0};
     Packet *packet = packet__unpack(NULL, size, data);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shm/identity.h"
 #include "shm/preamble.h"
+#include "shm/runtime_env.h"
 #include "shm/wire.h"
 
 static void check_request(const uint8_t *data, size_t size)
@@ -26,11 +26,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     char *bytes = calloc(size + 1, 1);
     memcpy(bytes, data, size);
-    struct identity identity;
-    identity_decode(bytes, size, &identity);
+    struct runtime_env runtime_env;
+    runtime_env_decode(bytes, size, &runtime_env);
 
     size_t length = 0;
-    char **words = preamble_command(identity.program, data, size);
+    char **words = preamble_command(runtime_env.program, data, size);
     for (char **word = words; word && *word; word++)
         length += strlen(*word);
     assert(length <= 2 * size);
@@ -39,6 +39,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         preamble_dependency(data, i - 1);
 
     free(words);
-    identity_free(&identity);
+    runtime_env_free(&runtime_env);
     return 0;
 }

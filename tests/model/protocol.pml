@@ -17,21 +17,21 @@ mtype = { UNSENT, QUEUED, RETURNED, HELD, RUNNING, FINISHED, NONE, FRESH, BUSY, 
 mtype phase[2] = UNSENT;
 byte owner[2] = NOBODY;
 byte head, tail;
-bool notice[2], client_bell;
+bool completion[2], client_eventcount;
 
 mtype lease[2] = NONE;
-bool urged[2], bell[2], sleeper[2];
-byte seat_task[2] = NOBODY;
-byte lookout = NOBODY;
+bool recalled[2], eventcount[2], sleeper[2];
+byte worker_slot_task[2] = NOBODY;
+byte spinner = NOBODY;
 bool wanted, doorbell;
 
-bool granted[2];            /* the books */
-bool dead[2], buried[2], to_seize[2], to_urge[2];
+bool granted[2];            /* the control region */
+bool dead[2], buried[2], to_seize[2], to_recall[2];
 bool faulted, scheduler_killed, tick_due;
 
 bool has_run[2], in_task[2], done;
 
-#define has_task(w) (seat_task[w] != NOBODY && phase[seat_task[w]] == RUNNING && owner[seat_task[w]] == w)
+#define has_task(w) (worker_slot_task[w] != NOBODY && phase[worker_slot_task[w]] == RUNNING && owner[worker_slot_task[w]] == w)
 #define waits(t) (phase[t] == RETURNED || (phase[t] == QUEUED && t < tail))
 #define backlog (waits(0) + waits(1))
 #define idle_holder(w) (granted[w] && !has_task(w))
@@ -40,11 +40,11 @@ bool has_run[2], in_task[2], done;
 inline alert()
 {
     if
-    :: lookout != NOBODY
+    :: spinner != NOBODY
     :: else ->
         if
-        :: atomic { sleeper[0] -> sleeper[0] = false } bell[0] = false
-        :: atomic { !sleeper[0] && sleeper[1] -> sleeper[1] = false } bell[1] = false
+        :: atomic { sleeper[0] -> sleeper[0] = false } eventcount[0] = false
+        :: atomic { !sleeper[0] && sleeper[1] -> sleeper[1] = false } eventcount[1] = false
         :: !sleeper[0] && !sleeper[1] ->
             if
             :: wanted
@@ -56,8 +56,8 @@ inline alert()
 
 inline announce(task)
 {
-    notice[task] = true;
-    client_bell = false
+    completion[task] = true;
+    client_eventcount = false
 }
 
 active proctype client()
@@ -68,12 +68,12 @@ active proctype client()
     alert();
 
     do
-    :: notice[0] && notice[1] -> break
+    :: completion[0] && completion[1] -> break
     :: else ->
-        client_bell = true;
+        client_eventcount = true;
         if
-        :: notice[0] && notice[1]
-        :: else -> !client_bell
+        :: completion[0] && completion[1]
+        :: else -> !client_eventcount
         fi
     od;
     done = true
@@ -94,14 +94,14 @@ inline look()
     od
 }
 
-inline leave_post()
+inline stop_spinning()
 {
-    d_step { lookout = (lookout == w -> NOBODY : lookout) }
+    d_step { spinner = (spinner == w -> NOBODY : spinner) }
 }
 
 inline hand_over()
 {
-    leave_post();
+    stop_spinning();
     if
     :: backlog > 0 -> alert()
     :: else
@@ -130,10 +130,10 @@ unleased:
     do
     :: lease[w] != NONE -> break
     :: else ->
-        bell[w] = true;
+        eventcount[w] = true;
         if
-        :: lease[w] != NONE -> bell[w] = false
-        :: else -> !bell[w]
+        :: lease[w] != NONE -> eventcount[w] = false
+        :: else -> !eventcount[w]
         fi
     od;
     ran = false;
@@ -145,7 +145,7 @@ begin:
     fi;
 
     do
-    :: lease[w] == SEIZED || (urged[w] && ran) -> break
+    :: lease[w] == SEIZED || (recalled[w] && ran) -> break
     :: else ->
         look();
         if
@@ -153,7 +153,7 @@ begin:
         :: else
         fi;
 #ifndef WITHOUT_INTENT
-        seat_task[w] = t;
+        worker_slot_task[w] = t;
 #endif
         if
 #ifdef WITHOUT_SWAP
@@ -162,7 +162,7 @@ begin:
         :: atomic { waits(t) -> phase[t] = RUNNING; owner[t] = w }
 #endif
 #ifdef WITHOUT_INTENT
-            seat_task[w] = t;
+            worker_slot_task[w] = t;
 #endif
             if
 #ifndef WITHOUT_SEIZED_CHECK
@@ -176,36 +176,36 @@ begin:
     od;
 
     if
-    :: atomic { lease[w] == BUSY && !urged[w] -> lease[w] = IDLE }
+    :: atomic { lease[w] == BUSY && !recalled[w] -> lease[w] = IDLE }
     :: else -> goto leave
     fi;
 
-    d_step { lookout = (lookout == NOBODY -> w : lookout) }
+    d_step { spinner = (spinner == NOBODY -> w : spinner) }
     if
-    :: lookout == w && (backlog > 0 || lease[w] != IDLE)
+    :: spinner == w && (backlog > 0 || lease[w] != IDLE)
     :: true -> /* its patience runs out */
 #ifdef WITHOUT_ANNOUNCING_FIRST
         sleeper[w] = true;
-        leave_post();
+        stop_spinning();
         t = (backlog > 0 || lease[w] != IDLE -> 0 : NOBODY);
-        bell[w] = true;
+        eventcount[w] = true;
 #else
-        bell[w] = true;
+        eventcount[w] = true;
         sleeper[w] = true;
-        leave_post();
+        stop_spinning();
 #ifndef WITHOUT_LAST_LOOK
         t = (backlog > 0 || lease[w] != IDLE -> 0 : NOBODY);
 #endif
 #endif
-        atomic { t != NOBODY || !bell[w] -> bell[w] = false; t = NOBODY }
+        atomic { t != NOBODY || !eventcount[w] -> eventcount[w] = false; t = NOBODY }
         sleeper[w] = false
     fi;
     goto begin;
 
 leave:
-    leave_post();
+    stop_spinning();
     if
-    :: atomic { lease[w] == BUSY || lease[w] == SEIZED -> lease[w] = NONE; urged[w] = false }
+    :: atomic { lease[w] == BUSY || lease[w] == SEIZED -> lease[w] = NONE; recalled[w] = false }
         doorbell = true
     :: else -> hand_over()
     fi;
@@ -214,16 +214,16 @@ leave:
 
 inline end_lease()
 {
-    d_step { lookout = (lookout == w -> NOBODY : lookout); sleeper[w] = false }
+    d_step { spinner = (spinner == w -> NOBODY : spinner); sleeper[w] = false }
     granted[w] = false
 }
 
-inline repeat_notice()
+inline repeat_completion()
 {
-#ifndef WITHOUT_REPEATED_NOTICE
+#ifndef WITHOUT_REPEATED_COMPLETION
     atomic {
         if
-        :: seat_task[w] != NOBODY && phase[seat_task[w]] == FINISHED -> announce(seat_task[w])
+        :: worker_slot_task[w] != NOBODY && phase[worker_slot_task[w]] == FINISHED -> announce(worker_slot_task[w])
         :: else
         fi
     }
@@ -237,22 +237,22 @@ inline check_worker()
     if
     :: dead[w] && !buried[w] ->
         if
-        :: atomic { has_task(w) -> phase[seat_task[w]] = FINISHED } announce(seat_task[w])
-        :: else -> repeat_notice()
+        :: atomic { has_task(w) -> phase[worker_slot_task[w]] = FINISHED } announce(worker_slot_task[w])
+        :: else -> repeat_completion()
         fi;
         end_lease();
         buried[w] = true
     :: atomic { !dead[w] && to_seize[w] -> to_seize[w] = false; lease[w] = SEIZED }
-        bell[w] = false
-    :: atomic { !dead[w] && !to_seize[w] && to_urge[w] ->
-                to_urge[w] = false;
+        eventcount[w] = false
+    :: atomic { !dead[w] && !to_seize[w] && to_recall[w] ->
+                to_recall[w] = false;
                 if
 #ifdef WITHOUT_IDLE_CHECK
                 :: lease[w] == BUSY -> granted[w] = false
 #endif
                 :: lease[w] == IDLE -> lease[w] = NONE
                 :: lease[w] == NONE
-                :: else -> urged[w] = true
+                :: else -> recalled[w] = true
                 fi }
     :: else
     fi;
@@ -268,8 +268,8 @@ inline check_worker()
 inline wake_idle()
 {
     d_step {
-        bell[0] = bell[0] && !idle_holder(0);
-        bell[1] = bell[1] && !idle_holder(1)
+        eventcount[0] = eventcount[0] && !idle_holder(0);
+        eventcount[1] = eventcount[1] && !idle_holder(1)
     }
 }
 
@@ -290,11 +290,11 @@ active proctype scheduler()
 
             wanted = false;
             if
-            :: backlog > 0 && (lookout == NOBODY || tick_due) -> wake_idle()
+            :: backlog > 0 && (spinner == NOBODY || tick_due) -> wake_idle()
             :: else
             fi;
             d_step {
-                lookout = (tick_due && lookout != NOBODY && !idle_holder(lookout) -> NOBODY : lookout);
+                spinner = (tick_due && spinner != NOBODY && !idle_holder(spinner) -> NOBODY : spinner);
                 tick_due = false
             }
 
@@ -304,16 +304,16 @@ active proctype scheduler()
                 if
                 :: atomic { granted[0] + granted[1] < CAP && (eligible(0) || eligible(1)) ->
                             w = !eligible(0); granted[w] = true }
-                    d_step { lease[w] = FRESH; urged[w] = false }
-                    d_step { bell[w] = false; w = 0; doorbell = true }
+                    d_step { lease[w] = FRESH; recalled[w] = false }
+                    d_step { eventcount[w] = false; w = 0; doorbell = true }
                 :: else
                 fi
             :: else
             fi
        } unless {
-            /* Its successor rings every bell, and begins with a tick. */
+            /* Its successor rings every eventcount, and begins with a tick. */
             atomic { scheduler_killed ->
-                scheduler_killed = false; bell[0] = false; bell[1] = false; w = 0;
+                scheduler_killed = false; eventcount[0] = false; eventcount[1] = false; w = 0;
                 tick_due = true; doorbell = true }
        }
     od
@@ -328,7 +328,7 @@ init
 #if CAP > 1
         :: skip
 #else
-        :: to_urge[0] = true; doorbell = true
+        :: to_recall[0] = true; doorbell = true
         :: dead[0] = true; in_task[0] = false; faulted = true; doorbell = true
         :: to_seize[0] = true; faulted = true; doorbell = true
         :: scheduler_killed = true; faulted = true

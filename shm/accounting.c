@@ -1,0 +1,50 @@
+#include "shm/accounting.h"
+
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "shm/worker_slot.h"
+
+struct amounts accounting_free(const struct segment *segment)
+{
+    const struct control *control = segment->control;
+    struct amounts free = control->totals;
+
+    FOR_EACH_LIVE(group, control->groups)
+        for (uint32_t i = 0; i < control->groups.at[group].reserved; i++)
+            amounts_add(&free, &control->groups.at[group].needs[i], -1);
+
+    // What runs in a bundle has been counted with its group.
+    FOR_EACH_LIVE(worker, control->workers) {
+        const struct worker_entry *entry = &control->workers.at[worker];
+        channel_id channel = entry->channel;
+        const struct channel_key *key = &control->channels.at[channel].key;
+        if (!channel || key->group ||
+            (!entry->is_actor && segment->shared->worker_slots[worker].prepared &&
+             !worker_slot_task(segment, worker)))
+            continue;
+
+        amounts_add(&free, &key->needs, -1);
+        free.of[RESOURCE_CPU] += entry->lends ? key->needs.of[RESOURCE_CPU] : 0;
+    }
+    return free;
+}
+
+struct resource_list accounting_name(const struct control *control, const struct amounts *amounts)
+{
+    struct resource_list list = {0};
+    for (int resource = RESOURCE_CPU; resource < RESOURCES_MAX; resource++)
+        if (amounts->of[resource] > 0)
+            resources_default(&list, control->resource_names[resource], amounts->of[resource]);
+    return list;
+}
+
+struct group_entry *accounting_find_group(struct control *control, weir_group id)
+{
+    struct group_entry *entry = &control->groups.at[id % GROUPS_MAX];
+    if (entry->live && entry->id == id && id != 0)
+        return entry;
+
+    error_describe("group %" PRIu64 " has been removed, or is unknown here", id);
+    return NULL;
+}

@@ -1,0 +1,14 @@
+// What the leases and groups hold, as the control region and the worker slots show it. It is not of
+// one instant.
+#pragma once
+
+#include "shm/segment.h"
+
+// What an idle lease holds counts as free. What is overdrawn is negative.
+struct amounts accounting_free(const struct segment *segment);
+
+// The amounts by name, without the worker that every lease needs.
+struct resource_list accounting_name(const struct control *control, const struct amounts *amounts);
+
+// NULL, with the cause for WEIR_ENOENT, if there is no such group.
+struct group_entry *accounting_find_group(struct control *control, weir_group id);

@@ -1,0 +1,307 @@
+// The control region: what the scheduler has decided, and all that its successor needs in order to
+// carry on. Only the scheduler writes them (and the keeper, a worker's exit); everyone else maps
+// them read-only.
+//
+// Entry 0 of every table means "none". An entry is filled in first and marked `live` last, so one
+// store commits it. The keeper and the scheduler share one descriptor table, and the descriptors
+// named here are numbers in it.
+#pragma once
+
+#include <stdatomic.h>
+#include <sys/types.h>
+
+#include "base/folder.h"
+#include "base/macros.h"
+#include "base/placement.h"
+#include "base/resources.h"
+#include "shm/membership.h"
+
+typedef uint16_t client_id;
+typedef uint16_t worker_id;
+typedef uint16_t queue_id;
+typedef uint16_t channel_id;
+typedef uint16_t class_id;
+typedef uint16_t runtime_env_id;
+typedef uint16_t group_id;
+typedef uint16_t actor_id;
+
+enum {
+    CLIENT_POOL = 0, // owns the tasks and the memory that outlive clients
+    RUNTIME_ENV_COMMANDS =
+        RUNTIME_ENVS_MAX, // any worker with this runtime environment can run any command
+    SIZE_CLASSES = 128,
+    UNITS_MAX = 1 << 23,
+};
+
+#define TABLE(type, size)                                                    \
+    struct {                                                                 \
+        _Atomic uint32_t end; /* no entry from here on has ever been used */ \
+        type at[size];                                                       \
+    }
+
+#define FOR_EACH_LIVE(index, table)                            \
+    for (uint16_t index = 1; (index) < (table).end; (index)++) \
+        if ((table).at[index].live)
+
+// The first entry that is not live, or 0 if the table is full. Its `live` must come first.
+#define TABLE_VACANCY(table) \
+    table_vacancy(&(table).end, (table).at, sizeof(table).at[0], COUNT_OF((table).at))
+
+static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries, size_t entry_size,
+                                     size_t count)
+{
+    for (uint32_t index = 1; index < count; index++) {
+        if (!*(const atomic_bool *)((const char *)entries + index * entry_size)) {
+            *end = MAX(*end, index + 1);
+            return index;
+        }
+    }
+    return 0;
+}
+
+// clang-format off
+#define COUNTER_MAP(X) \
+    X(leases_granted) \
+    X(workers_started) \
+    X(preemptions) \
+    X(leases_seized) \
+    X(workers_lost) \
+    X(tasks_requeued) \
+    X(wakeups_repeated) \
+    X(deadlocks) \
+    X(memory_kills) \
+    X(clients_lost) \
+    X(clients_cut_off) \
+    X(clients_refused) \
+    X(gateway_restarts) \
+    X(scheduler_restarts)
+// clang-format on
+
+struct counters {
+#define COUNTER_FIELD(name) uint64_t name;
+    COUNTER_MAP(COUNTER_FIELD)
+    uint64_t tasks_run; // by workers that have gone
+};
+
+enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
+
+enum { HISTOGRAM_BUCKETS = 18 };
+
+// spans.c
+struct times {
+    struct histogram {
+        _Atomic uint64_t sum_ns;
+        _Atomic uint64_t counts[HISTOGRAM_BUCKETS];
+    } waits, runs;
+};
+
+struct class_entry {
+    atomic_bool live;
+    int cap;                // the operator's, or WEIR_NO_CAP
+    _Atomic int client_cap; // the lowest of the open queues', or WEIR_NO_CAP
+    int64_t weight;         // an amount
+    char name[CLASS_NAME_SIZE];
+    int64_t unused_since_ns; // 0 unless it is kept only for its times
+    struct times times;      // under the leases that have ended
+};
+
+struct runtime_env_entry {
+    atomic_bool live;
+    int fd; // a sealed file in the format of runtime_env.h
+    uint64_t hash;
+};
+
+// What the queues that one lease covers have in common. Compared with memcmp(), so it has no
+// padding.
+struct channel_key {
+    struct amounts needs;
+    int32_t priority;
+    class_id class;
+    runtime_env_id runtime_env; // 0 for the channel through which a group gets its bundles
+    uint16_t depth;             // how many tasks deep it was opened
+    actor_id actor;
+    group_id group;
+    uint16_t bundle;
+    uint32_t preemptible;
+    uint32_t fail_if_infeasible;
+    struct placement placement;
+};
+
+struct channel_entry {
+    atomic_bool live;
+    _Atomic uint32_t version; // changes when a queue joins or leaves
+    _Atomic uint64_t serial;  // a count above the entry's number
+
+    // A permit lets the gateway have one task away under a client's cap. For an actor or a group it
+    // takes one, and then this pool leaves the placing to it.
+    _Atomic uint32_t permits;
+    _Atomic uint32_t placed; // the actor, or how many of the group's first bundles
+
+    struct channel_key key;
+};
+
+// What a queue asks for its tasks. The same goes for this.
+struct queue_terms {
+    int64_t timeout_ns;
+    int64_t deadline_ns;
+    int32_t cap;
+    int32_t retries;
+    int32_t tasks_per_worker;
+    uint8_t retry_failures;
+    uint8_t is_command;
+    uint8_t detached;
+    uint8_t is_inbound; // each input is an envelope
+    uint16_t rank;      // these three are 0 outside a group
+    uint16_t group_size;
+    uint16_t group_min;
+    uint16_t captures_stderr;
+    char function[FUNCTION_NAME_SIZE];
+};
+
+// The entry stays for as long as its client might write to its lane.
+enum queue_phase {
+    QUEUE_OPEN,
+    QUEUE_CLOSING, // it gets no more tasks
+    QUEUE_SPENT,   // and they have all finished, so its cap, streams and actor no longer count
+};
+
+struct queue_entry {
+    atomic_bool live;
+    enum queue_phase phase;
+    client_id client;
+    channel_id channel;
+    runtime_env_id runtime_env;
+    queue_id parent;  // if the scheduler made it for a client's task; it closes with its parent
+    uint64_t serial;  // differs between the queues that have had this entry
+    uint64_t request; // that opened it
+    int streams[3];   // or -1
+    struct queue_terms terms;
+};
+
+struct actor_entry {
+    atomic_bool live;
+    bool is_proxy; // for one that another pool has by this name
+    int restarts;
+    int deaths;
+    char name[CLASS_NAME_SIZE];
+    char last_death[MESSAGE_SIZE];
+};
+
+struct group_entry {
+    atomic_bool live;
+    _Atomic weir_group id; // a serial above the entry's number; 0 once it has been removed
+    client_id client;
+    channel_id channel;
+    uint64_t request;
+    int64_t opened_ns;
+    uint32_t count;
+    uint32_t min;
+    _Atomic uint32_t reserved; // how many of the first bundles it holds
+    _Atomic uint32_t kept;     // how many of those are not being emptied
+    struct amounts needs[BUNDLES_MAX];
+    uint64_t devices[BUNDLES_MAX];
+};
+
+enum client_phase {
+    CLIENT_GREETING, // accepted, and yet to say hello
+    CLIENT_CONNECTED,
+    CLIENT_CUT_OFF, // its tasks are cancelled, but it may still write to its memory
+    CLIENT_GONE,    // its memory is freed once no worker holds a task of its
+};
+
+struct client_entry {
+    atomic_bool live;
+    _Atomic enum client_phase phase;
+    pid_t pid;
+    int socket;
+    int pidfd;
+    int poll_fd; // an eventfd, or -1
+    bool traces;
+    int64_t accepted_ns;
+    uint64_t stamp_request;                    // the latest request that made a task...
+    weir_task stamp_task;                      // ...and that task
+    _Atomic uint32_t slab_lists[SIZE_CLASSES]; // the first slab of each size class
+};
+
+enum worker_fate {
+    WORKER_ALIVE,
+    WORKER_REAPED, // its descendants may live on
+    WORKER_GONE,
+};
+
+struct worker_entry {
+    atomic_bool live;
+    _Atomic pid_t pid; // the kernel writes it, in clone()
+    int pidfd;
+    int socket;
+    int output; // a pipe from its stdout and stderr, or -1
+    _Atomic runtime_env_id runtime_env;
+    _Atomic channel_id channel; // of its lease; the store to this commits a grant
+    int64_t granted_ns;
+    struct times counted; // how much of its slot's times has gone to the classes
+    atomic_bool promised; // the lease is not offered until its GPUs have been vacated
+    uint64_t devices;     // the GPUs of its latest lease...
+    int64_t gpu_share;    // ...and how much of each
+    atomic_bool lends;    // its task is blocked, and has lent its CPU
+    bool is_actor;
+    int actor_deaths; // as they were when it began
+    bool evicted;     // its end is not of its own doing
+    atomic_bool retiring;
+    int64_t kill_ns; // when it gets SIGKILL, or 0
+
+    // Written by the keeper.
+    int wait_status;
+    _Atomic enum worker_fate fate;
+};
+
+// A run of units that belongs to one client and is cut into blocks of one size. See block.h.
+struct slab {
+    _Atomic uint32_t units; // 0 unless a slab starts at this unit
+    _Atomic uint32_t next;  // on the same slab list
+    _Atomic client_id client;
+    _Atomic uint8_t size_class;
+    atomic_bool is_for_results; // it lies beyond the share that inputs may fill
+};
+
+struct control {
+    // Read for every task.
+    _Atomic enum pool_phase phase;
+    atomic_bool is_traced;
+    atomic_bool dormant; // the scheduler has stopped ticking
+
+    // Fixed when the pool starts.
+    uint32_t page_units; // units below this hold cells, and the rest payloads
+    uint32_t unit_count;
+    int64_t spin_ns;
+    bool io_uring;
+    uint64_t log_size;
+    char folder[PATH_MAX];
+    struct membership membership;
+    int gpu_count;
+    char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
+
+    _Atomic uint64_t generation_floor; // above that of every task in a page that was freed
+    uint64_t last_serial;
+    struct counters counters;
+
+    char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
+    struct amounts totals;
+
+    // The channel of each queue whose lane is served, packed for workers to scan.
+    _Atomic channel_id lane_channels[QUEUES_MAX];
+
+    // For the gateway: what keeps more of each channel's work from starting here, if anything is
+    // known to. An `enum obstacle_kind`.
+    _Atomic uint8_t obstacles[CHANNELS_MAX];
+    struct worker_entry gateway;
+
+    TABLE(struct class_entry, CLASSES_MAX) classes;
+    TABLE(struct runtime_env_entry, RUNTIME_ENVS_MAX) runtime_envs;
+    TABLE(struct channel_entry, CHANNELS_MAX) channels;
+    TABLE(struct queue_entry, QUEUES_MAX) queues;
+    TABLE(struct actor_entry, ACTORS_MAX) actors;
+    TABLE(struct group_entry, GROUPS_MAX) groups;
+    TABLE(struct client_entry, CLIENTS_MAX) clients;
+    TABLE(struct worker_entry, WORKER_SLOTS_MAX) workers;
+    TABLE(struct slab, UNITS_MAX) slabs;
+};

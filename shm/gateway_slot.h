@@ -1,0 +1,65 @@
+// The gateway slot is where a pool and its gateway meet.
+//
+// The scheduler says in the control region what keeps each channel's tasks from starting here. The
+// gateway takes tasks from the lanes of such channels as a worker would, but many at a time and
+// with no lease. It counts each as away before it claims it and until it has finished it, so the
+// count covers every cell that it might write to. If it dies, the scheduler settles all that are
+// SPILLED before it starts another.
+//
+// When it has emptied a channel's lanes it may watch the channel, and is then woken in place of the
+// scheduler. Like a sleeper, it looks at the lanes once more after it starts watching, and alerts
+// the channel if it stops while tasks are left.
+#pragma once
+
+#include "shm/lane.h"
+
+static inline bool control_is_clustered(const struct control *control)
+{
+    return control->membership.join[0] != '\0';
+}
+
+// ---- For the gateway ----
+
+// Returns the task's new state, which is FREE unless it was queued in this lane, from this queue.
+union task_state gateway_slot_claim(const struct segment *segment, lane_id lane, queue_id queue,
+                                    weir_task id);
+
+// Notes in a spilled task what has happened to it elsewhere, so that this outlives the gateway.
+void gateway_slot_note_attempts(const struct segment *segment, weir_task id, unsigned retries,
+                                bool was_preempted);
+void gateway_slot_note_interrupted(const struct segment *segment, weir_task id);
+
+// Whether it has been sent a signal that rules out a retry. A spilled task has no other use for an
+// owner.
+static inline bool gateway_slot_was_interrupted(union task_state state)
+{
+    return state.phase == TASK_SPILLED && state.owner != 0;
+}
+
+// Gives a task to the scheduler to be queued again; or, if it has been cancelled, finished.
+void gateway_slot_return(const struct segment *segment, queue_id queue, weir_task id,
+                         bool spend_retry);
+
+// The output must be in place. It wakes nobody: task_announce() must follow, for the client that
+// this returns, and does best after a whole batch has been finished.
+client_id gateway_slot_finish(const struct segment *segment, queue_id queue, weir_task id,
+                              weir_status status, unsigned retries);
+
+void gateway_slot_watch(const struct segment *segment, channel_id channel, bool watches);
+
+// Says whether any node has totals that cover the channel's needs.
+void gateway_slot_set_reach(const struct segment *segment, uint64_t channel_serial, bool reaches);
+
+// Returns whether a task has been cancelled since the last call.
+bool gateway_slot_take_cancellations(const struct segment *segment);
+
+// ---- For the scheduler ----
+
+enum reach { REACH_UNKNOWN, REACH_NOWHERE, REACH_SOMEWHERE };
+enum reach gateway_slot_reach(const struct segment *segment, channel_id channel);
+
+// Marks a SPILLED task as cancelled, unless its state is no longer `from`.
+bool gateway_slot_cancel(const struct segment *segment, weir_task id, union task_state from);
+
+// Removes every mark that a dead gateway has left.
+void gateway_slot_reset(const struct segment *segment);

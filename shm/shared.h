@@ -1,0 +1,216 @@
+// The shared region and the cells: the words through which clients and workers deal with each
+// other. Every process can write them, so the scheduler believes nothing here until it has checked
+// it.
+//
+// Each struct is changed only by the module named above it. Atomic operations are sequentially
+// consistent unless they say otherwise: most of these protocols have two sides that each write one
+// word and then read the other's, and nothing weaker stops both from missing the other.
+#pragma once
+
+#include <assert.h>
+
+#include "shm/control.h"
+
+// Two cache lines, since processors fetch them in pairs.
+#define APART _Alignas(128)
+
+// Asks for a cache line, to be written soon. Getting one from another core takes as long as a small
+// task does, and twice that if it is read first.
+static inline void line_fetch(const void *address)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)address));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+enum {
+    CELL_SIZE = 256,
+    UNIT_SIZE = 128 * 1024,
+    UNIT_CELLS = UNIT_SIZE / CELL_SIZE,
+    CELL_BITS = 24,
+    CELLS_MAX = 1 << CELL_BITS,
+    PAGES_MAX = CELLS_MAX / UNIT_CELLS,
+    TASK_INLINE_SIZE = 192,
+    CHUNK_SLOTS = 30,
+    LANES_MAX = QUEUES_MAX + CHANNELS_MAX,
+    SPINNERS = 2,
+    FLAGS_MAX = 64 * 64,
+};
+
+typedef uint32_t cell_id;  // 0 is none
+typedef uint32_t block_id; // 0 is none
+typedef uint16_t lane_id;
+
+// eventcount.c
+struct eventcount {
+    _Atomic uint32_t word;
+};
+
+// doorbell.c
+enum doorbell_owner { DOORBELL_SCHEDULER, DOORBELL_GATEWAY, DOORBELLS };
+struct doorbell {
+    APART _Atomic uint32_t word;
+};
+
+struct flags {
+    APART _Atomic uint64_t summary;
+    _Atomic uint64_t words[FLAGS_MAX / 64];
+};
+
+enum output_kind {
+    OUTPUT_DATA,
+    OUTPUT_MESSAGE,     // a string that says what went wrong
+    OUTPUT_WITH_ERRORS, // stdout, stderr, and the size of stderr in eight bytes
+};
+
+// task.c. The input is `preamble_size` bytes for the runner and then `input_size` for the task.
+struct task {
+    _Atomic uint64_t state;
+    struct eventcount eventcount;
+    int32_t code;
+    int64_t submitted_ns;
+    uint64_t tag;
+    uint64_t input_size;
+    uint64_t output_size;
+    block_id input_block;
+    block_id output_block;
+    uint32_t preamble_size;
+    queue_id queue;
+    uint8_t output_offset; // within `bytes`
+    uint8_t output_kind;
+    unsigned char bytes[TASK_INLINE_SIZE];
+};
+
+// lane.c. It spares the two words that a process with a stale task id may yet touch.
+struct chunk {
+    _Atomic uint64_t state;
+    struct eventcount eventcount;
+    _Atomic cell_id next;
+    _Atomic uint64_t slots[CHUNK_SLOTS];
+};
+
+union cell {
+    struct task task;
+    struct chunk chunk;
+};
+
+// lane.c
+struct lane {
+    APART _Atomic uint64_t head;
+    APART _Atomic uint64_t tail;
+};
+
+// channel.c
+struct channel {
+    APART _Atomic worker_id spinners[SPINNERS];
+    atomic_bool wanted;
+    atomic_bool gateway_watches;
+    _Atomic uint64_t sleepers[WORKER_SLOTS_MAX / 64];
+};
+
+// lease.c and worker_slot.c: one worker's place.
+struct worker_slot {
+    APART _Atomic uint32_t lease;
+    struct eventcount eventcount;
+    _Atomic weir_task task;     // the last that it tried to claim
+    _Atomic int64_t started_ns; // when
+    _Atomic block_id blocks[2]; // the last that it tried to take for output
+    _Atomic uint64_t tasks_run;
+    _Atomic weir_task signalled;   // the last command that somebody sent a signal to
+    _Atomic uint64_t signals;      // those that it has yet to pass on to that one
+    _Atomic weir_task interrupted; // the last that was sent one which rules out a retry
+    atomic_bool prepared;
+    atomic_bool leaving; // it will take no more tasks
+    _Atomic uint8_t wakeups;
+    struct times times;
+    char setup_error[MESSAGE_SIZE]; // why it could not prepare
+};
+
+// client_slot.c, completions.c and block.c: one client's place.
+struct client_slot {
+    APART struct eventcount eventcount;
+    _Atomic uint32_t poll;
+    atomic_bool left;
+    atomic_bool garbled;
+    _Atomic uint32_t blocked;  // how many of its threads sleep in a wait, if it is inside a task
+    _Atomic weir_task parent;  // that task
+    _Atomic weir_task awaited; // by the latest of them
+    APART _Atomic uint64_t completion_groups[PAGES_MAX / 64 / 64];
+    APART _Atomic uint64_t completion_pages[PAGES_MAX / 64];
+    _Atomic block_id cursors[SIZE_CLASSES];
+};
+
+// spans.c
+enum { SPANS_KEPT = 4096 };
+struct span {
+    weir_task task;
+    int64_t submitted_ns;
+    int64_t started_ns;
+    int64_t ended_ns;
+    pid_t pid;
+    class_id class;
+    uint16_t status;
+};
+
+// clang-format off
+#define GATEWAY_COUNTER_MAP(X) \
+    X(tasks_spilled) \
+    X(tasks_hosted) \
+    X(spills_refused) \
+    X(nodes_lost) \
+    X(broker_losses) \
+    X(messages_resent) \
+    X(messages_rejected) \
+    X(messages_replayed)
+// clang-format on
+
+// gateway_slot.c, and for the first part the gateway itself.
+struct gateway_slot {
+    APART _Atomic int64_t pulse_ns; // when it last went round its loop
+    atomic_bool has_joined;         // ever
+    atomic_bool is_connected;
+    atomic_bool is_busy;       // it has work, or a result that is not yet delivered
+    char remark[MESSAGE_SIZE]; // why it cannot join, or a warning
+#define GATEWAY_COUNTER_FIELD(name) _Atomic uint64_t name;
+    GATEWAY_COUNTER_MAP(GATEWAY_COUNTER_FIELD)
+
+    atomic_bool has_cancellations;
+    _Atomic uint32_t away[QUEUES_MAX];
+    _Atomic uint64_t reaches[CHANNELS_MAX];
+};
+
+struct shared {
+    struct doorbell doorbells[DOORBELLS];
+    struct eventcount group_eventcount; // notified when any group changes
+    struct flags wanted_channels;
+    struct flags calling_workers;
+    struct flags calling_clients;
+    struct lane lanes[LANES_MAX];
+    struct channel channels[CHANNELS_MAX];
+    struct worker_slot worker_slots[WORKER_SLOTS_MAX];
+    struct client_slot client_slots[CLIENTS_MAX];
+    struct gateway_slot gateway_slot;
+
+    // One bit for each cell. Clients share an array, since no two of them own the same page; the
+    // pool gets completions about anybody's tasks.
+    APART _Atomic uint64_t client_completions[CELLS_MAX / 64];
+    _Atomic uint64_t pool_completions[CELLS_MAX / 64];
+    _Atomic uint64_t watched[CELLS_MAX / 64]; // the pool wants a completion when the task finishes
+
+    struct {
+        APART _Atomic uint64_t value;
+    } span_counts[WORKER_SLOTS_MAX];
+    _Atomic uint64_t spans[WORKER_SLOTS_MAX][SPANS_KEPT][sizeof(struct span) / sizeof(uint64_t)];
+};
+
+static_assert(sizeof(struct task) == CELL_SIZE && sizeof(struct chunk) == CELL_SIZE, "one cell");
+static_assert(offsetof(struct task, bytes) == 64, "a task's header is one cache line");
+static_assert(offsetof(struct task, eventcount) == offsetof(struct chunk, eventcount),
+              "the eventcount is spared");
+static_assert(ATOMIC_LLONG_LOCK_FREE == 2,
+              "an atomic with a hidden lock would not cross processes");
+static_assert(CHANNELS_MAX <= (int)FLAGS_MAX && WORKER_SLOTS_MAX <= (int)FLAGS_MAX &&
+                  CLIENTS_MAX <= (int)FLAGS_MAX,
+              "each has a flag");

@@ -1,0 +1,106 @@
+#include "shm/worker_slot.h"
+
+#include <signal.h>
+#include <string.h>
+
+#include "base/fault.h"
+#include "base/text.h"
+#include "shm/bits.h"
+
+#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
+#define STOP_SIGNALS \
+    (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
+
+union task_state worker_slot_claim(const struct segment *segment, worker_id worker, lane_id lane,
+                                   const struct lane_front *front, int64_t now_ns)
+{
+    // The worker slot names the task before the task names the worker, so the scheduler never has
+    // to search for what a dead worker held. The swap orders these stores.
+    struct worker_slot *slot = &segment->shared->worker_slots[worker];
+    atomic_store_explicit(&slot->started_ns, now_ns, memory_order_relaxed);
+    atomic_store(&slot->task, front->id);
+    FAULT_POINT(claim_intended);
+
+    union task_state running = task_next(front->state, TASK_RUNNING, worker, front->state.status);
+    if (!task_swap(task_at(segment, front->id), front->state, running))
+        return (union task_state){.phase = TASK_FREE};
+
+    FAULT_POINT(task_claimed);
+    lane_advance(segment, lane, front->head);
+    return running;
+}
+
+weir_task worker_slot_task_and_state(const struct segment *segment, worker_id worker,
+                                     union task_state *state)
+{
+    weir_task id = atomic_load(&segment->shared->worker_slots[worker].task);
+    *state = task_look_up(segment, id);
+    return task_is_with_worker(*state, worker) ? id : 0;
+}
+
+weir_task worker_slot_task(const struct segment *segment, worker_id worker)
+{
+    return worker_slot_task_and_state(segment, worker, &(union task_state){0});
+}
+
+void worker_slot_count_task(struct worker_slot *slot)
+{
+    uint64_t count = atomic_load_explicit(&slot->tasks_run, memory_order_relaxed);
+    atomic_store_explicit(&slot->tasks_run, count + 1, memory_order_relaxed);
+}
+
+void worker_slot_set_wakeups(struct worker_slot *slot, bool uses_io_uring)
+{
+    atomic_store(&slot->wakeups, uses_io_uring ? WAKEUPS_IO_URING : WAKEUPS_FUTEX);
+}
+
+void worker_slot_set_prepared(struct worker_slot *slot)
+{
+    atomic_store(&slot->prepared, true);
+}
+
+void worker_slot_leave(struct worker_slot *slot)
+{
+    atomic_store(&slot->leaving, true);
+}
+
+void worker_slot_set_error(struct worker_slot *slot, const char *setup_error)
+{
+    text_copy(slot->setup_error, sizeof slot->setup_error, setup_error);
+}
+
+void worker_slot_reset(struct worker_slot *slot)
+{
+    memset(slot, 0, sizeof *slot);
+}
+
+void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal)
+{
+    if (atomic_load(&slot->signalled) != id) {
+        atomic_store(&slot->signals, 0);
+        atomic_store(&slot->signalled, id);
+    }
+    if (signal != SIGSTOP && signal != SIGCONT)
+        atomic_store(&slot->interrupted, id);
+
+    // They are passed on in the order of their numbers, so a stop would undo a later one of these.
+    if (signal == SIGCONT || signal == SIGTERM)
+        atomic_fetch_and(&slot->signals, ~STOP_SIGNALS);
+    atomic_fetch_or(&slot->signals, SIGNAL_BIT(signal));
+}
+
+int worker_slot_take_signal(struct worker_slot *slot, weir_task id)
+{
+    uint64_t signals = atomic_load(&slot->signalled) == id ? atomic_load(&slot->signals) : 0;
+    if (!signals)
+        return 0;
+
+    int signal = (int)bits_pop(&signals) + 1;
+    atomic_fetch_and(&slot->signals, ~SIGNAL_BIT(signal));
+    return signal;
+}
+
+bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id)
+{
+    return atomic_load(&slot->interrupted) == id;
+}

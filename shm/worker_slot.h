@@ -1,0 +1,32 @@
+// What a worker leaves in its slot so that the scheduler can watch it, and clear up after it.
+#pragma once
+
+#include "shm/lane.h"
+
+enum { WAKEUPS_UNKNOWN, WAKEUPS_FUTEX, WAKEUPS_IO_URING };
+
+// Claims the task at the front of a lane. Returns the task's new state, which is FREE if somebody
+// else got there first.
+union task_state worker_slot_claim(const struct segment *segment, worker_id worker, lane_id lane,
+                                   const struct lane_front *front, int64_t now_ns);
+
+void worker_slot_count_task(struct worker_slot *slot);
+void worker_slot_set_wakeups(struct worker_slot *slot, bool uses_io_uring);
+void worker_slot_set_prepared(struct worker_slot *slot);
+void worker_slot_leave(struct worker_slot *slot);
+void worker_slot_set_error(struct worker_slot *slot, const char *setup_error);
+
+// The next of the signals that the scheduler has left for the task `id`, or 0.
+int worker_slot_take_signal(struct worker_slot *slot, weir_task id);
+
+// Whether somebody has sent the task a signal, and so does not want it retried.
+bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id);
+
+// For the scheduler.
+void worker_slot_reset(struct worker_slot *slot);
+void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal);
+
+// The task that the worker is running, or 0.
+weir_task worker_slot_task(const struct segment *segment, worker_id worker);
+weir_task worker_slot_task_and_state(const struct segment *segment, worker_id worker,
+                                     union task_state *state);

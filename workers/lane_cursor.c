@@ -1,0 +1,83 @@
+#include "workers/lane_cursor.h"
+
+RARE static void list_lanes(struct lane_cursor *cursor)
+{
+    const struct control *control = cursor->segment->control;
+    cursor->version = control->channels.at[cursor->channel].version;
+
+    cursor->lane_count = 0;
+    for (uint32_t queue = 1, end = control->queues.end; queue < end; queue++)
+        if (control->lane_channels[queue] == cursor->channel)
+            cursor->lanes[cursor->lane_count++] = queue;
+}
+
+void lane_cursor_begin(struct lane_cursor *cursor, const struct segment *segment,
+                       channel_id channel, bool is_actor)
+{
+    cursor->segment = segment;
+    cursor->channel = channel;
+    cursor->is_actor = is_actor;
+    list_lanes(cursor);
+}
+
+// A client's lane may have gone to another channel's queue since it was listed.
+static bool covers(const struct lane_cursor *cursor, lane_id lane)
+{
+    return lane >= QUEUES_MAX || cursor->segment->control->lane_channels[lane] == cursor->channel;
+}
+
+// A garbled lane is left to the scheduler, which will find it so too.
+static bool look_in(struct lane_cursor *cursor, lane_id lane)
+{
+    enum lane_sight sight;
+    do {
+        sight = lane_peek(cursor->segment, lane, &cursor->front);
+    } while (sight == LANE_UNSURE && covers(cursor, lane));
+
+    cursor->lane = lane;
+    return sight == LANE_READY && covers(cursor, lane);
+}
+
+static bool awaits_retry(const struct lane_cursor *cursor)
+{
+    enum task_phase phase = task_look_up(cursor->segment, cursor->failed).phase;
+    return phase == TASK_HELD || phase == TASK_QUEUED;
+}
+
+// The scheduler's lane takes its turn with the others. For an actor it always goes first, since a
+// call that is retried must come before its caller's later ones.
+bool lane_cursor_look(struct lane_cursor *cursor)
+{
+    if (cursor->version != cursor->segment->control->channels.at[cursor->channel].version)
+        list_lanes(cursor);
+
+    lane_id schedulers = lane_of_channel(cursor->channel);
+    if (cursor->is_actor && look_in(cursor, schedulers))
+        return true;
+    if (cursor->is_actor && awaits_retry(cursor))
+        return false;
+
+    for (unsigned tried = 0; tried <= cursor->lane_count; tried++, cursor->turn++) {
+        if (cursor->turn > cursor->lane_count)
+            cursor->turn = 0;
+        if (look_in(cursor, cursor->turn ? cursor->lanes[cursor->turn - 1] : schedulers))
+            return true;
+    }
+    return false;
+}
+
+bool lane_cursor_is_unmoved(const struct lane_cursor *cursor)
+{
+    return !cursor->is_actor && atomic_load(&cursor->segment->shared->lanes[cursor->lane].head) ==
+                                    cursor->front.head.word;
+}
+
+void lane_cursor_end_turn(struct lane_cursor *cursor)
+{
+    cursor->turn++;
+}
+
+void lane_cursor_note_failure(struct lane_cursor *cursor, weir_task id)
+{
+    cursor->failed = id;
+}

@@ -1,0 +1,34 @@
+// The lanes that a lease covers, and whose turn it is. Turns carry on from one lease to the next,
+// so that short ones do not favour the first lanes.
+#pragma once
+
+#include "shm/lane.h"
+
+struct lane_cursor {
+    const struct segment *segment;
+    channel_id channel;
+    bool is_actor;
+    unsigned turn;
+    weir_task failed; // the last task that may be coming back for a retry
+
+    // What the last successful look found.
+    lane_id lane;
+    struct lane_front front;
+
+    // The clients' lanes, as of this version of the channel.
+    uint32_t version;
+    unsigned lane_count;
+    lane_id lanes[QUEUES_MAX];
+};
+
+void lane_cursor_begin(struct lane_cursor *cursor, const struct segment *segment,
+                       channel_id channel, bool is_actor);
+
+// Finds a queued task, in the first lane that has one from that whose turn it is.
+bool lane_cursor_look(struct lane_cursor *cursor);
+
+// Whether what the last look found is still first in its lane, and so needs no other look.
+bool lane_cursor_is_unmoved(const struct lane_cursor *cursor);
+
+void lane_cursor_end_turn(struct lane_cursor *cursor);
+void lane_cursor_note_failure(struct lane_cursor *cursor, weir_task id);
