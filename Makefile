@@ -46,7 +46,7 @@ JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--p
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(2),$(wildcard $(1))))
 LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,workers/main.c)
-SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/keeper/*.c,src/keeper/main.c)
+SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/scheduler/*/*.c src/keeper/*.c,src/keeper/main.c)
 
 LIB := $(BUILD)/lib
 HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so \
@@ -115,22 +115,6 @@ $(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/li
 $(LIB)/weir/weir-worker: $(call objects,workers/main.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,$(JEMALLOC))
 
-PROTOCOL := $(BUILD)/generated/cluster.pb-c
-GATEWAY := $(call objects,src/gateway/*.c) $(BUILD)/obj/cluster.pb-c.o
-
-$(PROTOCOL).c $(PROTOCOL).h &: src/gateway/cluster.proto | $(AFTER_DEPS)
-	@mkdir -p $(@D)
-	protoc-c --proto_path=$(<D) --c_out=$(@D) $<
-
-$(GATEWAY): $(PROTOCOL).h
-
-$(BUILD)/obj/cluster.pb-c.o: $(PROTOCOL).c
-	$(COMPILE) -c $(PROTOCOL).c -o $@
-
-# It needs more of the client than libweir.so exports, and loads no task that would want that.
-$(LIB)/weir/weir-gateway: $(GATEWAY) $(call objects,src/client/*.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-lnats -lprotobuf-c -lsodium -ljansson $(JEMALLOC))
-
 # $(call pkgconfig,where include/ is,the library's folder). The run path spares users ldconfig.
 space := $() $()
 escaped = $(subst $(space),\$(space),$(1))
@@ -155,6 +139,7 @@ deps:
 clean:
 	rm -rf build
 
+include src/gateway/gateway.mk
 include perf/perf.mk
 include src/python/python.mk
 include src/package/package.mk

@@ -325,6 +325,43 @@ int weir_signal(weir_pool *pool, weir_task task, int signal);
 // one, nothing is done. Errors: WEIR_ELATE (as for weir_withdraw()), WEIR_ESTALE, WEIR_ELIMIT.
 int weir_set_priority(weir_pool *pool, weir_task task, int priority);
 
+// Where a task is in its life. One that another node has is WEIR_WAITING while it waits there.
+typedef int weir_state;
+enum weir_states { WEIR_WAITING = 1, WEIR_RUNNING = 2, WEIR_FINISHED = 3 };
+
+// Why a task waits: one of these, or of those that a later version adds.
+typedef int weir_reason;
+enum weir_reasons {
+    WEIR_WAITS_FOR_WORKER = 1,     // nothing is in its way, and a worker is about to take it
+    WEIR_WAITS_FOR_COMMIT = 2,     // it is only reserved
+    WEIR_WAITS_FOR_DEPENDENCY = 3, // `awaited` has not finished
+    WEIR_WAITS_FOR_CAP = 4,        // its class is at its cap, or is paused
+    WEIR_WAITS_FOR_RESOURCES = 5,  // what it needs is in use, or is held for work that goes first
+    WEIR_WAITS_FOR_ACTOR = 6,      // its actor is busy
+    WEIR_WAITS_FOR_GROUP = 7,      // its bundle is not reserved
+    WEIR_WAITS_FOR_NODE = 8,       // it has to run on another node, and has not gone yet
+    WEIR_WAITS_INFEASIBLE = 9,     // no node has what it needs, even when empty
+};
+
+// A field that does not apply, or is not known, is 0 or "". Of a finished task, the start, the end
+// and in a cluster the node are known only if it is a command or is detached.
+typedef struct weir_info {
+    size_t size;
+    weir_state state;
+    weir_reason reason;   // while it waits
+    weir_status status;   // once it has finished
+    int attempt;          // the one that it waits for, is running or ended with; from 1
+    weir_task awaited;    // see WEIR_WAITS_FOR_DEPENDENCY
+    int64_t submitted_ns; // all three are by this host's monotonic clock
+    int64_t started_ns;   // of the attempt that it is running or last ran
+    int64_t ended_ns;
+    char node[128]; // where it waits, runs or ended
+} weir_info;
+
+// Says what any task of the pool is doing. Set `info->size` to its sizeof first; fields that the
+// library is too old to know are set to 0. Errors: WEIR_ESTALE.
+int weir_task_info(weir_pool *pool, weir_task task, weir_info *info);
+
 // Says in a sentence what any task of the pool is doing, or why it waits. The sentence begins with
 // "waiting:", "infeasible:", "running:" or "finished:"; the rest is for people. The caller frees it
 // with free(). Errors: WEIR_ESTALE.

@@ -19,7 +19,7 @@ struct amounts accounting_free(const struct segment *segment)
         const struct worker_entry *entry = &control->workers.at[worker];
         channel_id channel = entry->channel;
         const struct channel_key *key = &control->channels.at[channel].key;
-        if (!channel || key->group ||
+        if (!channel || channel_group(key) ||
             (!entry->is_actor && segment->shared->worker_slots[worker].prepared &&
              !worker_slot_task(segment, worker)))
             continue;

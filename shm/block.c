@@ -117,6 +117,20 @@ block_id block_take(const struct segment *segment, client_id client, unsigned si
     return block;
 }
 
+int block_acquire(const struct segment *segment, const struct block_order *order)
+{
+    // A refusal is final only after one more try, since a block may have been freed meanwhile.
+    for (int error = 0;; error = order->grow(order->context, order->size_class)) {
+        if (block_take(segment, order->client, order->size_class, order->use, order->holder,
+                       order->intent))
+            return 0;
+        if (error) {
+            atomic_store(order->intent, 0);
+            return error;
+        }
+    }
+}
+
 void block_give(const struct segment *segment, block_id block, weir_task holder)
 {
     const struct slab *slab = block ? slab_at(segment, block_unit(block)) : NULL;

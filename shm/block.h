@@ -38,6 +38,21 @@ enum block_use { BLOCK_FOR_INPUT, BLOCK_FOR_RESULT };
 block_id block_take(const struct segment *segment, client_id client, unsigned size_class,
                     enum block_use use, weir_task holder, _Atomic block_id *intent);
 
+struct block_order {
+    client_id client;
+    unsigned size_class;
+    enum block_use use;
+    weir_task holder;
+    _Atomic block_id *intent; // ends up as the block, or as 0
+
+    // Gets the client more slabs of the class.
+    int (*grow)(void *context, unsigned size_class);
+    void *context;
+};
+
+// block_take(), for as long as the client can get more. Returns the error of `grow`.
+int block_acquire(const struct segment *segment, const struct block_order *order);
+
 // Frees the block if `holder` has it.
 void block_give(const struct segment *segment, block_id block, weir_task holder);
 

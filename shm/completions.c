@@ -3,7 +3,6 @@
 #include "base/fault.h"
 #include "shm/bits.h"
 #include "shm/block.h"
-#include "shm/task.h"
 
 enum { TOP_WORDS = PAGES_MAX / 64 / 64, PAGE_WORDS = UNIT_CELLS / 64 };
 
@@ -64,7 +63,7 @@ static bool take_cells(struct completion_reader *reader)
         reader->cells = bits_take(&words[reader->page * PAGE_WORDS + reader->leaf_index++]);
 
     for (uint64_t cells = reader->cells; cells;)
-        task_fetch(reader->allocator->segment, cell_at(reader, bits_pop(&cells)));
+        segment_fetch_cell(reader->allocator->segment, cell_at(reader, bits_pop(&cells)));
     return reader->cells != 0;
 }
 

@@ -15,6 +15,7 @@
 #include "base/placement.h"
 #include "base/resources.h"
 #include "shm/membership.h"
+#include "shm/queue_terms.h"
 
 typedef uint16_t client_id;
 typedef uint16_t worker_id;
@@ -111,51 +112,63 @@ struct runtime_env_entry {
     uint64_t hash;
 };
 
-// What the queues that one lease covers have in common. Compared with memcmp(), so it has no
-// padding.
+enum channel_kind {
+    CHANNEL_TASKS, // any of its workers takes any of its tasks
+    CHANNEL_ACTOR, // it has one worker, for life
+    CHANNEL_PROXY, // it stands for an actor that belongs to another pool, and has no worker
+    CHANNEL_GROUP, // it has no tasks; its leases are a group's bundles
+};
+
+// What the queues that one lease covers have in common. It is compared with memcmp(), so it has no
+// padding, and what its kind does not use is 0.
 struct channel_key {
     struct amounts needs;
+    struct placement placement;
     int32_t priority;
     class_id class;
-    runtime_env_id runtime_env; // 0 for the channel through which a group gets its bundles
-    uint16_t depth;             // how many tasks deep it was opened
-    actor_id actor;
-    group_id group;
-    uint16_t bundle;
-    uint32_t preemptible;
-    uint32_t fail_if_infeasible;
-    struct placement placement;
+    uint8_t kind;
+    uint8_t preemptible;
+    union {
+        struct {
+            runtime_env_id runtime_env;
+            uint16_t depth; // how many tasks deep it was opened
+            actor_id actor; // unless it is CHANNEL_TASKS
+            group_id group; // the one in whose bundle it runs; 0 if it runs on the host
+            uint32_t bundle;
+            uint32_t fail_if_infeasible;
+        } work;         // for every kind but CHANNEL_GROUP
+        group_id group; // for CHANNEL_GROUP
+    } as;
 };
+
+// The actor that the channel is or stands for; or 0.
+static inline actor_id channel_actor(const struct channel_key *key)
+{
+    return key->kind == CHANNEL_ACTOR || key->kind == CHANNEL_PROXY ? key->as.work.actor : 0;
+}
+
+// The group that the channel is or runs in; or 0.
+static inline group_id channel_group(const struct channel_key *key)
+{
+    return key->kind == CHANNEL_GROUP ? key->as.group : key->as.work.group;
+}
 
 struct channel_entry {
     atomic_bool live;
-    _Atomic uint32_t version; // changes when a queue joins or leaves
-    _Atomic uint64_t serial;  // a count above the entry's number
-
-    // A permit lets the gateway have one task away under a client's cap. For an actor or a group it
-    // takes one, and then this pool leaves the placing to it.
-    _Atomic uint32_t permits;
-    _Atomic uint32_t placed; // the actor, or how many of the group's first bundles
-
+    _Atomic uint64_t serial; // a count above the entry's number
     struct channel_key key;
-};
 
-// What a queue asks for its tasks. The same goes for this.
-struct queue_terms {
-    int64_t timeout_ns;
-    int64_t deadline_ns;
-    int32_t cap;
-    int32_t retries;
-    int32_t tasks_per_worker;
-    uint8_t retry_failures;
-    uint8_t is_command;
-    uint8_t detached;
-    uint8_t is_inbound; // each input is an envelope
-    uint16_t rank;      // these three are 0 outside a group
-    uint16_t group_size;
-    uint16_t group_min;
-    uint16_t captures_stderr;
-    char function[FUNCTION_NAME_SIZE];
+    // For the gateway: what keeps more of the work from starting here, if anything is known to. An
+    // `enum obstacle_kind`.
+    _Atomic uint8_t obstacle;
+
+    // For CHANNEL_TASKS under a client's cap: how many tasks the gateway may have on other nodes.
+    _Atomic uint32_t outbound_quota;
+
+    // For the other kinds: whether this pool leaves the placing to the gateway, and what that has
+    // placed: the actor, or so many of the group's first bundles.
+    atomic_bool is_delegated;
+    _Atomic uint32_t placed;
 };
 
 // The entry stays for as long as its client might write to its lane.
@@ -178,13 +191,20 @@ struct queue_entry {
     struct queue_terms terms;
 };
 
+struct queue_table {
+    _Atomic uint32_t end;
+    struct queue_entry at[QUEUES_MAX];
+
+    // The channel of each queue whose lane is served, packed for workers to scan.
+    _Atomic channel_id lane_channels[QUEUES_MAX];
+};
+
 struct actor_entry {
     atomic_bool live;
-    bool is_proxy; // for one that another pool has by this name
     int restarts;
     int deaths;
     char name[CLASS_NAME_SIZE];
-    char last_death[MESSAGE_SIZE];
+    char last_death[MESSAGE_SIZE]; // its cause
 };
 
 struct group_entry {
@@ -287,21 +307,27 @@ struct control {
     char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
     struct amounts totals;
 
-    // The channel of each queue whose lane is served, packed for workers to scan.
-    _Atomic channel_id lane_channels[QUEUES_MAX];
-
-    // For the gateway: what keeps more of each channel's work from starting here, if anything is
-    // known to. An `enum obstacle_kind`.
-    _Atomic uint8_t obstacles[CHANNELS_MAX];
     struct worker_entry gateway;
 
     TABLE(struct class_entry, CLASSES_MAX) classes;
     TABLE(struct runtime_env_entry, RUNTIME_ENVS_MAX) runtime_envs;
     TABLE(struct channel_entry, CHANNELS_MAX) channels;
-    TABLE(struct queue_entry, QUEUES_MAX) queues;
+    struct queue_table queues;
     TABLE(struct actor_entry, ACTORS_MAX) actors;
     TABLE(struct group_entry, GROUPS_MAX) groups;
     TABLE(struct client_entry, CLIENTS_MAX) clients;
     TABLE(struct worker_entry, WORKER_SLOTS_MAX) workers;
     TABLE(struct slab, UNITS_MAX) slabs;
 };
+
+// The channel of the worker's lease, or 0.
+static inline channel_id control_worker_channel(const struct control *control, worker_id worker)
+{
+    return control->workers.at[worker].channel;
+}
+
+// Whether the worker is on its way out, and will take no more tasks.
+static inline bool control_worker_is_ending(const struct control *control, worker_id worker)
+{
+    return control->workers.at[worker].kill_ns != 0;
+}

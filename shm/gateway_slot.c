@@ -1,5 +1,8 @@
 #include "shm/gateway_slot.h"
 
+#include <string.h>
+
+#include "base/text.h"
 #include "shm/block.h"
 #include "shm/channel.h"
 #include "shm/client_slot.h"
@@ -64,9 +67,13 @@ void gateway_slot_return(const struct segment *segment, queue_id queue, weir_tas
                          bool spend_retry)
 {
     union task_state state;
-    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED)
-        if (task_hand_back(segment, id, state, spend_retry && state.status != WEIR_CANCELLED))
+    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED) {
+        bool spends = spend_retry && state.status != WEIR_CANCELLED;
+        union task_state held = task_next(state, TASK_HELD, 0, spends ? 0 : state.status);
+        held.retries += spends;
+        if (task_move(segment, CLIENT_POOL, id, state, held))
             break;
+    }
     count_away(segment, queue, -1);
 }
 
@@ -130,6 +137,26 @@ bool gateway_slot_take_cancellations(const struct segment *segment)
 {
     atomic_bool *flag = &segment->shared->gateway_slot.has_cancellations;
     return atomic_load(flag) && atomic_exchange(flag, false);
+}
+
+uint32_t gateway_slot_number_node(const struct segment *segment, const char *name)
+{
+    struct gateway_slot *slot = &segment->shared->gateway_slot;
+    uint32_t number = atomic_fetch_add(&slot->last_node, 1) + 1;
+    text_copy(slot->node_names[number % COUNT_OF(slot->node_names)], NODE_NAME_SIZE, name);
+    return number;
+}
+
+bool gateway_slot_name_node(const struct segment *segment, uint32_t number,
+                            char name[NODE_NAME_SIZE])
+{
+    const struct gateway_slot *slot = &segment->shared->gateway_slot;
+    memcpy(name, slot->node_names[number % COUNT_OF(slot->node_names)], NODE_NAME_SIZE - 1);
+    name[NODE_NAME_SIZE - 1] = '\0';
+
+    // The count goes up before a name is overwritten.
+    atomic_thread_fence(memory_order_acquire);
+    return atomic_load(&slot->last_node) - number < COUNT_OF(slot->node_names);
 }
 
 void gateway_slot_reset(const struct segment *segment)

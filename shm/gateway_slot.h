@@ -53,7 +53,14 @@ void gateway_slot_set_reach(const struct segment *segment, uint64_t channel_seri
 // Returns whether a task has been cancelled since the last call.
 bool gateway_slot_take_cancellations(const struct segment *segment);
 
+// Returns a number for task_record_attempt(). Call it once for each node that is met.
+uint32_t gateway_slot_number_node(const struct segment *segment, const char *name);
+
 // ---- For the scheduler ----
+
+// False if so many nodes have come since that the name is forgotten.
+bool gateway_slot_name_node(const struct segment *segment, uint32_t number,
+                            char name[NODE_NAME_SIZE]);
 
 enum reach { REACH_UNKNOWN, REACH_NOWHERE, REACH_SOMEWHERE };
 enum reach gateway_slot_reach(const struct segment *segment, channel_id channel);

@@ -187,7 +187,7 @@ enum lane_sight lane_peek(const struct segment *segment, lane_id lane, struct la
         if (!task)
             return LANE_GARBLED;
 
-        task_fetch(segment, task_cell(front->id));
+        segment_fetch_cell(segment, task_cell(front->id));
         front->state = task_state(task, front->id);
         if (is_queued_in(front->state, lane))
             return LANE_READY;
@@ -207,7 +207,8 @@ void lane_fetch_ahead(const struct segment *segment, union lane_position head)
     }
 
     if (chunk)
-        task_fetch(segment, task_cell(slot_load(chunk, (union lane_position){.slot = slot})));
+        segment_fetch_cell(segment,
+                           task_cell(slot_load(chunk, (union lane_position){.slot = slot})));
 }
 
 void lane_advance(const struct segment *segment, lane_id lane, union lane_position head)

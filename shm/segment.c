@@ -13,10 +13,16 @@
 #define CONTROL_SIZE roundup(sizeof(struct control), UNIT_SIZE)
 #define SHARED_SIZE roundup(sizeof(struct shared), UNIT_SIZE)
 #define UNIT_HOLDERS_SIZE (UNIT_CELLS * sizeof(uint64_t))
+#define UNIT_RECORDS_SIZE (UNIT_CELLS * sizeof(struct task_record))
 
-static size_t units_offset(uint32_t unit_count)
+static size_t records_offset(uint32_t unit_count)
 {
     return CONTROL_SIZE + SHARED_SIZE + roundup(unit_count * UNIT_HOLDERS_SIZE, UNIT_SIZE);
+}
+
+static size_t units_offset(uint32_t unit_count, uint32_t page_units)
+{
+    return records_offset(unit_count) + roundup(page_units * UNIT_RECORDS_SIZE, UNIT_SIZE);
 }
 
 static void *map(int fd, size_t offset, size_t size, int protection)
@@ -43,7 +49,7 @@ static int map_view(struct segment *segment, int fd, const int doorbells[DOORBEL
         return WEIR_ESYSTEM;
 
     struct control *control = (struct control *)base;
-    size_t offset = units_offset(control->unit_count);
+    size_t offset = units_offset(control->unit_count, control->page_units);
     size_t cells_size = (size_t)control->page_units * UNIT_SIZE;
     const union cell *read_only_cells = map(fd, offset, cells_size, PROT_READ);
     if (!read_only_cells) {
@@ -56,6 +62,7 @@ static int map_view(struct segment *segment, int fd, const int doorbells[DOORBEL
         .control = control,
         .shared = (struct shared *)(base + CONTROL_SIZE),
         .holders = (_Atomic uint64_t *)(base + CONTROL_SIZE + SHARED_SIZE),
+        .records = (struct task_record *)(base + records_offset(control->unit_count)),
         .units = base + offset,
         .read_only_cells = read_only_cells,
         .cell_count = control->page_units * UNIT_CELLS,
@@ -76,7 +83,7 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     uint32_t payload_units = 2 * howmany(memory_size, UNIT_SIZE);
     uint32_t page_units = MIN(payload_units, PAGES_MAX);
     uint32_t unit_count = page_units + 1 + payload_units;
-    size_t size = units_offset(unit_count) + (size_t)unit_count * UNIT_SIZE;
+    size_t size = units_offset(unit_count, page_units) + (size_t)unit_count * UNIT_SIZE;
 
     int doorbells[DOORBELLS] = {eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
                                 eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
@@ -126,6 +133,8 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
     if ((size_t)getpagesize() <= UNIT_HOLDERS_SIZE)
         madvise((void *)&segment->holders[(size_t)unit * UNIT_CELLS], UNIT_HOLDERS_SIZE,
                 MADV_REMOVE);
+    if ((size_t)getpagesize() <= UNIT_RECORDS_SIZE && unit < segment->control->page_units)
+        madvise(&segment->records[(size_t)unit * UNIT_CELLS], UNIT_RECORDS_SIZE, MADV_REMOVE);
 }
 
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)

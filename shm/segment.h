@@ -1,6 +1,7 @@
 // The segment is one sealed, sparse memfd:
 //
-//     control region | shared region | holders | units of cells | guard | units of payloads
+//     control region | shared region | holders | records | units of cells | guard | units of
+//     payloads
 //
 // Only the pages that are touched take memory. Nothing in it is a pointer.
 #pragma once
@@ -8,13 +9,14 @@
 #include "shm/shared.h"
 
 // Changes with any change to the control region, the shared region or the wire format.
-enum { LAYOUT_VERSION = 1 };
+enum { LAYOUT_VERSION = 2 };
 
 // One process's view of it.
 struct segment {
     struct control *control;
     struct shared *shared;
     _Atomic uint64_t *holders;
+    struct task_record *records; // by cell
     unsigned char *units;
     const union cell *read_only_cells; // what users' pointers point into
     cell_id cell_count;
@@ -30,7 +32,8 @@ int segment_create(struct segment *segment, uint64_t memory_size);
 int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS]);
 void segment_unmap(struct segment *segment);
 
-// Gives the memory of some units, and of their holders, back to the kernel. They then read as zero.
+// Gives the memory of some units, and of their holders and records, back to the kernel. They then
+// read as zero.
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count);
 
 // Commits memory to some units now, so that touching them cannot raise SIGBUS.
@@ -44,4 +47,12 @@ static inline bool segment_has_cell(const struct segment *segment, cell_id cell)
 static inline union cell *segment_cell(const struct segment *segment, cell_id cell)
 {
     return (union cell *)segment->units + cell;
+}
+
+// Fetches the two lines that a small task uses. Any `cell` is harmless.
+static inline void segment_fetch_cell(const struct segment *segment, cell_id cell)
+{
+    const unsigned char *bytes = segment->units + (size_t)cell * CELL_SIZE;
+    line_fetch(bytes);
+    line_fetch(bytes + offsetof(struct task, bytes));
 }

@@ -96,14 +96,23 @@ union cell {
     struct chunk chunk;
 };
 
+// task_record.c
+struct task_record {
+    weir_task task;
+    int64_t started_ns;
+    int64_t ended_ns;
+    uint32_t node;
+};
+
 // lane.c
 struct lane {
     APART _Atomic uint64_t head;
     APART _Atomic uint64_t tail;
 };
 
-// channel.c
+// channel.c, and channel_lanes.c for the version.
 struct channel {
+    APART _Atomic uint32_t lanes_version;
     APART _Atomic worker_id spinners[SPINNERS];
     atomic_bool wanted;
     atomic_bool gateway_watches;
@@ -179,6 +188,10 @@ struct gateway_slot {
     atomic_bool has_cancellations;
     _Atomic uint32_t away[QUEUES_MAX];
     _Atomic uint64_t reaches[CHANNELS_MAX];
+
+    // The latest nodes that tasks' records name, each at its number modulo the table's size.
+    _Atomic uint32_t last_node;
+    char node_names[4 * NODES_MAX][NODE_NAME_SIZE];
 };
 
 struct shared {
@@ -188,6 +201,7 @@ struct shared {
     struct flags calling_workers;
     struct flags calling_clients;
     struct lane lanes[LANES_MAX];
+    APART atomic_bool parked_lanes[QUEUES_MAX];
     struct channel channels[CHANNELS_MAX];
     struct worker_slot worker_slots[WORKER_SLOTS_MAX];
     struct client_slot client_slots[CLIENTS_MAX];

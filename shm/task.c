@@ -154,17 +154,22 @@ void task_watch(const struct segment *segment, weir_task id, bool watched)
         bits_clear(segment->shared->watched, task_cell(id));
 }
 
-bool task_finish(const struct segment *segment, client_id client, weir_task id,
-                 union task_state from, weir_status status)
+bool task_move(const struct segment *segment, client_id client, weir_task id, union task_state from,
+               union task_state to)
 {
-    // After the swap the cell is the submitter's, which may reuse it at once.
+    // After the swap the cell is another's, which may reuse it at once.
     struct task *task = task_at(segment, id);
     block_id input_block = task->input_block;
-    if (!task_swap(task, from, task_next(from, TASK_FINISHED, 0, status)))
+    if (!task_swap(task, from, to))
         return false;
 
-    FAULT_POINT(task_finished);
-    task_announce(segment, client, id, input_block);
+    if (to.phase == TASK_FINISHED) {
+        FAULT_POINT(task_finished);
+        task_announce(segment, client, id, input_block);
+    } else if (to.phase == TASK_HELD) {
+        FAULT_POINT(task_handed_back);
+        client_slot_notify(segment, CLIENT_POOL, task_cell(id));
+    }
     return true;
 }
 
@@ -179,17 +184,4 @@ void task_announce(const struct segment *segment, client_id client, weir_task id
     client_slot_notify(segment, client, task_cell(id));
     if (bits_test(segment->shared->watched, task_cell(id)))
         client_slot_notify(segment, CLIENT_POOL, task_cell(id));
-}
-
-bool task_hand_back(const struct segment *segment, weir_task id, union task_state from,
-                    bool spend_retry)
-{
-    union task_state held = task_next(from, TASK_HELD, 0, spend_retry ? 0 : from.status);
-    held.retries += spend_retry;
-    if (!task_swap(task_at(segment, id), from, held))
-        return false;
-
-    FAULT_POINT(task_handed_back);
-    client_slot_notify(segment, CLIENT_POOL, task_cell(id));
-    return true;
 }

@@ -1,55 +1,13 @@
-// A task is a cell in its submitter's memory. One word holds its generation, phase, owner, retries
-// and status, and every change of hands is one compare-and-swap on that word:
-//
-//     FREE ─▶ DRAFT ─▶ QUEUED ─▶ RUNNING ─────────▶ FINISHED ─▶ FREE
-//                       ▲  │      │   └▶ ENDING        ▲
-//                       │  ▼      ▼        │           │
-//                       └── HELD ◀─────────┘           │
-//                            └─────────────────────────┘
-//
-//     phase      owner      who may write the cell
-//     DRAFT                 the submitter
-//     QUEUED     a lane     nobody
-//     RUNNING    a worker   that worker
-//     ENDING     a worker   that worker, which is doomed; `status` says why
-//     HELD                  the scheduler, to queue it when it may run, or to end it with `status`
-//     SPILLED               the gateway; it stands for RUNNING when another node has the task
-//     FINISHED              nobody; the submitter frees it
-//
-// The word always names whoever must act next, so after any death the scheduler can tell what is
-// left to do. An id is the cell and the generation, which goes up each time the cell is used.
+// A task is a cell in its submitter's memory. Its id is the cell and the generation, which goes up
+// each time the cell is used. task_state.h says who may write the cell when.
 #pragma once
 
 #include "shm/segment.h"
+#include "shm/task_state.h"
 
-enum task_phase {
-    TASK_FREE,
-    TASK_DRAFT,
-    TASK_QUEUED,
-    TASK_HELD,
-    TASK_RUNNING,
-    TASK_ENDING,
-    TASK_SPILLED,
-    TASK_FINISHED,
-};
+enum { TASK_ID_BITS = GENERATION_BITS + CELL_BITS, PAYLOAD_ALIGNMENT = 16 };
 
-enum { GENERATION_BITS = 35, TASK_ID_BITS = GENERATION_BITS + CELL_BITS, PAYLOAD_ALIGNMENT = 16 };
-
-// Not a final status. It stays with a task from when it is preempted until its next attempt.
-enum { STATUS_PREEMPTED = 15 };
-
-union task_state {
-    struct {
-        uint64_t phase : 3;
-        uint64_t status : 4;
-        uint64_t retries : 8;
-        uint64_t owner : 14;
-        uint64_t generation : GENERATION_BITS;
-    };
-    uint64_t word;
-};
-
-static_assert(LANES_MAX <= 1 << 14 && RETRIES_MAX < 1 << 8, "they fit in a task's state");
+static_assert(LANES_MAX <= 1 << OWNER_BITS, "a lane fits in a task's state");
 
 static inline cell_id task_cell(weir_task id)
 {
@@ -65,14 +23,6 @@ static inline weir_task task_id(cell_id cell, union task_state state)
 static inline struct task *task_at(const struct segment *segment, weir_task id)
 {
     return (struct task *)segment_cell(segment, task_cell(id));
-}
-
-// Fetches the two lines that a small task uses. Any `cell` is harmless.
-static inline void task_fetch(const struct segment *segment, cell_id cell)
-{
-    const unsigned char *bytes = segment->units + (size_t)cell * CELL_SIZE;
-    line_fetch(bytes);
-    line_fetch(bytes + offsetof(struct task, bytes));
 }
 
 // The state of the task `id`, which is FREE if its cell has moved on.
@@ -95,30 +45,11 @@ static inline weir_task task_in_cell(const struct segment *segment, cell_id cell
     return task_id(cell, (union task_state){.word = atomic_load(&task_at(segment, cell)->state)});
 }
 
-static inline union task_state task_next(union task_state state, enum task_phase phase,
-                                         unsigned owner, unsigned status)
-{
-    state.phase = phase;
-    state.owner = owner;
-    state.status = status;
-    return state;
-}
-
 // Whoever wins sees all that the cell's last owner wrote, and the next owner sees all that it
 // wrote.
 static inline bool task_swap(struct task *task, union task_state from, union task_state to)
 {
     return atomic_compare_exchange_strong(&task->state, &from.word, to.word);
-}
-
-static inline bool task_has_never_run(union task_state state)
-{
-    return state.retries == 0 && state.status != STATUS_PREEMPTED;
-}
-
-static inline bool task_is_with_worker(union task_state state, worker_id worker)
-{
-    return (state.phase == TASK_RUNNING || state.phase == TASK_ENDING) && state.owner == worker;
 }
 
 // The error for an id whose task is not there.
@@ -155,14 +86,11 @@ bool task_finished_result(const struct segment *segment, weir_task id, weir_resu
 // For the scheduler: whether it wants a completion when the task finishes. It must then look again.
 void task_watch(const struct segment *segment, weir_task id, bool watched);
 
-// Finishes a task, unless its state is no longer `from`, and announces it.
-bool task_finish(const struct segment *segment, client_id client, weir_task id,
-                 union task_state from, weir_status status);
+// Swaps in a state from lifecycle_next(), unless the task's is no longer `from`. It then tells
+// whoever must act: the submitter of a finished task, or the scheduler of one that is handed back.
+bool task_move(const struct segment *segment, client_id client, weir_task id, union task_state from,
+               union task_state to);
 
 // What follows a finish: frees the input, and wakes whoever waits. Safe to repeat at any time.
 void task_announce(const struct segment *segment, client_id client, weir_task id,
                    block_id input_block);
-
-// Hands a running task to the scheduler to be queued again, unless its state is no longer `from`.
-bool task_hand_back(const struct segment *segment, weir_task id, union task_state from,
-                    bool spend_retry);

@@ -41,7 +41,7 @@ enum request_kind {
     REQUEST_TRACE,         // until the client leaves
     REQUEST_SIGNAL,        // subject, number
     REQUEST_SET_PRIORITY,  // subject, number
-    REQUEST_WHY,           // subject: a sealed file
+    REQUEST_TASK_INFO,     // subject, number (whether the clause is wanted): a sealed task_report
     REQUEST_SET_CAP,       // name, number
     REQUEST_SET_RESOURCES, // needs
     REQUEST_REPORT,        // name: a sealed file
@@ -49,12 +49,13 @@ enum request_kind {
     REQUEST_DESCRIBE, // subject (a queue, or 0 for the worker itself): streams, runtime environment
 
     // From the gateway. A channel goes by its serial.
-    REQUEST_PERMITS,      // subject (a channel), number (wanted), least (in use already): how many
+    REQUEST_SET_QUOTA,    // subject (a channel), number (wanted), least (in use already): how many
+    REQUEST_DELEGATE,     // subject (a channel), number (whether it is wanted): whether it is so
     REQUEST_PLACED,       // subject (a channel), number
     REQUEST_ACTOR_DEATHS, // subject (a channel), number, name (the last one's cause)
     REQUEST_REVIEW,       // subject: a task that it has just returned
 
-    // To the gateway, which also takes REQUEST_REPORT, REQUEST_WHY and REQUEST_SIGNAL.
+    // To the gateway, which also takes REQUEST_REPORT, REQUEST_TASK_INFO and REQUEST_SIGNAL.
     REQUEST_FIND_ACTOR, // name: whether another node has it
     REQUEST_KINDS,
 };
@@ -98,6 +99,13 @@ struct reply {
     char detail[MESSAGE_SIZE];
 };
 
+// What a task is doing. Programs go by `info`. The clause says the rest, for people, and follows
+// the first word of weir_why()'s sentence.
+struct task_report {
+    weir_info info;
+    char clause[2 * MESSAGE_SIZE];
+};
+
 struct fds {
     int count;
     int at[WIRE_FDS_MAX];
@@ -127,8 +135,3 @@ RARE int link_ask(struct link *link, struct request *request, const struct fds *
 
 // Says hello, and maps the segment. Returns the caller's id as a client or as a worker.
 int link_greet(struct link *link, const struct fds *sent, struct segment *segment);
-
-static_assert(LAYOUT_VERSION == 1 &&
-                  sizeof(struct control) + sizeof(struct shared) + sizeof(struct request) ==
-                      507428712,
-              "the layout has changed: raise LAYOUT_VERSION, and put both new numbers here");

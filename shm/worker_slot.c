@@ -6,6 +6,7 @@
 #include "base/fault.h"
 #include "base/text.h"
 #include "shm/bits.h"
+#include "shm/lifecycle.h"
 
 #define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
 #define STOP_SIGNALS \
@@ -80,7 +81,7 @@ void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal
         atomic_store(&slot->signals, 0);
         atomic_store(&slot->signalled, id);
     }
-    if (signal != SIGSTOP && signal != SIGCONT)
+    if (lifecycle_signal_is_final(signal))
         atomic_store(&slot->interrupted, id);
 
     // They are passed on in the order of their numbers, so a stop would undo a later one of these.

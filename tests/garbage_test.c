@@ -165,7 +165,7 @@ TEST(garbage_on_the_socket_cuts_the_offender_off)
         static const unsigned kinds[] = {
             REQUEST_CLOSE_QUEUE,  REQUEST_GROW,         REQUEST_DETACH,     REQUEST_CANCEL,
             REQUEST_SIGNAL,       REQUEST_REPORT,       REQUEST_COPY_QUEUE, REQUEST_FINISH_QUEUE,
-            REQUEST_REMOVE_GROUP, REQUEST_SET_PRIORITY, REQUEST_WHY};
+            REQUEST_REMOVE_GROUP, REQUEST_SET_PRIORITY, REQUEST_TASK_INFO};
         request = (struct request){.kind = kinds[i % COUNT_OF(kinds)]};
         scribble(&request.subject, 1 + i % 8);
         scribble(&request.number, 1 + i % 7);

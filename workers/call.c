@@ -9,26 +9,35 @@
 #include "base/text.h"
 #include "shm/block.h"
 #include "shm/client_slot.h"
+#include "shm/lifecycle.h"
 #include "shm/preamble.h"
+#include "shm/task_record.h"
 #include "shm/worker_slot.h"
+
+static int ask_for_room(void *context, unsigned size_class)
+{
+    struct call *call = context;
+    struct request request = {.kind = REQUEST_GROW, .subject = call->id, .number = size_class};
+    return link_ask(&call->worker->link, &request, NULL, NULL, NULL);
+}
 
 static int take_output_block(struct call *call, unsigned size_class, block_id *block)
 {
-    struct worker *worker = call->worker;
+    // While the output moves, the worker's slot must name both its old block and its new one.
+    _Atomic block_id *intents = call->worker->slot->blocks;
+    struct block_order order = {
+        .client = call->client,
+        .size_class = size_class,
+        .use = BLOCK_FOR_RESULT,
+        .holder = call->id,
+        .intent = &intents[call->output_block && intents[0] == call->output_block],
+        .grow = ask_for_room,
+        .context = call,
+    };
 
-    // While the output moves, the worker slot must name both its old block and its new one.
-    _Atomic block_id *intents = worker->slot->blocks;
-    _Atomic block_id *intent = &intents[call->output_block && intents[0] == call->output_block];
-
-    for (int error = 0;;) {
-        *block = block_take(&worker->segment, call->client, size_class, BLOCK_FOR_RESULT, call->id,
-                            intent);
-        if (*block || error)
-            return *block ? 0 : error;
-
-        struct request request = {.kind = REQUEST_GROW, .subject = call->id, .number = size_class};
-        error = link_ask(&worker->link, &request, NULL, NULL, NULL);
-    }
+    int error = block_acquire(&call->worker->segment, &order);
+    *block = atomic_load_explicit(order.intent, memory_order_relaxed);
+    return error;
 }
 
 RARE static int grow_output(struct call *call, size_t size)
@@ -102,17 +111,17 @@ weir_status call_explain(struct call *call, weir_status status, int code)
 }
 
 // A client's own lane says which queue a task is from. In the scheduler's lane only the task does.
-static const struct queue_entry *find_queue(struct call *call, lane_id lane,
-                                            const struct task *task)
+static bool find_queue(struct call *call, lane_id lane, const struct task *task)
 {
     const struct control *control = call->worker->segment.control;
     call->queue_id = lane < QUEUES_MAX ? lane : task->queue % QUEUES_MAX;
 
     const struct queue_entry *queue = &control->queues.at[call->queue_id];
-    bool fits =
-        queue->live && queue->client == call->client &&
-        control->channels.at[queue->channel].key.runtime_env == call->worker->entry->runtime_env;
-    return fits ? queue : NULL;
+    call->key = &control->channels.at[queue->channel].key;
+    bool fits = queue->live && queue->client == call->client &&
+                call->key->as.work.runtime_env == call->worker->entry->runtime_env;
+    call->queue = fits ? queue : &control->queues.at[0];
+    return fits;
 }
 
 static bool open_input(struct call *call, const struct task *task)
@@ -127,8 +136,8 @@ static bool open_input(struct call *call, const struct task *task)
     // Another attempt needs the input whole. If there can be none, the output may take its place.
     if (bytes == task->bytes) {
         bytes = memcpy(call->worker->input, bytes, preamble_size + input_size);
-        if (call->queue->terms.retries > call->state.retries || call->key->preemptible ||
-            call->key->group)
+        if (lifecycle_has_retries(call->state, &call->queue->terms) || call->key->preemptible ||
+            call->key->as.work.group)
             call->output_offset = roundup(preamble_size + input_size, PAYLOAD_ALIGNMENT);
     }
     call->output_capacity = TASK_INLINE_SIZE - call->output_offset;
@@ -151,11 +160,13 @@ static void fill_public(struct call *call)
             preamble_dependency_count(contents->preamble, contents->preamble_size);
 }
 
-static bool missed_deadline(const struct call *call, const struct task *task)
+// An inbound task brings its own deadline.
+RARE static bool is_late(const struct call *call, const struct task *task)
 {
-    int64_t deadline_ns = call->contents.deadline_ns;
-    return deadline_ns && task_has_never_run(call->state) &&
-           call->worker->slot->started_ns > time_after(task->submitted_ns, deadline_ns);
+    struct queue_terms terms = {.deadline_ns = call->contents.deadline_ns};
+    int64_t waited_ns = call->worker->slot->started_ns - MAX(task->submitted_ns, 0);
+    return lifecycle_next(call->state, &terms, TASK_EVENT(WAITED, .duration_ns = waited_ns))
+               .phase == TASK_FINISHED;
 }
 
 void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
@@ -171,64 +182,31 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
     };
 
     block_page_owner(&worker->segment, task_cell(id) / UNIT_CELLS, &call->client);
-    call->queue = find_queue(call, lane, task);
-    call->key = &worker->segment.control->channels.at[call->queue ? call->queue->channel : 0].key;
-    if (!call->queue || !open_input(call, task)) {
+    if (!find_queue(call, lane, task) || !open_input(call, task)) {
         call->status = WEIR_NOT_STARTED;
         client_slot_report_garbage(&worker->segment, call->client);
         return;
     }
 
     fill_public(call);
-    call->status = missed_deadline(call, task) ? WEIR_MISSED_DEADLINE : runner->run(runner, call);
+    call->status = call->contents.deadline_ns && is_late(call, task) ? WEIR_MISSED_DEADLINE
+                                                                     : runner->run(runner, call);
 
     // The task's own code says little if it failed for want of room.
     if (call->status == WEIR_FAILED && call->was_refused_output && call->output_size == 0)
         call_explain(call, WEIR_FAILED, call->code);
 }
 
-static bool may_retry(const struct call *call)
+static union task_state state_after(const struct call *call, union task_state state, int status)
 {
-    return call->queue && call->state.retries < call->queue->terms.retries &&
-           !worker_slot_was_interrupted(call->worker->slot, call->id);
+    bool was_signalled =
+        status != WEIR_DONE && worker_slot_was_interrupted(call->worker->slot, call->id);
+    return lifecycle_next(state, &call->queue->terms,
+                          TASK_EVENT(ENDED, .status = status, .was_signalled = was_signalled));
 }
 
-static bool earns_retry(const struct call *call)
+static void write_result(const struct call *call, struct task *task)
 {
-    if (!may_retry(call))
-        return false;
-    return call->status == WEIR_CRASHED ||
-           (call->status == WEIR_FAILED && call->queue->terms.retry_failures);
-}
-
-// What a command printed before its last attempt ran out of time is worth having. A function has
-// nothing to show, and is not over until its worker is.
-RARE static bool finish_timed_out(struct call *call)
-{
-    const struct segment *segment = &call->worker->segment;
-    struct task *task = task_at(segment, call->id);
-    union task_state state = task_state(task, call->id);
-    if (state.word != task_next(call->state, TASK_ENDING, call->worker->id, WEIR_TIMED_OUT).word ||
-        !call->queue || !call->queue->terms.is_command || may_retry(call))
-        return false;
-
-    task->code = 0;
-    call->status = WEIR_TIMED_OUT;
-    return task_finish(segment, call->client, call->id, state, WEIR_TIMED_OUT);
-}
-
-enum call_end call_finish(struct call *call)
-{
-    const struct segment *segment = &call->worker->segment;
-    weir_task id = call->id;
-    worker_slot_count_task(call->worker->slot);
-
-    if (earns_retry(call)) {
-        block_give(segment, call->output_block, id);
-        return task_hand_back(segment, id, call->state, true) ? CALL_OVER : CALL_LOST;
-    }
-
-    struct task *task = task_at(segment, id);
     task->code = call->code;
     task->output_size = call->output_size;
     task->output_block = call->output_block;
@@ -236,9 +214,49 @@ enum call_end call_finish(struct call *call)
     task->output_kind = call->output_kind;
     if (!call->output_block)
         memcpy(task->bytes + call->output_offset, call->output, call->output_size);
-
     FAULT_POINT(output_written);
-    if (task_finish(segment, call->client, id, call->state, call->status))
+}
+
+// The scheduler has begun to end the task, whose result is written. It may still be ours to finish.
+RARE static enum call_end finish_ending(struct call *call)
+{
+    const struct segment *segment = &call->worker->segment;
+    struct task *task = task_at(segment, call->id);
+    union task_state state = task_state(task, call->id);
+    call->status = state.status;
+
+    union task_state next = state_after(call, state, state.status);
+    if (!task_is_with_worker(state, call->worker->id) || next.phase != TASK_FINISHED)
+        return CALL_LOST;
+
+    task->code = 0;
+    return task_move(segment, call->client, call->id, state, next) ? CALL_LAST : CALL_LOST;
+}
+
+static enum call_end finish(struct call *call, weir_status status)
+{
+    const struct segment *segment = &call->worker->segment;
+    union task_state running = call->state;
+    ASSUME(running.phase == TASK_RUNNING);
+    union task_state next = state_after(call, running, status);
+    worker_slot_count_task(call->worker->slot);
+
+    if (task_record_is_kept(&call->queue->terms)) {
+        int64_t started_ns = status == WEIR_MISSED_DEADLINE ? 0 : call->worker->slot->started_ns;
+        task_record_attempt(segment, call->id, started_ns, THIS_NODE);
+    }
+    if (next.phase == TASK_FINISHED)
+        write_result(call, task_at(segment, call->id));
+    else
+        block_give(segment, call->output_block, call->id);
+
+    if (task_move(segment, call->client, call->id, running, next))
         return CALL_OVER;
-    return finish_timed_out(call) ? CALL_LAST : CALL_LOST;
+    return next.phase == TASK_FINISHED ? finish_ending(call) : CALL_LOST;
+}
+
+// With the usual status as a constant, the rules fold into a few instructions.
+enum call_end call_finish(struct call *call)
+{
+    return call->status == WEIR_DONE ? finish(call, WEIR_DONE) : finish(call, call->status);
 }

@@ -10,7 +10,7 @@ struct call {
     weir_call public;
     struct worker *worker;
     queue_id queue_id;
-    const struct queue_entry *queue;
+    const struct queue_entry *queue; // entry 0, which asks for nothing, if the task is garbled
     const struct channel_key *key;
 
     weir_task id; // in this pool

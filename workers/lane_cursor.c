@@ -1,14 +1,11 @@
 #include "workers/lane_cursor.h"
 
+#include "shm/channel_lanes.h"
+
 RARE static void list_lanes(struct lane_cursor *cursor)
 {
-    const struct control *control = cursor->segment->control;
-    cursor->version = control->channels.at[cursor->channel].version;
-
-    cursor->lane_count = 0;
-    for (uint32_t queue = 1, end = control->queues.end; queue < end; queue++)
-        if (control->lane_channels[queue] == cursor->channel)
-            cursor->lanes[cursor->lane_count++] = queue;
+    cursor->version = channel_lanes_version(cursor->segment, cursor->channel);
+    cursor->lane_count = channel_lanes_list(cursor->segment, cursor->channel, cursor->lanes);
 }
 
 void lane_cursor_begin(struct lane_cursor *cursor, const struct segment *segment,
@@ -23,7 +20,8 @@ void lane_cursor_begin(struct lane_cursor *cursor, const struct segment *segment
 // A client's lane may have gone to another channel's queue since it was listed.
 static bool covers(const struct lane_cursor *cursor, lane_id lane)
 {
-    return lane >= QUEUES_MAX || cursor->segment->control->lane_channels[lane] == cursor->channel;
+    return lane >= QUEUES_MAX ||
+           cursor->segment->control->queues.lane_channels[lane] == cursor->channel;
 }
 
 // A garbled lane is left to the scheduler, which will find it so too.
@@ -48,7 +46,7 @@ static bool awaits_retry(const struct lane_cursor *cursor)
 // call that is retried must come before its caller's later ones.
 bool lane_cursor_look(struct lane_cursor *cursor)
 {
-    if (cursor->version != cursor->segment->control->channels.at[cursor->channel].version)
+    if (cursor->version != channel_lanes_version(cursor->segment, cursor->channel))
         list_lanes(cursor);
 
     lane_id schedulers = lane_of_channel(cursor->channel);

@@ -5,6 +5,7 @@
 #include "shm/channel.h"
 #include "shm/doorbell.h"
 #include "shm/lease.h"
+#include "shm/lifecycle.h"
 #include "shm/worker_slot.h"
 #include "workers/stopwatch.h"
 
@@ -110,7 +111,7 @@ static bool run_claimed(struct run_loop *loop, lane_id lane, weir_task id, union
     else
         start_spinning(loop);
 
-    uint64_t quota = call.queue ? call.queue->terms.tasks_per_worker : 0;
+    uint64_t quota = call.queue->terms.tasks_per_worker;
     enum call_end end = call_finish(&call);
     if (end != CALL_LOST)
         stopwatch_finish(&loop->stopwatch, id, call.status);
@@ -118,6 +119,12 @@ static bool run_claimed(struct run_loop *loop, lane_id lane, weir_task id, union
         lane_cursor_note_failure(loop->cursor, id);
     loop->must_exit = end != CALL_OVER || (quota && worker->slot->tasks_run >= quota);
     return more;
+}
+
+RARE static bool hand_back(const struct run_loop *loop, weir_task id, union task_state state)
+{
+    union task_state held = lifecycle_next(state, &(struct queue_terms){0}, TASK_EVENT(RETURNED));
+    return task_move(loop->segment, CLIENT_POOL, id, state, held);
 }
 
 // Tries for the task that the cursor has found. Returns whether it has found the next one too.
@@ -140,7 +147,7 @@ static bool take_task(struct run_loop *loop)
     }
 
     if (lease_load(loop->worker->slot).state == LEASE_SEIZED) {
-        loop->must_exit = !task_hand_back(loop->segment, id, state, false);
+        loop->must_exit = !hand_back(loop, id, state);
         return false;
     }
     return run_claimed(loop, lane, id, state) && lane_cursor_is_unmoved(cursor);

@@ -6,7 +6,8 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
-// Each with who comes by it: clients, workers, the scheduler.
+// Each with who comes by it in the chaos run: clients, workers, the scheduler. Those with nobody
+// have tests of their own.
 #define FAULT_MAP(X)            \
     X(client_connected, "c")    \
     X(request_sent, "cw")       \
@@ -14,6 +15,8 @@
     X(chunk_linked, "cs")       \
     X(task_published, "cs")     \
     X(lane_counted, "cs")       \
+    X(lane_parked, "")          \
+    X(lane_unparked, "")        \
     X(sleeper_chosen, "cw")     \
     X(channel_wanted, "cw")     \
     X(flag_raised, "cw")        \
@@ -68,6 +71,7 @@
     X(group_shrinking, "s")     \
     X(lease_evicted, "s")       \
     X(priority_changed, "s")    \
+    X(signal_left, "")          \
     X(detached_drafted, "s")    \
     X(detached_stamped, "s")
 

@@ -9,6 +9,7 @@
 // all that a BUSY_PATH function calls is compiled into it, but for what is RARE.
 #define BUSY_PATH __attribute__((flatten))
 #define RARE __attribute__((noinline))
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 
 // These read each argument once, which matters when another process may be writing it.
 #define PICK(a, comparison, b, serial) PICK_NAMED(a, comparison, b, serial)

@@ -78,7 +78,7 @@ static inline void pool_unlock(weir_pool *pool)
 }
 
 // pool.c. With `of_cluster` the gateway answers, if there is one.
-int pool_ask_for_text(weir_pool *pool, struct request *request, bool of_cluster, char **text);
+int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text);
 
 // queue_options.c
 int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id);

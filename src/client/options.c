@@ -13,12 +13,21 @@ ENDS_WITH(weir_pool_options, settings);
 ENDS_WITH(weir_queue_options, on);
 ENDS_WITH(weir_task_options, after_count);
 ENDS_WITH(weir_group_options, on);
+ENDS_WITH(weir_info, node);
 
 // Callers have arrays of these, so a new field must take its room from `reserved`.
 static_assert(sizeof(weir_result) == 128 && sizeof(weir_span) == 336 && sizeof(weir_call) == 64,
               "these sizes are for good");
 
 enum { OPTIONS_SIZE_MAX = 4096 };
+
+int options_check_size(size_t size, const char *type_name)
+{
+    if (size <= sizeof size || size > OPTIONS_SIZE_MAX)
+        return error_set(WEIR_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, size,
+                         type_name);
+    return 0;
+}
 
 int options_read(void *options, size_t size, const void *given, const char *type_name)
 {
@@ -27,9 +36,9 @@ int options_read(void *options, size_t size, const void *given, const char *type
         return 0;
 
     size_t given_size = *(const size_t *)given;
-    if (given_size <= sizeof given_size || given_size > OPTIONS_SIZE_MAX)
-        return error_set(WEIR_EINVAL, "%s.size is %zu; set it to sizeof(%s)", type_name, given_size,
-                         type_name);
+    int error = options_check_size(given_size, type_name);
+    if (error)
+        return error;
 
     for (size_t i = size; i < given_size; i++)
         if (((const char *)given)[i])

@@ -3,6 +3,9 @@
 
 #include <stddef.h>
 
+// Checks the `size` field of one of the structs that can grow.
+int options_check_size(size_t size, const char *type_name);
+
 // Copies `given`, which may be NULL, into `options`, and zeroes what the caller does not know.
 int options_read(void *options, size_t size, const void *given, const char *type_name);
 

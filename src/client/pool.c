@@ -68,7 +68,7 @@ int weir_set_resources(weir_pool *pool, const char *resources)
                ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
 }
 
-int pool_ask_for_text(weir_pool *pool, struct request *request, bool of_cluster, char **text)
+int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text)
 {
     struct fds fds;
     int error =
@@ -89,15 +89,8 @@ int weir_report(weir_pool *pool, const char *subject, char **json)
     *json = NULL;
     struct request request = {.kind = REQUEST_REPORT};
     return options_copy_name(request.name, sizeof request.name, subject, "subject")
-               ?: pool_ask_for_text(pool, &request,
+               ?: pool_ask_for_file(pool, &request,
                                     !strcmp(subject, "nodes") || !strcmp(subject, "demand"), json);
-}
-
-int weir_why(weir_pool *pool, weir_task task, char **sentence)
-{
-    *sentence = NULL;
-    return pool_ask_for_text(pool, &(struct request){.kind = REQUEST_WHY, .subject = task}, true,
-                             sentence);
 }
 
 int weir_stop(weir_pool *pool, bool drain)

@@ -30,7 +30,7 @@ static int enter_queue(weir_pool *pool, queue_id id, weir_queue **result)
         .id = id,
         .channel = entry->channel,
         .priority = control->channels.at[entry->channel].key.priority,
-        .is_actor = control->channels.at[entry->channel].key.actor != 0,
+        .is_actor = channel_actor(&control->channels.at[entry->channel].key) != 0,
         .is_command = entry->terms.is_command,
         .detached = entry->terms.detached,
         .references = 1,

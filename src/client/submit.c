@@ -9,6 +9,7 @@
 #include "client/options.h"
 #include "shm/block.h"
 #include "shm/channel.h"
+#include "shm/channel_lanes.h"
 #include "shm/client_slot.h"
 #include "shm/doorbell.h"
 #include "shm/eventcount.h"
@@ -56,23 +57,32 @@ RARE static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking
     return 0;
 }
 
+static int wait_for_room(void *pool, unsigned size_class)
+{
+    return make_room(pool, size_class, false);
+}
+
+static int ask_for_room(void *pool, unsigned size_class)
+{
+    return make_room(pool, size_class, true);
+}
+
 static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking)
 {
     const struct segment *segment = &pool->connection.segment;
-    unsigned size_class = block_size_class(size);
-    if (size_class == SIZE_CLASSES)
+    struct block_order order = {
+        .client = pool->connection.client,
+        .size_class = block_size_class(size),
+        .use = BLOCK_FOR_INPUT,
+        .holder = id,
+        .intent = (_Atomic block_id *)&task_at(segment, id)->input_block,
+        .grow = nonblocking ? ask_for_room : wait_for_room,
+        .context = pool,
+    };
+    if (order.size_class == SIZE_CLASSES)
         return error_set(WEIR_ELIMIT, "an input of %s is over the limit of any pool, %s",
                          units_size(size).text, units_size(SHARED_MEMORY_MAX).text);
-
-    // A refusal is final only after one more try: a task may have finished meanwhile.
-    for (int error = 0;; error = make_room(pool, size_class, nonblocking)) {
-        _Atomic block_id intent; // nobody needs it: a dead client's blocks are all freed
-        block_id block =
-            block_take(segment, pool->connection.client, size_class, BLOCK_FOR_INPUT, id, &intent);
-        task_at(segment, id)->input_block = block;
-        if (block || error)
-            return block ? 0 : error;
-    }
+    return block_acquire(segment, &order);
 }
 
 static int check_accepting(const weir_pool *pool)
@@ -186,6 +196,8 @@ static int publish(weir_pool *pool, weir_task id, struct task_entry *entry)
     task_enter(task, TASK_QUEUED, queue->id);
     task_table_mark_queued(entry);
     lane_push(&queue->writer, segment, id);
+    if (channel_lanes_is_parked(segment, queue->id))
+        channel_lanes_unpark(segment, queue->channel, queue->id);
 
     // With no spinner, one may have just stopped spinning to take this very task.
     if (!pool->is_gateways && !channel_has_spinner(&segment->shared->channels[queue->channel]) &&

@@ -2,6 +2,8 @@
 #include "base/fault.h"
 #include "client/handle.h"
 #include "shm/doorbell.h"
+#include "shm/lifecycle.h"
+#include "shm/task_record.h"
 
 static int release(weir_pool *pool, weir_task id)
 {
@@ -34,9 +36,15 @@ static bool withdraw(weir_pool *pool, weir_task id)
     if (!entry)
         return false;
 
+    const struct queue_terms *terms = &segment->control->queues.at[entry->queue].terms;
     union task_state state = task_state(task_at(segment, id), id);
     bool withdrawn = state.phase == TASK_QUEUED && state.owner == entry->queue &&
-                     task_finish(segment, pool->connection.client, id, state, WEIR_CANCELLED);
+                     task_move(segment, pool->connection.client, id, state,
+                               lifecycle_next(state, terms, TASK_EVENT(WITHDRAW)));
+
+    // The cell is this handle's now, and stays so while it has the lock.
+    if (withdrawn && task_record_is_kept(terms))
+        task_record_end(segment, id);
     FAULT_POINT(task_withdrawn);
     return withdrawn;
 }

@@ -11,7 +11,7 @@
 
 static const struct actor_entry *entry_of(const struct outlet *outlet)
 {
-    return &control->actors.at[outlet->key.actor];
+    return &control->actors.at[channel_actor(&outlet->key)];
 }
 
 // A queue that keeps the actor alive; 0 if there is none, or it has died for good.
@@ -43,7 +43,7 @@ struct home actors_home(const struct outlet *outlet)
 
 void actors_leave(struct outlet *outlet, const char *cause)
 {
-    if (cause && !outlet->is_leaving && (outlet->is_placed || entry_of(outlet)->is_proxy))
+    if (cause && !outlet->is_leaving && (outlet->is_placed || (outlet->key.kind == CHANNEL_PROXY)))
         text_copy(outlet->cause, sizeof outlet->cause, cause);
     outlet->is_leaving = true;
     outlet->anchor = NULL;
@@ -80,9 +80,9 @@ static void finish_leaving(struct outlet *outlet)
 
 static struct home find_home(struct outlet *outlet)
 {
-    if (outlet->key.group)
+    if (channel_group(&outlet->key))
         return groups_home(outlet);
-    if (!entry_of(outlet)->is_proxy)
+    if (!(outlet->key.kind == CHANNEL_PROXY))
         return (struct home){destinations_choose_for_actor(outlet), 0};
 
     struct peer *owner = heartbeat_find_actor(entry_of(outlet)->name);
@@ -101,8 +101,10 @@ static void place(struct outlet *outlet)
     const struct route *last = home.peer ? routes_find(outlet, 0, home.peer) : NULL;
 
     // In a bundle it has only the one node.
-    const struct route *lacking = outlet->key.group ? last : destinations_all_lacking(outlet, 0);
-    if (lacking && lacking->lack && lacking->reason && (lacking->fails_here || outlet->key.group)) {
+    const struct route *lacking =
+        channel_group(&outlet->key) ? last : destinations_all_lacking(outlet, 0);
+    if (lacking && lacking->lack && lacking->reason &&
+        (lacking->fails_here || channel_group(&outlet->key))) {
         set_deaths(outlet, (int)MIN((int64_t)entry_of(outlet)->restarts + 1, INT_MAX),
                    lacking->reason);
         return;

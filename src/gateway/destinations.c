@@ -160,9 +160,10 @@ struct peer *destinations_choose_for_actor(struct outlet *outlet)
 static unsigned window_at_home(const struct route *route)
 {
     const struct channel_key *key = &route->outlet->key;
-    const struct amounts *bundle = &control->groups.at[key->group].needs[key->bundle];
-    int64_t slots = key->actor ? 1 : WORKERS_MAX;
-    for (int i = RESOURCE_CPU; i < RESOURCES_MAX && !key->actor; i++)
+    const struct amounts *bundle =
+        &control->groups.at[channel_group(key)].needs[key->as.work.bundle];
+    int64_t slots = channel_actor(key) ? 1 : WORKERS_MAX;
+    for (int i = RESOURCE_CPU; i < RESOURCES_MAX && !channel_actor(key); i++)
         if (key->needs.of[i] > 0)
             slots = MIN(slots, bundle->of[i] / key->needs.of[i]);
     return slots * route->depth + 1;
@@ -187,7 +188,7 @@ struct destination destinations_at_home(struct outlet *outlet, queue_id queue, s
 
 void destinations_recall(struct outlet *outlet, bool all)
 {
-    if (outlet->key.actor || outlet->key.group)
+    if (channel_actor(&outlet->key) || channel_group(&outlet->key))
         return;
 
     FOR_EACH(struct route, route, &outlet->routes, in_outlet) {
@@ -232,7 +233,7 @@ void destinations_explain(struct outlet *outlet, queue_id queue, char *text, siz
 {
     int counts[STANDINGS] = {0};
     const struct route *refusing = NULL;
-    mark_routes(outlet, outlet->key.actor ? 0 : queue);
+    mark_routes(outlet, channel_actor(&outlet->key) ? 0 : queue);
     FOR_EACH_PEER(peer) {
         if (peer == self || !peer_is_node(peer))
             continue;

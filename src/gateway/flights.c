@@ -288,7 +288,7 @@ static void land(struct flight *flight, const Letter *answer)
     if (flight->streams && !streams_are_written(flight->streams)) {
         flight->is_put_off = true;
         flushing_count++;
-    } else if (outlet->key.actor && flight->fate != FATE_FINISH) {
+    } else if (channel_actor(&outlet->key) && flight->fate != FATE_FINISH) {
         flight->is_put_off = true;
         outlet->returned_count++;
     } else {
@@ -323,8 +323,8 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
     flight->fate = FATE_FINISH;
 
     // A library may load here and not there.
-    bool is_lacking =
-        flight->status == WEIR_NOT_STARTED && !outlet->key.actor && !outlet->key.group;
+    bool is_lacking = flight->status == WEIR_NOT_STARTED && !channel_actor(&outlet->key) &&
+                      !channel_group(&outlet->key);
     if (is_lacking) {
         flight->route->lack = letter->code > 0 ? letter->code : LACKS_OTHER;
         flight->route->fails_here = true;
@@ -333,7 +333,7 @@ static void take_result(struct flight *flight, const Letter *letter, struct body
 
     if (is_lacking && !destinations_all_lacking(outlet, flight->queue)) {
         flight->fate = FATE_RETURN;
-    } else if (!outlet->key.actor && may_retry(flight, flight->status)) {
+    } else if (!channel_actor(&outlet->key) && may_retry(flight, flight->status)) {
         flight->fate = FATE_RETRY;
     } else if (*letter->text) {
         fail_with(flight, flight->status, letter->code, letter->text);
@@ -374,7 +374,7 @@ static void take_refusal(struct flight *flight, const Letter *letter)
     land(flight, letter);
 
     // Its node is draining, or has lost its bundle.
-    if (!was_asked_for && outlet->key.actor)
+    if (!was_asked_for && channel_actor(&outlet->key))
         actors_leave(outlet, letter->waits ? NULL : "its node stopped taking calls");
 }
 

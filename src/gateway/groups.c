@@ -32,14 +32,15 @@ static struct away_group *away_groups[GROUPS_MAX];
 
 static const struct group_entry *entry_of(const struct outlet *outlet)
 {
-    return &control->groups.at[outlet->key.group];
+    return &control->groups.at[channel_group(&outlet->key)];
 }
 
 struct home groups_home(const struct outlet *outlet)
 {
-    const struct away_group *group = away_groups[outlet->key.group];
-    const struct away_bundle *bundle =
-        group && outlet->key.bundle < group->count ? &group->bundles[outlet->key.bundle] : NULL;
+    const struct away_group *group = away_groups[channel_group(&outlet->key)];
+    const struct away_bundle *bundle = group && outlet->key.as.work.bundle < group->count
+                                           ? &group->bundles[outlet->key.as.work.bundle]
+                                           : NULL;
     return bundle && bundle->state == BUNDLE_HELD ? bundle->home : (struct home){0};
 }
 
@@ -146,7 +147,7 @@ static void begin_round(struct away_group *group)
         outlet_set_permits(outlet, 1, 0);
     for (int i = 0; i < count && outlet->permits > 0; i++)
         prepare(group, missing[i], homes[i]->node);
-    away_groups[outlet->key.group] = outlet->permits > 0 ? group : NULL;
+    away_groups[channel_group(&outlet->key)] = outlet->permits > 0 ? group : NULL;
 }
 
 static void end_round(struct away_group *group)
@@ -196,7 +197,7 @@ static void tell_scheduler(struct away_group *group)
     group->placed = placed;
 
     if (group->outlet->permits > 0 && count_in(group, BUNDLE_NONE) == group->count) {
-        away_groups[group->outlet->key.group] = NULL;
+        away_groups[channel_group(&group->outlet->key)] = NULL;
         outlet_set_permits(group->outlet, 0, 0);
     }
 }

@@ -122,7 +122,7 @@ void guest_queues_lose(struct peer *peer)
 static bool has_lease(channel_id channel)
 {
     FOR_EACH_LIVE(worker, control->workers)
-        if (control->workers.at[worker].channel == channel)
+        if (control_worker_channel(control, worker) == channel)
             return true;
     return false;
 }
@@ -130,7 +130,8 @@ static bool has_lease(channel_id channel)
 static void tend_anchor(struct guest_queue *queue)
 {
     channel_id channel = queue->handle->channel;
-    const struct actor_entry *actor = &control->actors.at[control->channels.at[channel].key.actor];
+    const struct actor_entry *actor =
+        &control->actors.at[channel_actor(&control->channels.at[channel].key)];
     int deaths = actor->deaths;
 
     if (!queue->is_granted && (deaths > 0 || has_lease(channel))) {
@@ -141,10 +142,8 @@ static void tend_anchor(struct guest_queue *queue)
     if (deaths != queue->deaths) {
         char epitaph[MESSAGE_SIZE] = "";
         memcpy(epitaph, actor->last_death, sizeof epitaph - 1);
-        char *cause = strstr(epitaph, ": ");
         queue->deaths = deaths;
-        SEND(queue->peer, DEATHS, .number = queue->number, .code = deaths,
-             .text = cause ? cause + 2 : epitaph);
+        SEND(queue->peer, DEATHS, .number = queue->number, .code = deaths, .text = epitaph);
     }
 
     if (!queue->is_granted && now_ns - queue->opened_ns > PATIENCE_NS) {

@@ -197,9 +197,9 @@ void guests_on_offer(struct peer *peer, const Letter *letter, struct body body)
 static bool withdraw(struct guest *guest)
 {
     union task_state state = state_of(guest);
-    if (guest->offer ||
-        (state.phase == TASK_QUEUED &&
-         task_finish(segment, pool->connection.client, guest->id, state, WEIR_CANCELLED))) {
+    if (guest->offer || (state.phase == TASK_QUEUED &&
+                         task_move(segment, pool->connection.client, guest->id, state,
+                                   task_next(state, TASK_FINISHED, 0, WEIR_CANCELLED)))) {
         guest->is_refused = true;
         next_look_ns = guest->offer ? 0 : next_look_ns;
         guest->was_preempted = state.status == STATUS_PREEMPTED;
@@ -275,7 +275,7 @@ static void count_idle_holders(uint16_t idle[CHANNELS_MAX])
 {
     memset(idle, 0, CHANNELS_MAX * sizeof *idle);
     FOR_EACH_LIVE(worker, control->workers)
-        idle[control->workers.at[worker].channel] += !worker_slot_task(segment, worker);
+        idle[control_worker_channel(control, worker)] += !worker_slot_task(segment, worker);
 }
 
 // A guest for which a worker is being prepared has been granted, however long that takes.
@@ -298,11 +298,12 @@ static void look_at_waiting(void)
         bool is_late =
             guest->deadline_ns && now_ns > guest->deadline_ns && task_has_never_run(state);
         if (phase == TASK_QUEUED && is_late)
-            task_finish(segment, pool->connection.client, guest->id, state, WEIR_MISSED_DEADLINE);
+            task_move(segment, pool->connection.client, guest->id, state,
+                      task_next(state, TASK_FINISHED, 0, WEIR_MISSED_DEADLINE));
         else if (phase == TASK_QUEUED && idle[guest->channel] > 0)
             idle[guest->channel]--;
         else if (phase == TASK_QUEUED && !is_young && !guest->waits &&
-                 control->obstacles[guest->channel])
+                 control->channels.at[guest->channel].obstacle)
             withdraw(guest);
     }
 }

@@ -158,8 +158,8 @@ static Heartbeat describe_self(void)
 
     FOR_EACH_LIVE(channel, control->channels) {
         const struct channel_key *key = &control->channels.at[channel].key;
-        const struct actor_entry *actor = &control->actors.at[key->actor];
-        if (!*actor->name || actor->is_proxy || key->placement.is_inbound ||
+        const struct actor_entry *actor = &control->actors.at[channel_actor(key)];
+        if (!*actor->name || key->kind == CHANNEL_PROXY || key->placement.is_inbound ||
             !survey.is_open[channel] || actor->deaths > actor->restarts ||
             own.n_actors == ACTORS_MAX)
             continue;

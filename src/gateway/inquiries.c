@@ -29,8 +29,8 @@ struct inquiry {
     struct request request;
     int64_t end_ns; // 0 until the request has come
     int awaited_count;
-    json_t *demands;             // by node, null for those that have not answered
-    char sentence[MESSAGE_SIZE]; // what is said of a task unless its node says more
+    json_t *demands;           // by node, null for those that have not answered
+    struct task_report report; // what is said of a task unless its node says more
 };
 
 static int listener;
@@ -40,9 +40,9 @@ static struct list inquiries = {&inquiries, &inquiries};
 static char *ask_here(enum request_kind kind, const char *name, weir_task subject)
 {
     char *text = NULL;
-    struct request request = {.kind = kind, .subject = subject};
+    struct request request = {.kind = kind, .subject = subject, .number = true};
     text_copy(request.name, sizeof request.name, name);
-    return pool_ask_for_text(pool, &request, false, &text) == 0 ? text : NULL;
+    return pool_ask_for_file(pool, &request, false, &text) == 0 ? text : NULL;
 }
 
 static json_t *report_here(const char *subject)
@@ -53,9 +53,14 @@ static json_t *report_here(const char *subject)
     return json;
 }
 
-static void reply(struct inquiry *inquiry, int error, uint64_t value, const char *text)
+static void reply(struct inquiry *inquiry, int error, uint64_t value, const void *text)
 {
-    struct fds fds = {text != NULL, {text ? file_seal("weir-answer", text, strlen(text)) : -1}};
+    struct fds fds = {
+        text != NULL,
+        {text ? file_seal("weir-answer", text,
+                          inquiry->request.kind == REQUEST_TASK_INFO ? sizeof(struct task_report)
+                                                                     : strlen(text))
+              : -1}};
     struct reply reply = {.version = LAYOUT_VERSION,
                           .error = error,
                           .serial = inquiry->request.serial,
@@ -98,22 +103,22 @@ static void explain_here(struct inquiry *inquiry, weir_task id)
                          ? task_at(segment, id)->queue % QUEUES_MAX
                          : 0;
     channel_id channel = control->queues.at[queue].channel;
-    group_id group = control->channels.at[channel].key.group;
+    group_id group = channel_group(&control->channels.at[channel].key);
     struct outlet *outlet =
         queue ? outlets_get(group ? control->groups.at[group].channel : channel) : NULL;
     if (outlet)
         outlet_set_reach(outlet);
 
-    char *sentence = ask_here(REQUEST_WHY, "", id);
+    struct task_report *sentence = (void *)ask_here(REQUEST_TASK_INFO, "", id);
     char clause[MESSAGE_SIZE] = "";
     if (sentence && outlet && !group && !outlet->anchor &&
-        !strstr(sentence, ": its actor is busy") &&
-        (outlet_obstacle(outlet) || text_starts_with(sentence, "infeasible:")))
+        sentence->info.reason != WEIR_WAITS_FOR_ACTOR &&
+        (outlet_obstacle(outlet) || sentence->info.reason == WEIR_WAITS_INFEASIBLE))
         destinations_explain(outlet, queue, stpcpy(clause, "; "), sizeof clause - strlen("; "));
 
-    char text[2 * MESSAGE_SIZE];
-    snprintf(text, sizeof text, "%s%s", sentence ?: "", clause);
-    reply(inquiry, sentence ? 0 : WEIR_ESTALE, 0, sentence ? text : NULL);
+    if (sentence)
+        text_copy(strchr(sentence->clause, '\0'), MESSAGE_SIZE, clause);
+    reply(inquiry, sentence ? 0 : WEIR_ESTALE, 0, sentence);
     free(sentence);
 }
 
@@ -126,8 +131,9 @@ static void ask_why(struct inquiry *inquiry)
         return;
     }
 
-    snprintf(inquiry->sentence, sizeof inquiry->sentence,
-             "running: on node \"%s\", which does not answer", peer->heartbeat->node);
+    inquiry->report.info.state = WEIR_RUNNING;
+    snprintf(inquiry->report.clause, sizeof inquiry->report.clause,
+             "on node \"%s\", which does not answer", peer->heartbeat->node);
     SEND(peer, WHY, .number = inquiry->number, .route = flight);
     inquiry->awaited_count = 1;
 }
@@ -143,7 +149,7 @@ static void take_request(struct inquiry *inquiry)
     const struct request *request = &inquiry->request;
     inquiry->end_ns = now_ns + ANSWER_NS;
 
-    if (request->kind == REQUEST_WHY)
+    if (request->kind == REQUEST_TASK_INFO)
         ask_why(inquiry);
     else if (request->kind == REQUEST_FIND_ACTOR)
         reply(inquiry, 0, heartbeat_find_actor(request->name) != NULL, NULL);
@@ -217,7 +223,7 @@ void inquiries_tend(void)
         else if (inquiry->demands)
             reply_with_json(inquiry, reports_merge_demand(inquiry->demands));
         else
-            reply(inquiry, 0, 0, inquiry->sentence);
+            reply(inquiry, 0, 0, &inquiry->report);
     }
 }
 
@@ -226,8 +232,10 @@ void inquiries_on_question(struct peer *peer, const Letter *letter, struct body 
     (void)body;
     char *text = letter->kind == LETTER__KIND__DEMAND
                      ? ask_here(REQUEST_REPORT, "demand", 0)
-                     : ask_here(REQUEST_WHY, "", guests_find(peer, letter->route));
-    SEND(peer, ANSWER, .number = letter->number, .text = text);
+                     : ask_here(REQUEST_TASK_INFO, "", guests_find(peer, letter->route));
+    struct task_report *report = letter->kind == LETTER__KIND__DEMAND ? NULL : (void *)text;
+    SEND(peer, ANSWER, .number = letter->number, .text = report ? report->clause : text,
+         .status = report && report->info.reason != WEIR_WAITS_INFEASIBLE ? report->info.state : 0);
     free(text);
 }
 
@@ -240,16 +248,16 @@ void inquiries_on_answer(struct peer *peer, const Letter *letter, struct body bo
             continue;
 
         // Whatever its node calls it, here it has not finished.
-        bool is_waiting = text_starts_with(letter->text, "waiting: ");
-        bool is_running = text_starts_with(letter->text, "running: ");
+        bool is_waiting = letter->status == WEIR_WAITING;
+        bool is_running = letter->status == WEIR_RUNNING;
+        inquiry->report.info.state = is_waiting ? WEIR_WAITING : WEIR_RUNNING;
         inquiry->awaited_count--;
         if (inquiry->demands)
             json_object_set_new(inquiry->demands, node,
                                 json_loads(letter->text, 0, NULL) ?: json_null());
         else
-            snprintf(inquiry->sentence, sizeof inquiry->sentence, "%s: on node \"%s\", %.800s",
-                     is_waiting ? "waiting" : "running", node,
-                     is_waiting || is_running ? strchr(letter->text, ' ') + 1
-                                              : "and on its way back");
+            snprintf(inquiry->report.clause, sizeof inquiry->report.clause,
+                     "on node \"%s\", %.800s", node,
+                     is_waiting || is_running ? letter->text : "and on its way back");
     }
 }

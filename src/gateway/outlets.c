@@ -61,13 +61,13 @@ struct outlet *outlets_get(channel_id channel)
 enum obstacle_kind outlet_obstacle(const struct outlet *outlet)
 {
     bool is_same = control->channels.at[outlet->channel].serial == outlet->serial;
-    return is_same ? control->obstacles[outlet->channel] : OBSTACLE_NONE;
+    return is_same ? control->channels.at[outlet->channel].obstacle : OBSTACLE_NONE;
 }
 
 bool outlet_allows(const struct outlet *outlet, const struct peer *peer)
 {
     const struct channel_key *key = &outlet->key;
-    if (peer == self && key->runtime_env &&
+    if (peer == self && key->kind != CHANNEL_GROUP &&
         !placement_is_by_cluster(&key->placement, membership->node, membership->labels))
         return false;
     return !*key->placement.selector ||
@@ -88,9 +88,9 @@ bool outlet_can_stay(const struct outlet *outlet)
 
 static bool reaches(const struct outlet *outlet)
 {
-    if (!outlet->key.runtime_env)
+    if (outlet->key.kind == CHANNEL_GROUP)
         return groups_could_fit(outlet);
-    if (control->actors.at[outlet->key.actor].is_proxy)
+    if ((outlet->key.kind == CHANNEL_PROXY))
         return true;
 
     FOR_EACH_PEER(peer)
@@ -109,8 +109,11 @@ void outlet_set_reach(struct outlet *outlet)
 void outlet_set_permits(struct outlet *outlet, uint32_t wanted, uint32_t least)
 {
     uint64_t permits;
-    struct request request = {
-        .kind = REQUEST_PERMITS, .subject = outlet->serial, .number = wanted, .least = least};
+    struct request request = {.kind = outlet->key.kind == CHANNEL_TASKS ? REQUEST_SET_QUOTA
+                                                                        : REQUEST_DELEGATE,
+                              .subject = outlet->serial,
+                              .number = wanted,
+                              .least = least};
     outlet->permits = gateway_ask(&request, &permits, NULL) == 0 ? permits : 0;
 }
 
@@ -129,11 +132,11 @@ static void tend(struct outlet *outlet, int64_t *waiting_priority)
         routes_review(outlet);
     }
 
-    if (!outlet->key.runtime_env) {
+    if (outlet->key.kind == CHANNEL_GROUP) {
         groups_tend(outlet);
         return;
     }
-    if (outlet->key.actor)
+    if (channel_actor(&outlet->key))
         actors_tend(outlet, reviews);
     if (spill_tend(outlet, reviews, outlet->key.priority < *waiting_priority))
         *waiting_priority = MAX(*waiting_priority, outlet->key.priority);
@@ -155,10 +158,11 @@ void outlets_tend(void)
     size_t count = 0;
 
     for (channel_id channel = 1; channel < control->channels.end; channel++) {
-        bool is_held_up = control->obstacles[channel] != OBSTACLE_NONE;
+        bool is_held_up = control->channels.at[channel].obstacle != OBSTACLE_NONE;
         struct outlet *outlet = is_held_up || outlets[channel] ? outlets_get(channel) : NULL;
         if (outlet && is_current(outlet))
-            outlet->permits = control->channels.at[channel].permits;
+            outlet->permits = control->channels.at[channel].outbound_quota +
+                              control->channels.at[channel].is_delegated;
         if (outlet && (is_held_up || outlet->watches || outlet->permits || outlet->flight_count ||
                        !list_is_empty(&outlet->routes)))
             active[count++] = outlet;

@@ -20,8 +20,8 @@ enum { TRIP_SMOOTHING = 8 };
 static bool takes_room(const struct route *route)
 {
     const struct channel_key *key = &route->outlet->key;
-    return !key->group &&
-           (!key->actor || (!route->queue && !control->actors.at[key->actor].is_proxy));
+    return !channel_group(key) &&
+           (!channel_actor(key) || (!route->queue && !(key->kind == CHANNEL_PROXY)));
 }
 
 static void count(struct route *route, int change)
@@ -172,7 +172,8 @@ void routes_review(struct outlet *outlet)
         bool is_spent = route->queue && (!queue->live || queue->serial != route->queue_serial ||
                                          queue->phase == QUEUE_SPENT);
         bool is_unused = route->flight_count == 0 && now_ns - route->used_ns > UNUSED_NS;
-        if (is_spent || is_unused || (!outlet->key.actor && route->guest_bundle != guest_bundle))
+        if (is_spent || is_unused ||
+            (!channel_actor(&outlet->key) && route->guest_bundle != guest_bundle))
             routes_close(route);
         else if (route->flight_count > 0 && route->depth > 1 &&
                  now_ns - route->used_ns > STALLED_NS + 2 * route->peer->trip_ns)
@@ -193,7 +194,7 @@ void routes_on_news(struct peer *peer, const Letter *letter, struct body body)
             route->lack = letter->code;
             routes_bar(route, letter->waits ? NULL : letter->text);
         }
-        if (route->outlet->key.actor)
+        if (channel_actor(&route->outlet->key))
             actors_on_news(route, letter);
         return;
     }

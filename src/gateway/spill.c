@@ -39,10 +39,11 @@ void spill_measure_paces(struct outlet *const *outlets)
             samples[worker].tasks_run = count;
         }
 
-        struct outlet *outlet = outlets[control->workers.at[worker].channel];
+        struct outlet *outlet = outlets[control_worker_channel(control, worker)];
         if (!outlet)
             continue;
-        bool is_busy = worker_slot_task(segment, worker) || control->workers.at[worker].kill_ns;
+        bool is_busy =
+            worker_slot_task(segment, worker) || control_worker_is_ending(control, worker);
         pace_add(&outlet->pace, is_busy ? now_ns - slot->started_ns : NEVER_NS,
                  samples[worker].tasks_per_ns);
     }
@@ -73,7 +74,7 @@ static bool is_capped(const struct outlet *outlet)
 static void return_permits(struct outlet *outlet)
 {
     uint32_t needed = is_capped(outlet) ? outlet->flight_count : 0;
-    if (!outlet->key.actor && outlet->permits != needed) {
+    if (!channel_actor(&outlet->key) && outlet->permits != needed) {
         outlet_set_permits(outlet, needed, needed);
         outlet->permits_after_ns = 0;
     }
@@ -83,7 +84,7 @@ static void return_permits(struct outlet *outlet)
 static bool has_permit(struct pass *pass)
 {
     struct outlet *outlet = pass->outlet;
-    if (outlet->key.actor || !is_capped(outlet) || outlet->flight_count < outlet->permits)
+    if (channel_actor(&outlet->key) || !is_capped(outlet) || outlet->flight_count < outlet->permits)
         return true;
 
     if (now_ns >= outlet->permits_after_ns)
@@ -140,7 +141,7 @@ static bool take_turn(struct pass *pass, lane_id lane)
 
         // In the scheduler's lane the queues are mixed, and one must not hold up the others.
         enum attempt attempt = try_task(pass, front.id);
-        if (attempt == NOT_THIS_ONE && lane >= QUEUES_MAX && !pass->outlet->key.actor)
+        if (attempt == NOT_THIS_ONE && lane >= QUEUES_MAX && !channel_actor(&pass->outlet->key))
             lane_walk(segment, lane, SKIPS_MAX, try_further_back, pass);
         if (attempt != SENT)
             return false;
@@ -152,9 +153,9 @@ static void send_tasks(struct pass *pass)
 {
     // An actor's calls that have come back go before their callers' later ones.
     struct outlet *outlet = pass->outlet;
-    while (outlet->key.actor && pass->budget > 0 && take_turn(pass, pass->lanes[0]))
+    while (channel_actor(&outlet->key) && pass->budget > 0 && take_turn(pass, pass->lanes[0]))
         continue;
-    if (outlet->key.actor &&
+    if (channel_actor(&outlet->key) &&
         lane_peek(segment, pass->lanes[0], &(struct lane_front){0}) != LANE_EMPTY)
         return;
 
@@ -179,7 +180,7 @@ static uint64_t measure(struct pass *pass)
     pass->lanes[0] = lane_of_channel(channel);
     pass->lane_count = 1;
     for (uint32_t queue = 1, end = control->queues.end; queue < end; queue++)
-        if (control->lane_channels[queue] == channel)
+        if (control->queues.lane_channels[queue] == channel)
             pass->lanes[pass->lane_count++] = queue;
 
     uint64_t backlog = 0;
@@ -195,9 +196,9 @@ static uint64_t measure(struct pass *pass)
 static bool find_destinations(struct pass *pass, int64_t *trip_ns)
 {
     const struct outlet *outlet = pass->outlet;
-    pass->home = outlet->key.actor ? actors_home(outlet) : groups_home(outlet);
+    pass->home = channel_actor(&outlet->key) ? actors_home(outlet) : groups_home(outlet);
     *trip_ns = 0;
-    if (!outlet_obstacle(outlet) || outlet->key.actor || outlet->key.group)
+    if (!outlet_obstacle(outlet) || channel_actor(&outlet->key) || channel_group(&outlet->key))
         return pass->home.peer != NULL;
 
     *trip_ns = NEVER_NS;
@@ -272,5 +273,6 @@ bool spill_tend(struct outlet *outlet, bool reviews, bool outranked)
     plan_next_pass(&pass, kept, surplus, left);
     if (outranked || (reviews && left == 0))
         destinations_recall(outlet, outranked);
-    return left > 0 && outlet->flight_count > 0 && !outlet->key.actor && !outlet->key.group;
+    return left > 0 && outlet->flight_count > 0 && !channel_actor(&outlet->key) &&
+           !channel_group(&outlet->key);
 }

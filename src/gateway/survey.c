@@ -24,13 +24,13 @@ static int64_t within_cap(int64_t count, int cap, int used)
 static void add_channel(struct survey *survey, channel_id channel)
 {
     const struct channel_key *key = &control->channels.at[channel].key;
-    enum obstacle_kind obstacle = control->obstacles[channel];
+    enum obstacle_kind obstacle = control->channels.at[channel].obstacle;
     uint64_t waiting = survey->waiting[channel] + depth_of(lane_of_channel(channel));
 
-    survey->has_work |= waiting > 0 || (key->actor && survey->is_open[channel]) ||
-                        (key->group && control->groups.at[key->group].id);
+    survey->has_work |= waiting > 0 || (channel_actor(key) && survey->is_open[channel]) ||
+                        (channel_group(key) && control->groups.at[channel_group(key)].id);
     survey->is_at_soft_cap[key->class] |= obstacle == OBSTACLE_SOFT_CAP;
-    if (key->actor || key->group || obstacle == OBSTACLE_ELSEWHERE ||
+    if (channel_actor(key) || channel_group(key) || obstacle == OBSTACLE_ELSEWHERE ||
         obstacle == OBSTACLE_SOFT_CAP || !amounts_cover(&control->totals, &key->needs))
         return;
 
@@ -61,7 +61,7 @@ void survey_take(struct survey *survey)
         const struct queue_entry *entry = &control->queues.at[queue];
         survey->is_open[entry->channel] |= entry->phase != QUEUE_SPENT;
         survey->has_work |= gateway_slot->away[queue] > 0;
-        if (control->lane_channels[queue])
+        if (control->queues.lane_channels[queue])
             survey->waiting[entry->channel] += depth_of(queue);
     }
 

@@ -51,7 +51,7 @@ Terms terms_of(const struct outlet *outlet, const struct amounts *amounts,
     terms.preemptible = key->preemptible;
     terms.selector =
         key->placement.strategy == STRATEGY_PREFER ? "" : (char *)key->placement.selector;
-    terms.depth = key->depth;
+    terms.depth = key->as.work.depth;
     return terms;
 }
 
@@ -81,15 +81,15 @@ static void add_queue(Terms *terms, const struct route *route)
 // On its host the actor has a name that no other can have.
 static void add_actor(Terms *terms, const struct route *route, char name[CLASS_NAME_SIZE])
 {
-    const struct actor_entry *actor = &control->actors.at[route->outlet->key.actor];
-    if (actor->is_proxy)
+    const struct actor_entry *actor = &control->actors.at[channel_actor(&route->outlet->key)];
+    if (route->outlet->key.kind == CHANNEL_PROXY)
         text_copy(name, CLASS_NAME_SIZE, actor->name);
     else
         snprintf(name, CLASS_NAME_SIZE, "guest %" PRIx64 "-%" PRIx64, self->session,
                  route->queue ? route->outlet->anchor->number : route->number);
 
     terms->actor_name = name;
-    terms->joins = route->queue || actor->is_proxy;
+    terms->joins = route->queue || route->outlet->key.kind == CHANNEL_PROXY;
     terms->restarts = MAX(actor->restarts - actor->deaths, 0);
     terms->retries = route->terms.retries;
     terms->retry_failures = route->terms.retry_failures;
@@ -101,7 +101,7 @@ static int send_open(struct route *route, ProtobufCBinaryData bytes)
     char actor_name[CLASS_NAME_SIZE];
     Terms terms = terms_of(route->outlet, &route->outlet->key.needs, needs);
     add_queue(&terms, route);
-    if (route->outlet->key.actor)
+    if (channel_actor(&route->outlet->key))
         add_actor(&terms, route, actor_name);
 
     struct runtime_env runtime_env = {0};

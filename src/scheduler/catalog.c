@@ -15,7 +15,7 @@
 #include "scheduler/runtime_envs.h"
 #include "scheduler/tasks.h"
 #include "scheduler/totals.h"
-#include "shm/lane.h"
+#include "shm/channel_lanes.h"
 
 static queue_id first_queues[CHANNELS_MAX];
 static queue_id next_queues[QUEUES_MAX];
@@ -48,17 +48,17 @@ static void announce_channel(channel_id channel)
         .class = key->class,
         .priority = key->priority,
         .preemptible = key->preemptible,
-        .nested = key->depth > 0,
-        .is_actor = key->actor != 0,
+        .nested = key->as.work.depth > 0,
+        .is_actor = channel_actor(key) != 0,
         .is_inbound = key->placement.is_inbound,
         .needs = key->needs,
     };
 
     if (is_groups_own(channel)) {
-        groups_announce(key->group, channel, &terms);
+        groups_announce(channel_group(key), channel, &terms);
     } else {
-        terms.group = key->group ? control->groups.at[key->group].channel : 0;
-        terms.bundle = key->bundle;
+        terms.group = channel_group(key) ? control->groups.at[channel_group(key)].channel : 0;
+        terms.bundle = key->as.work.bundle;
         policy_open_channel(policy, channel, &terms);
     }
 
@@ -81,9 +81,10 @@ int catalog_find_channel(const struct channel_key *key, channel_id *channel)
     struct channel_entry *entry = &control->channels.at[*channel];
     entry->key = *key;
     entry->serial = ++control->last_serial * CHANNELS_MAX + *channel;
-    entry->permits = 0;
+    entry->outbound_quota = 0;
+    entry->is_delegated = false;
     entry->placed = 0;
-    control->obstacles[*channel] = OBSTACLE_NONE;
+    control->channels.at[*channel].obstacle = OBSTACLE_NONE;
     entry->live = true;
     classes_announce(key->class);
     announce_channel(*channel);
@@ -95,8 +96,8 @@ int catalog_find_channel(const struct channel_key *key, channel_id *channel)
 
 static void set_lane_channel(queue_id queue, channel_id channel)
 {
-    control->lane_channels[queue] = channel;
-    control->channels.at[control->queues.at[queue].channel].version++;
+    control->queues.lane_channels[queue] = channel;
+    channel_lanes_note_change(segment, control->queues.at[queue].channel);
 }
 
 static void link_queue(queue_id queue)
@@ -121,12 +122,12 @@ static void close_streams(struct queue_entry *entry)
 static void note_rank(struct queue_entry *entry)
 {
     const struct channel_key *key = key_of(entry->channel);
-    if (!key->group || key->placement.is_inbound)
+    if (!channel_group(key) || key->placement.is_inbound)
         return;
 
-    entry->terms.rank = key->bundle;
-    entry->terms.group_size = control->groups.at[key->group].count;
-    entry->terms.group_min = control->groups.at[key->group].min;
+    entry->terms.rank = key->as.work.bundle;
+    entry->terms.group_size = control->groups.at[channel_group(key)].count;
+    entry->terms.group_min = control->groups.at[channel_group(key)].min;
 }
 
 // The entry gets copies of the streams.
@@ -161,12 +162,12 @@ static int enter_queue(const struct queue_entry *wanted, queue_id *queue)
 static int find_class(const struct request *request, struct channel_key *key)
 {
     const struct queue_entry *parent = request->subject ? tasks_queue(request->subject) : NULL;
-    key->depth = parent ? MIN(key_of(parent->channel)->depth + 1, UINT16_MAX)
-                        : request->channel_options.depth;
+    key->as.work.depth = parent ? MIN(key_of(parent->channel)->as.work.depth + 1, UINT16_MAX)
+                                : request->channel_options.depth;
 
     char name[CLASS_NAME_SIZE + 8];
-    bool says_depth = key->depth > 0 && request->channel_options.default_class;
-    snprintf(name, sizeof name, says_depth ? "%s@%u" : "%s", request->name, key->depth);
+    bool says_depth = key->as.work.depth > 0 && request->channel_options.default_class;
+    snprintf(name, sizeof name, says_depth ? "%s@%u" : "%s", request->name, key->as.work.depth);
     return classes_find(name, &key->class);
 }
 
@@ -177,7 +178,10 @@ static int find_channel(const struct request *request, int runtime_env_fd,
     struct channel_key key = {
         .priority = channel_options->priority,
         .preemptible = channel_options->preemptible != 0,
-        .fail_if_infeasible = channel_options->fail_if_infeasible != 0,
+        .kind = !channel_options->actor     ? CHANNEL_TASKS
+                : channel_options->is_proxy ? CHANNEL_PROXY
+                                            : CHANNEL_ACTOR,
+        .as.work.fail_if_infeasible = channel_options->fail_if_infeasible != 0,
         .placement = channel_options->placement,
     };
 
@@ -187,9 +191,9 @@ static int find_channel(const struct request *request, int runtime_env_fd,
     if (!error && channel_options->group)
         error = groups_find_bundle(channel_options->group, channel_options->bundle, &key);
     if (!error && channel_options->actor)
-        error = actors_enter(channel_options, &key.actor);
+        error = actors_enter(channel_options, &key.as.work.actor);
 
-    key.runtime_env = request->terms.is_command ? RUNTIME_ENV_COMMANDS : entry->runtime_env;
+    key.as.work.runtime_env = request->terms.is_command ? RUNTIME_ENV_COMMANDS : entry->runtime_env;
     return error ?: catalog_find_channel(&key, &entry->channel);
 }
 
@@ -204,7 +208,7 @@ static int open_queue(client_id client, const struct request *request, const str
     const struct channel_options *channel_options = &request->channel_options;
     entry.channel = channel_options->actor ? actors_find(channel_options->actor_name) : 0;
     if (entry.channel) {
-        entry.runtime_env = key_of(entry.channel)->runtime_env;
+        entry.runtime_env = key_of(entry.channel)->as.work.runtime_env;
         entry.terms.cap = entry.terms.tasks_per_worker = 0;
         return enter_queue(&entry, queue);
     }
@@ -242,7 +246,7 @@ static int imitate(queue_id original, int priority, struct queue_entry *entry)
 {
     const struct queue_entry *model = &control->queues.at[original];
     struct channel_key key = *key_of(model->channel);
-    if (key.actor && key.priority != priority)
+    if (channel_actor(&key) && key.priority != priority)
         return error_set(WEIR_EINVAL, "an actor's tasks run in order, so they have no priority");
 
     *entry = (struct queue_entry){
@@ -380,15 +384,17 @@ static void sweep_channels(void)
         leased[control->workers.at[worker].channel] = true;
 
     FOR_EACH_LIVE(channel, control->channels) {
-        if (first_queues[channel] || leased[channel] || control->channels.at[channel].permits > 0)
-            inhabited[key_of(channel)->group] = true;
+        if (first_queues[channel] || leased[channel] ||
+            control->channels.at[channel].outbound_quota > 0 ||
+            control->channels.at[channel].is_delegated)
+            inhabited[channel_group(key_of(channel))] = true;
         else if (!is_groups_own(channel))
             drop_channel(channel);
     }
 
     FOR_EACH_LIVE(channel, control->channels)
-        if (is_groups_own(channel) && !inhabited[key_of(channel)->group] &&
-            groups_vacate(key_of(channel)->group))
+        if (is_groups_own(channel) && !inhabited[channel_group(key_of(channel))] &&
+            groups_vacate(channel_group(key_of(channel))))
             drop_channel(channel);
 }
 

@@ -62,8 +62,8 @@ static void permit_those_away(channel_id channel)
     uint32_t count = 0;
     FOR_EACH_QUEUE(queue, channel)
         count += shared->gateway_slot.away[queue];
-    if (!key_of(channel)->actor && count > control->channels.at[channel].permits)
-        control->channels.at[channel].permits = MIN(count, OUTBOUND_MAX);
+    if (!channel_actor(key_of(channel)) && count > control->channels.at[channel].outbound_quota)
+        control->channels.at[channel].outbound_quota = MIN(count, OUTBOUND_MAX);
 }
 
 static int count_permits(class_id class, bool cap_is_new)
@@ -71,11 +71,12 @@ static int count_permits(class_id class, bool cap_is_new)
     int count = 0;
     FOR_EACH_LIVE(channel, control->channels) {
         const struct channel_key *key = key_of(channel);
-        if (key->class != class || !key->runtime_env || control->actors.at[key->actor].is_proxy)
+        if (key->class != class || key->kind == CHANNEL_GROUP || (key->kind == CHANNEL_PROXY))
             continue;
         if (cap_is_new)
             permit_those_away(channel);
-        count += (int)control->channels.at[channel].permits;
+        count += (int)control->channels.at[channel].outbound_quota +
+                 control->channels.at[channel].is_delegated;
     }
     return count;
 }

@@ -24,7 +24,7 @@ static int wait_count;
 static bool may_spill(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
-    bool is_tied = leases_has_actor(channel) || control->groups.at[key->group].reserved > 0;
+    bool is_tied = leases_has_actor(channel) || control->groups.at[channel_group(key)].reserved > 0;
     return spills_is_elsewhere(channel) ||
            (!is_tied && spills_may_reach(channel) && policy_client_room(policy, key->class) > 0);
 }

@@ -86,7 +86,7 @@ bool demand_waits(channel_id channel)
 lane_id demand_next_lane(channel_id channel, lane_id lane)
 {
     queue_id queue = lane >= QUEUES_MAX ? catalog_first_queue(channel) : catalog_next_queue(lane);
-    while (queue && !control->lane_channels[queue])
+    while (queue && !control->queues.lane_channels[queue])
         queue = catalog_next_queue(queue);
     return queue;
 }
@@ -130,7 +130,7 @@ static struct demand count_demand(channel_id channel, struct holders *holders)
     *holders = leases_count_holders(channel);
     gauge->backlog = measure_lanes(channel);
 
-    if (key_of(channel)->actor)
+    if (channel_actor(key_of(channel)))
         return (struct demand){.count = holders->count == 0 && catalog_is_open(channel)};
     return (struct demand){
         .count = gauge->backlog.count - MIN(gauge->backlog.count, (uint64_t)holders->idle),
@@ -163,7 +163,7 @@ static const char *infeasibility(channel_id channel)
 
     why_obstacle(channel, &obstacle, stpcpy(reason, "infeasible: "), sizeof reason / 2);
     if (control_is_clustered(control) && placement_may_leave(&key_of(channel)->placement) &&
-        !key_of(channel)->group)
+        !channel_group(key_of(channel)))
         text_copy(strchr(reason, '\0'), sizeof reason / 2, "; no other node would do");
     if (!was_reported)
         log_line("work of class \"%s\" is %s", control->classes.at[key_of(channel)->class].name,
@@ -176,14 +176,14 @@ static struct refusal find_refusal(channel_id channel, const struct holders *hol
 {
     const struct channel_key *key = key_of(channel);
     const char *message = infeasibility(channel);
-    if (key->group && !control->groups.at[key->group].id)
+    if (channel_group(key) && !control->groups.at[channel_group(key)].id)
         return (struct refusal){WEIR_CANCELLED, "cancelled: its group was removed"};
-    if (message && key->fail_if_infeasible)
+    if (message && key->as.work.fail_if_infeasible)
         return (struct refusal){WEIR_INFEASIBLE, message};
     if (actors_epitaph(channel))
         return (struct refusal){WEIR_ACTOR_DIED, actors_epitaph(channel)};
 
-    runtime_envs_is_resting(key->runtime_env, &message);
+    runtime_envs_is_resting(key->as.work.runtime_env, &message);
     return (struct refusal){WEIR_NOT_STARTED,
                             holders->count == holders->preparing ? message : NULL};
 }
@@ -199,7 +199,7 @@ static bool may_start_worker(channel_id channel, const struct holders *holders)
     // A flood of short tasks may be over before the first new workers are up.
     int64_t cpus = control->totals.of[RESOURCE_CPU] / AMOUNT_ONE;
     gauges[channel].is_resting =
-        runtime_envs_is_resting(key_of(channel)->runtime_env, &(const char *){0});
+        runtime_envs_is_resting(key_of(channel)->as.work.runtime_env, &(const char *){0});
     return !refusal.message && !gauges[channel].is_resting &&
            holders->preparing < MAX(cpus, STARTING_WORKERS_MIN);
 }
@@ -211,7 +211,7 @@ static bool is_any(struct demand demand)
 
 static struct demand measure_group(channel_id channel)
 {
-    group_id group = key_of(channel)->group;
+    group_id group = channel_group(key_of(channel));
     bool wants_more = groups_settle(group);
     if (wants_more && control->groups.at[group].reserved == 0)
         infeasibility(channel);
@@ -228,7 +228,7 @@ static struct demand measure_queues(channel_id channel)
     gauges[channel].is_resting = false;
     struct holders holders;
     struct demand demand = count_demand(channel, &holders);
-    bool has_actor = key_of(channel)->actor && holders.count > 0;
+    bool has_actor = channel_actor(key_of(channel)) && holders.count > 0;
     if (!is_any(demand) && !has_actor && found->wanted) {
         channel_set_wanted(found, false);
         demand = count_demand(channel, &holders);
@@ -298,7 +298,7 @@ static bool enforce_deadlines(channel_id channel)
             continue;
 
         any = true;
-        if (control->lane_channels[queue])
+        if (control->queues.lane_channels[queue])
             lane_walk(segment, queue, TASKS_ENDED_AT_ONCE_MAX, expire_in_order, NULL);
     }
 

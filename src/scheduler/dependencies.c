@@ -39,11 +39,6 @@ bool dependencies_start(void)
     return nodes != NULL;
 }
 
-static bool is_unfinished(union task_state state)
-{
-    return state.phase > TASK_DRAFT && state.phase != TASK_FINISHED;
-}
-
 static void set_awaited_count(struct dependent *dependent, size_t count)
 {
     waiting_counts[dependent->queue] += (count > 0) - (dependent->awaited_count > 0);
@@ -76,7 +71,7 @@ static void forget(struct dependent *dependent)
 static bool judge(struct edge *edge)
 {
     union task_state state = tasks_state(edge->needed);
-    if (is_unfinished(state))
+    if (task_is_unfinished(state))
         return false;
 
     if (state.phase != TASK_FINISHED || state.status != WEIR_DONE)
@@ -157,7 +152,7 @@ weir_task dependencies_awaited(weir_task id, weir_task *failed)
 void dependencies_completion(cell_id cell)
 {
     struct node *node = &nodes[cell];
-    if (node->dependent && !is_unfinished(tasks_state(node->dependent->id)))
+    if (node->dependent && !task_is_unfinished(tasks_state(node->dependent->id)))
         forget(node->dependent);
 
     // Those that wait for an earlier task in this cell come first.
@@ -185,7 +180,7 @@ bool dependencies_need(weir_task id)
 bool dependencies_sweep(void)
 {
     FOR_EACH_SAFELY(struct dependent, dependent, &all, in_all)
-        if (!is_unfinished(tasks_state(dependent->id)))
+        if (!task_is_unfinished(tasks_state(dependent->id)))
             forget(dependent);
     return !list_is_empty(&all);
 }

@@ -56,7 +56,8 @@ static int enter_group(client_id client, const struct request *request, int bund
     struct channel_key key = {
         .priority = request->channel_options.priority,
         .preemptible = request->channel_options.preemptible != 0,
-        .group = group,
+        .kind = CHANNEL_GROUP,
+        .as.group = group,
         .placement = request->channel_options.placement,
     };
     for (uint32_t i = 0; i < entry->count; i++)
@@ -123,15 +124,15 @@ int groups_find_bundle(weir_group id, int bundle, struct channel_key *key)
                          resources_format(&has, text, sizeof text));
     }
 
-    key->group = id % GROUPS_MAX;
-    key->bundle = bundle;
+    key->as.work.group = id % GROUPS_MAX;
+    key->as.work.bundle = bundle;
     key->placement = key_of(entry->channel)->placement;
     return 0;
 }
 
 void groups_reserve(channel_id channel)
 {
-    struct group_entry *entry = &control->groups.at[key_of(channel)->group];
+    struct group_entry *entry = &control->groups.at[channel_group(key_of(channel))];
     uint32_t first = entry->reserved;
     uint32_t end = first + policy_place(policy, channel, 0, &entry->devices[first]);
 
@@ -146,7 +147,7 @@ void groups_reserve(channel_id channel)
 
 void groups_shrink(channel_id channel, unsigned kept)
 {
-    struct group_entry *entry = &control->groups.at[key_of(channel)->group];
+    struct group_entry *entry = &control->groups.at[channel_group(key_of(channel))];
     entry->kept = MIN(entry->kept, kept);
     FAULT_POINT(group_shrinking);
 
@@ -164,7 +165,7 @@ void groups_remove(weir_group id)
     entry->id = 0;
     groups_shrink(entry->channel, 0);
     FOR_EACH_LIVE(channel, control->channels)
-        if (key_of(channel)->group == id % GROUPS_MAX)
+        if (channel_group(key_of(channel)) == id % GROUPS_MAX)
             demand_touch(channel);
 }
 
@@ -183,12 +184,13 @@ static uint32_t evict_leases(group_id group)
 
     FOR_EACH_LIVE(worker, control->workers) {
         const struct channel_key *key = key_of(control->workers.at[worker].channel);
-        if (key->group != group || key->bundle < entry->kept)
+        if (!control->workers.at[worker].channel || channel_group(key) != group ||
+            key->as.work.bundle < entry->kept)
             continue;
 
         leases_evict(worker, entry->id ? STATUS_PREEMPTED : WEIR_CANCELLED);
         if (control->workers.at[worker].channel)
-            end = MAX(end, key->bundle + 1U);
+            end = MAX(end, key->as.work.bundle + 1U);
     }
     return end;
 }

@@ -87,8 +87,8 @@ static void end_lease(worker_id worker)
     list_remove(&holders[worker].in_channel);
     policy_lease_ended(policy, worker, now_ns);
     demand_touch(channel);
-    if (key_of(channel)->group)
-        demand_touch(control->groups.at[key_of(channel)->group].channel);
+    if (channel_group(key_of(channel)))
+        demand_touch(control->groups.at[channel_group(key_of(channel))].channel);
     if (!catalog_first_queue(channel))
         catalog_loosen();
 }
@@ -294,7 +294,7 @@ struct holders leases_count_holders(channel_id channel)
 
 bool leases_has_actor(channel_id channel)
 {
-    return key_of(channel)->actor && !list_is_empty(holders_of(channel));
+    return channel_actor(key_of(channel)) && !list_is_empty(holders_of(channel));
 }
 
 int leases_wake_idle(channel_id channel, uint64_t count)

@@ -26,7 +26,7 @@ static inline const struct channel_key *key_of(channel_id channel)
 // A group gets its bundles through a channel of its own, which has no tasks.
 static inline bool is_groups_own(channel_id channel)
 {
-    return key_of(channel)->runtime_env == 0;
+    return key_of(channel)->kind == CHANNEL_GROUP;
 }
 
 // A time from the shared region, which may be garbage, brought into the past.

@@ -101,10 +101,10 @@ static const char *state_name(enum obstacle_kind obstacle)
 static void tally_actor(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
 {
     const struct channel_key *key = key_of(channel);
-    const char *name = control->actors.at[key->actor].name;
+    const char *name = control->actors.at[channel_actor(key)].name;
     if (leases_count_holders(channel).count > 0 || control->channels.at[channel].placed ||
-        control->actors.at[key->actor].is_proxy || key->placement.is_inbound ||
-        actors_epitaph(channel) || !catalog_is_open(channel))
+        (key->kind == CHANNEL_PROXY) || key->placement.is_inbound || actors_epitaph(channel) ||
+        !catalog_is_open(channel))
         return;
 
     tally->is_full |= is_short(obstacle);
@@ -117,7 +117,7 @@ static void tally_actor(struct tally *tally, channel_id channel, enum obstacle_k
 
 static void tally_group(struct tally *tally, channel_id channel, enum obstacle_kind obstacle)
 {
-    const struct group_entry *group = &control->groups.at[key_of(channel)->group];
+    const struct group_entry *group = &control->groups.at[channel_group(key_of(channel))];
     const struct placement *placement = &key_of(channel)->placement;
     uint32_t reserved = MAX(group->reserved, control->channels.at[channel].placed);
     if (!group->id || reserved == group->count || placement->is_inbound)
@@ -154,7 +154,9 @@ json_t *report_demand(void)
         struct holders holders = leases_count_holders(channel);
         tally.started[key_of(channel)->class] +=
             holders.count - holders.idle +
-            (key_of(channel)->runtime_env ? control->channels.at[channel].permits : 0);
+            (!is_groups_own(channel) ? control->channels.at[channel].outbound_quota +
+                                           control->channels.at[channel].is_delegated
+                                     : 0);
     }
 
     // An actor's tasks, and work in a bundle, need nothing beyond what the actor or the group does.
@@ -163,8 +165,8 @@ json_t *report_demand(void)
         enum obstacle_kind obstacle = obstacle_in_cluster(channel);
         if (is_groups_own(channel))
             tally_group(&tally, channel, obstacle);
-        else if (!key->group)
-            (key->actor ? tally_actor : tally_tasks)(&tally, channel, obstacle);
+        else if (!channel_group(key))
+            (channel_actor(key) ? tally_actor : tally_tasks)(&tally, channel, obstacle);
     }
 
     return json_pack("{s:o, s:o, s:o, s:b, s:[]}", "shapes", tally.shapes, "actors", tally.actors,

@@ -200,24 +200,25 @@ static int set_resources(struct exchange *exchange)
     return totals_set(exchange->request.needs);
 }
 
-static int give_text(struct exchange *exchange, const char *text)
+static int give_file(struct exchange *exchange, const void *bytes, size_t size)
 {
-    exchange->given = file_seal("weir-answer", text, strlen(text));
+    exchange->given = file_seal("weir-answer", bytes, size);
     exchange->lent = (struct fds){exchange->given >= 0, {exchange->given}};
     return exchange->given >= 0 ? 0 : error_system("cannot write the answer");
 }
 
 static int why(struct exchange *exchange)
 {
-    char sentence[MESSAGE_SIZE];
-    return why_task(exchange->request.subject, sentence, sizeof sentence)
-               ?: give_text(exchange, sentence);
+    struct task_report report = {0};
+    return why_task(exchange->request.subject, &report)
+               ?: give_file(exchange, &report, sizeof report);
 }
 
 static int report(struct exchange *exchange)
 {
     char *json = NULL;
-    int error = report_write(exchange->request.name, &json) ?: give_text(exchange, json);
+    int error =
+        report_write(exchange->request.name, &json) ?: give_file(exchange, json, strlen(json));
     free(json);
     return error;
 }
@@ -268,7 +269,7 @@ static const struct route client_routes[REQUEST_KINDS] = {
     [REQUEST_TRACE] = {trace, NO_FD},
     [REQUEST_SIGNAL] = {send_signal, NO_FD},
     [REQUEST_SET_PRIORITY] = {set_priority, NO_FD},
-    [REQUEST_WHY] = {why, NO_FD},
+    [REQUEST_TASK_INFO] = {why, NO_FD},
     [REQUEST_SET_CAP] = {set_cap, NO_FD},
     [REQUEST_SET_RESOURCES] = {set_resources, NO_FD},
     [REQUEST_REPORT] = {report, NO_FD},
@@ -286,9 +287,10 @@ static const struct route worker_routes[REQUEST_KINDS] = {
 };
 
 static const struct route gateway_routes[REQUEST_KINDS] = {
-    [REQUEST_GROW] = {grow_for_gateway, NO_FD},         [REQUEST_DESCRIBE] = {describe, NO_FD},
-    [REQUEST_PERMITS] = {set_permits, NO_FD},           [REQUEST_PLACED] = {set_placed, NO_FD},
-    [REQUEST_ACTOR_DEATHS] = {set_actor_deaths, NO_FD}, [REQUEST_REVIEW] = {review, NO_FD},
+    [REQUEST_GROW] = {grow_for_gateway, NO_FD}, [REQUEST_DESCRIBE] = {describe, NO_FD},
+    [REQUEST_SET_QUOTA] = {set_permits, NO_FD}, [REQUEST_DELEGATE] = {set_permits, NO_FD},
+    [REQUEST_PLACED] = {set_placed, NO_FD},     [REQUEST_ACTOR_DEATHS] = {set_actor_deaths, NO_FD},
+    [REQUEST_REVIEW] = {review, NO_FD},
 };
 
 enum outcome { SERVED, HUNG_UP, MISBEHAVED };

@@ -83,7 +83,8 @@ void runtime_envs_sweep(void)
     FOR_EACH_LIVE(queue, control->queues)
         used[control->queues.at[queue].runtime_env] = true;
     FOR_EACH_LIVE(channel, control->channels)
-        used[control->channels.at[channel].key.runtime_env] = true;
+        if (!is_groups_own(channel))
+            used[control->channels.at[channel].key.as.work.runtime_env] = true;
     FOR_EACH_LIVE(worker, control->workers)
         used[control->workers.at[worker].runtime_env] = true;
 

@@ -7,6 +7,7 @@
 #include "scheduler/tasks.h"
 #include "shm/block.h"
 #include "shm/gateway_slot.h"
+#include "shm/lifecycle.h"
 #include "shm/spans.h"
 #include "shm/worker_slot.h"
 
@@ -23,24 +24,20 @@ void settle_completion(weir_task id)
 }
 
 // Whoever had the task is dead.
-static void retry_or_finish(weir_task id, int status, int code, const char *message)
+static void retry_or_finish(weir_task id, int code, const char *message)
 {
     union task_state state = tasks_state(id);
     const struct queue_entry *queue = tasks_queue(id);
     worker_id worker = tasks_worker(id);
-    bool is_wanted = worker ? !worker_slot_was_interrupted(&shared->worker_slots[worker], id)
-                            : !gateway_slot_was_interrupted(state);
-    if (status == STATUS_PREEMPTED && !is_wanted)
-        status = WEIR_CANCELLED;
+    bool was_signalled = worker && worker_slot_was_interrupted(&shared->worker_slots[worker], id);
+    union task_state next = lifecycle_next(state, queue ? &queue->terms : &(struct queue_terms){0},
+                                           TASK_EVENT(LOST, .was_signalled = was_signalled));
 
-    bool may_retry = is_wanted && status != WEIR_CANCELLED && status != WEIR_DEADLOCKED && queue &&
-                     state.retries < queue->terms.retries;
-
-    if (status == STATUS_PREEMPTED || may_retry) {
-        task_hand_back(segment, id, state, status != STATUS_PREEMPTED);
+    if (next.phase == TASK_HELD) {
+        task_move(segment, CLIENT_POOL, id, state, next);
         tasks_review(id);
     } else {
-        tasks_finish(id, state, status, code, message);
+        tasks_finish(id, state, next.status, code, message);
     }
 }
 
@@ -48,9 +45,9 @@ void settle_spilled(weir_task id, const char *cause)
 {
     union task_state state = tasks_state(id);
     if (state.phase == TASK_SPILLED && state.status == WEIR_CANCELLED)
-        retry_or_finish(id, WEIR_CANCELLED, 0, NULL);
+        retry_or_finish(id, 0, NULL);
     else if (state.phase == TASK_SPILLED)
-        retry_or_finish(id, WEIR_CRASHED, 0, cause);
+        retry_or_finish(id, 0, cause);
     else
         settle_completion(id);
 }
@@ -86,9 +83,9 @@ bool settle_worker(worker_id worker, int signal, const char *death)
     int status = state.phase == TASK_ENDING ? state.status : WEIR_CRASHED;
     record_last_run(worker, id, status == STATUS_PREEMPTED ? WEIR_CANCELLED : status);
     if (status == WEIR_CRASHED)
-        retry_or_finish(id, status, signal, death);
+        retry_or_finish(id, signal, death);
     else
-        retry_or_finish(id, status, 0, tasks_reason(worker));
+        retry_or_finish(id, 0, tasks_reason(worker));
     FAULT_POINT(task_settled);
     return true;
 }

@@ -35,20 +35,20 @@ static bool is_group_elsewhere(const struct group_entry *group)
 {
     const struct placement *placement = &key_of(group->channel)->placement;
     return group->reserved == 0 && placement_may_leave(placement) &&
-           (control->channels.at[group->channel].permits > 0 || !is_selected(placement) ||
+           (control->channels.at[group->channel].is_delegated || !is_selected(placement) ||
             is_for_many_nodes(group, placement->strategy));
 }
 
 bool spills_is_elsewhere(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
-    const struct group_entry *group = &control->groups.at[key->group];
-    if (key->actor &&
-        (control->channels.at[channel].permits > 0 || control->actors.at[key->actor].is_proxy))
+    const struct group_entry *group = &control->groups.at[channel_group(key)];
+    if (channel_actor(key) &&
+        (control->channels.at[channel].is_delegated || (key->kind == CHANNEL_PROXY)))
         return true;
-    if (key->group)
+    if (channel_group(key))
         return is_groups_own(channel) ? is_group_elsewhere(group)
-                                      : control->channels.at[group->channel].permits > 0;
+                                      : control->channels.at[group->channel].is_delegated;
     if (!placement_may_leave(&key->placement))
         return false;
 
@@ -61,11 +61,13 @@ bool spills_is_elsewhere(channel_id channel)
 bool spills_may_reach(channel_id channel)
 {
     // Work in a bundle goes where its group does.
-    channel = key_of(channel)->group ? control->groups.at[key_of(channel)->group].channel : channel;
+    channel = channel_group(key_of(channel))
+                  ? control->groups.at[channel_group(key_of(channel))].channel
+                  : channel;
     return control_is_clustered(control) && placement_may_leave(&key_of(channel)->placement) &&
            (gateway_slot_reach(segment, channel) != REACH_NOWHERE ||
-            ((key_of(channel)->actor || key_of(channel)->group) &&
-             control->channels.at[channel].permits > 0));
+            ((channel_actor(key_of(channel)) || channel_group(key_of(channel))) &&
+             control->channels.at[channel].is_delegated));
 }
 
 // While nothing waits in a channel its obstacle stays published, so that the next task can leave
@@ -73,7 +75,7 @@ bool spills_may_reach(channel_id channel)
 // idle; one that is granted later has not, so any grant withdraws it.
 static enum obstacle_kind obstacle_to_publish(channel_id channel, bool any_granted)
 {
-    enum obstacle_kind published = control->obstacles[channel];
+    enum obstacle_kind published = control->channels.at[channel].obstacle;
     if (!published && !demand_waits(channel))
         return OBSTACLE_NONE;
 
@@ -93,8 +95,8 @@ void spills_publish(void)
     FOR_EACH_LIVE(channel, control->channels) {
         enum obstacle_kind kind =
             obstacle_to_publish(channel, leases_granted != control->counters.leases_granted);
-        if (kind != control->obstacles[channel]) {
-            control->obstacles[channel] = kind;
+        if (kind != control->channels.at[channel].obstacle) {
+            control->channels.at[channel].obstacle = kind;
             is_news = true;
         }
 
@@ -117,13 +119,16 @@ static int find_channel(uint64_t serial, channel_id *channel)
 static void set_permits(channel_id channel, uint32_t permits)
 {
     const struct channel_key *key = key_of(channel);
-    control->channels.at[channel].permits = permits;
+    if (key->kind == CHANNEL_TASKS)
+        control->channels.at[channel].outbound_quota = permits;
+    else
+        control->channels.at[channel].is_delegated = permits > 0;
     classes_announce(key->class);
     demand_touch(channel);
 
     if (is_groups_own(channel))
         FOR_EACH_LIVE(inside, control->channels)
-            if (key_of(inside)->group == key->group)
+            if (channel_group(key_of(inside)) == channel_group(key))
                 demand_touch(inside);
     if (permits == 0)
         catalog_loosen();
@@ -135,10 +140,11 @@ static int64_t room_for_permits(channel_id channel)
 {
     const struct channel_key *key = key_of(channel);
     if (is_groups_own(channel))
-        return control->groups.at[key->group].reserved == 0 && control->groups.at[key->group].id;
+        return control->groups.at[channel_group(key)].reserved == 0 &&
+               control->groups.at[channel_group(key)].id;
     if (leases_has_actor(channel))
         return 0;
-    if (control->actors.at[key->actor].is_proxy)
+    if ((key->kind == CHANNEL_PROXY))
         return 1;
 
     FOR_EACH_LIVE(worker, control->workers) {
@@ -157,7 +163,8 @@ int spills_set_permits(const struct request *request, uint64_t *permits)
     if (error)
         return error;
 
-    int64_t held = control->channels.at[channel].permits;
+    int64_t held =
+        control->channels.at[channel].outbound_quota + control->channels.at[channel].is_delegated;
     int64_t wanted = MIN(request->number, OUTBOUND_MAX);
     if (wanted > held)
         wanted = MIN(wanted, held + room_for_permits(channel));
@@ -181,8 +188,8 @@ int spills_set_actor_deaths(const struct request *request)
 {
     channel_id channel;
     int error = find_channel(request->subject, &channel);
-    if (!error && key_of(channel)->actor)
-        actors_set_deaths(key_of(channel)->actor, (int)request->number, request->name);
+    if (!error && channel_actor(key_of(channel)))
+        actors_set_deaths(channel_actor(key_of(channel)), (int)request->number, request->name);
     return error;
 }
 
@@ -191,15 +198,16 @@ void spills_settle(void)
     static const char cause[] = "it was on another node, and this pool's gateway died";
 
     FOR_EACH_LIVE(channel, control->channels) {
-        actor_id actor = key_of(channel)->actor;
+        actor_id actor = channel_actor(key_of(channel));
         if (atomic_exchange(&control->channels.at[channel].placed, 0) && actor &&
-            !control->actors.at[actor].is_proxy)
+            key_of(channel)->kind == CHANNEL_ACTOR)
             actors_set_deaths(actor, control->actors.at[actor].deaths + 1, cause);
     }
 
     strays_settle_spilled(cause);
     gateway_slot_reset(segment);
     FOR_EACH_LIVE(channel, control->channels)
-        if (control->channels.at[channel].permits > 0)
+        if (control->channels.at[channel].outbound_quota > 0 ||
+            control->channels.at[channel].is_delegated)
             set_permits(channel, 0);
 }

@@ -95,7 +95,7 @@ void tasks_finish(weir_task id, union task_state state, weir_status status, int 
     task_at(segment, id)->code = code;
     if (message && is_present(client))
         write_message(id, client, message);
-    task_finish(segment, client, id, state, status);
+    task_move(segment, client, id, state, task_next(state, TASK_FINISHED, 0, status));
 }
 
 static void requeue(weir_task id, client_id client, union task_state held)
@@ -230,8 +230,10 @@ static int cancel(weir_task id, bool even_running)
 
         if (state.phase == TASK_HELD)
             wipe_output(id);
-        if (is_really_running(id, state) ? !even_running || end_running(id, state, WEIR_CANCELLED)
-                                         : task_finish(segment, client, id, state, WEIR_CANCELLED))
+        if (is_really_running(id, state)
+                ? !even_running || end_running(id, state, WEIR_CANCELLED)
+                : task_move(segment, client, id, state,
+                            task_next(state, TASK_FINISHED, 0, WEIR_CANCELLED)))
             return 0;
     }
     return error_set(WEIR_EAGAIN, "the task will not keep still");
@@ -258,7 +260,8 @@ int tasks_withdraw(weir_task id)
 
     // The same answer, if the last scheduler did it and died.
     bool waits = state.phase == TASK_QUEUED || state.phase == TASK_HELD;
-    if (waits ? task_finish(segment, client, id, state, WEIR_CANCELLED)
+    if (waits ? task_move(segment, client, id, state,
+                          task_next(state, TASK_FINISHED, 0, WEIR_CANCELLED))
               : state.phase == TASK_FINISHED && state.status == WEIR_CANCELLED)
         return 0;
     return error_not_waiting(id);
@@ -268,7 +271,7 @@ int tasks_withdraw(weir_task id)
 static bool is_shared_actor(channel_id channel)
 {
     FOR_EACH_QUEUE(queue, channel)
-        if (key_of(channel)->actor && is_present(control->queues.at[queue].client))
+        if (channel_actor(key_of(channel)) && is_present(control->queues.at[queue].client))
             return true;
     return false;
 }

@@ -32,7 +32,7 @@ struct obstacle why_channel(channel_id channel)
     if (obstacle.kind != OBSTACLE_BUNDLE)
         return obstacle;
 
-    struct obstacle of_group = explain(control->groups.at[key_of(channel)->group].channel);
+    struct obstacle of_group = explain(control->groups.at[channel_group(key_of(channel))].channel);
     return rules_this_node_out(&of_group) ? of_group : obstacle;
 }
 
@@ -46,9 +46,9 @@ static void describe_elsewhere(channel_id channel, char *text, size_t size)
     const struct channel_key *key = key_of(channel);
     const char *selector = key->placement.selector;
 
-    if (key->actor && control->channels.at[channel].placed)
+    if (channel_actor(key) && control->channels.at[channel].placed)
         snprintf(text, size, "its actor is busy, on another node");
-    else if (key->group)
+    else if (channel_group(key))
         snprintf(text, size, "its group %s",
                  control_is_clustered(control)
                      ? (spills_may_reach(channel)
@@ -88,10 +88,10 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
 
 static void describe_bundle(const struct channel_key *key, char *text, size_t size)
 {
-    const struct group_entry *group = &control->groups.at[key->group];
+    const struct group_entry *group = &control->groups.at[channel_group(key)];
     struct obstacle obstacle = policy_explain(policy, group->channel);
-    int length = snprintf(text, size, "it is in bundle %u, and its group has %u of %u", key->bundle,
-                          (unsigned)group->kept, group->count);
+    int length = snprintf(text, size, "it is in bundle %u, and its group has %u of %u",
+                          key->as.work.bundle, (unsigned)group->kept, group->count);
     if (obstacle.kind == OBSTACLE_SHORTAGE)
         describe_shortage("; for more, the group", &obstacle, text + length, size - length);
 }
@@ -104,7 +104,8 @@ void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *tex
     switch (obstacle->kind) {
     case OBSTACLE_INFEASIBLE:
     case OBSTACLE_SHORTAGE:
-        describe_shortage(key->group && obstacle->kind == OBSTACLE_INFEASIBLE ? "its group" : "it",
+        describe_shortage(channel_group(key) && obstacle->kind == OBSTACLE_INFEASIBLE ? "its group"
+                                                                                      : "it",
                           obstacle, text, size);
         break;
     case OBSTACLE_ELSEWHERE:
@@ -150,7 +151,8 @@ static bool count_ahead(weir_task id, void *context)
     return id != search->id;
 }
 
-static void explain_queued(weir_task id, lane_id lane, channel_id channel, char *text, size_t size)
+static weir_reason explain_queued(weir_task id, lane_id lane, channel_id channel, char *text,
+                                  size_t size)
 {
     struct holders holders = leases_count_holders(channel);
     struct obstacle obstacle = why_channel(channel);
@@ -159,16 +161,24 @@ static void explain_queued(weir_task id, lane_id lane, channel_id channel, char 
 
     if (search.ahead < (uint64_t)holders.idle)
         obstacle.kind = OBSTACLE_NONE;
-    else if (key_of(channel)->actor && holders.count > 0)
+    else if (channel_actor(key_of(channel)) && holders.count > 0)
         obstacle.kind = OBSTACLE_CAP;
 
     char clause[MESSAGE_SIZE / 2];
     why_obstacle(channel, &obstacle, clause, sizeof clause);
-    if (why_is_infeasible(channel, &obstacle))
-        snprintf(text, size, "infeasible: %s", clause);
-    else
-        snprintf(text, size, "waiting: %s; %" PRIu64 "%s ahead", clause, search.ahead,
-                 search.ahead == AHEAD_COUNTED_MAX ? " or more" : "");
+    if (why_is_infeasible(channel, &obstacle)) {
+        snprintf(text, size, "%s", clause);
+        return WEIR_WAITS_INFEASIBLE;
+    }
+    snprintf(text, size, "%s; %" PRIu64 "%s ahead", clause, search.ahead,
+             search.ahead == AHEAD_COUNTED_MAX ? " or more" : "");
+    if (obstacle.kind == OBSTACLE_CAP)
+        return leases_has_actor(channel) ? WEIR_WAITS_FOR_ACTOR : WEIR_WAITS_FOR_CAP;
+    if (obstacle.kind == OBSTACLE_ELSEWHERE)
+        return control->channels.at[channel].placed && !is_groups_own(channel)
+                   ? WEIR_WAITS_FOR_ACTOR
+                   : WEIR_WAITS_FOR_NODE;
+    return obstacle.kind ? WEIR_WAITS_FOR_RESOURCES : WEIR_WAITS_FOR_WORKER;
 }
 
 static void explain_running(worker_id worker, union task_state state, char *text, size_t size)
@@ -179,13 +189,15 @@ static void explain_running(worker_id worker, union task_state state, char *text
             ? state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended"
         : control->workers.at[worker].lends ? "; it is waiting for other tasks"
                                             : "";
-    snprintf(text, size, "running: on worker %d for %s, attempt %d%s",
-             control->workers.at[worker].pid, units_duration(now_ns - started_ns).text,
-             (int)state.retries + 1, remark);
+    snprintf(text, size, "on worker %d for %s, attempt %d%s", control->workers.at[worker].pid,
+             units_duration(now_ns - started_ns).text, (int)state.retries + 1, remark);
 }
 
-int why_task(weir_task id, char *text, size_t size)
+int why_task(weir_task id, struct task_report *report)
 {
+    char *text = report->clause;
+    size_t size = sizeof report->clause;
+    weir_info *info = &report->info;
     // It may have been submitted a moment ago.
     tasks_review(id);
     const struct queue_entry *queue = tasks_queue(id);
@@ -198,20 +210,27 @@ int why_task(weir_task id, char *text, size_t size)
     if (state.phase == TASK_FREE)
         return task_error_stale(id);
 
+    info->attempt = state.retries + 1;
+    info->submitted_ns = task_at(segment, id)->submitted_ns;
+    info->started_ns = worker ? shared->worker_slots[worker].started_ns : 0;
+    info->state = state.phase == TASK_FINISHED ? WEIR_FINISHED
+                  : state.phase <= TASK_QUEUED || dependencies_awaited(id, &(weir_task){0})
+                      ? WEIR_WAITING
+                      : WEIR_RUNNING;
     if (state.phase == TASK_FINISHED)
-        snprintf(text, size, "finished: %s", status_name(state.status));
+        snprintf(text, size, "%s", status_name(state.status));
     else if (state.phase == TASK_DRAFT)
-        snprintf(text, size, "waiting: it is reserved, and not yet committed");
+        snprintf(text, size, "it is reserved, and not yet committed");
     else if (state.phase == TASK_SPILLED)
-        snprintf(text, size, "running: on another node");
+        snprintf(text, size, "on another node");
     else if (worker)
         explain_running(worker, state, text, size);
     else if (state.phase == TASK_QUEUED && queue)
-        explain_queued(id, state.owner, queue->channel, text, size);
+        info->reason = explain_queued(id, state.owner, queue->channel, text, size);
     else if (dependencies_awaited(id, &(weir_task){0}))
-        snprintf(text, size, "waiting: it depends on task %" PRIu64 ", which has not finished",
+        snprintf(text, size, "it depends on task %" PRIu64 ", which has not finished",
                  dependencies_awaited(id, &(weir_task){0}));
     else
-        snprintf(text, size, "running: it is changing hands");
+        snprintf(text, size, "it is changing hands");
     return 0;
 }

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "policy/policy.h"
-#include "shm/control.h"
+#include "shm/wire.h"
 
-int why_task(weir_task id, char *text, size_t size);
+int why_task(weir_task id, struct task_report *report);
 
 // A clause such as `class "render" is at its cap (4 of 4 running)`.
 void why_obstacle(channel_id channel, const struct obstacle *obstacle, char *text, size_t size);

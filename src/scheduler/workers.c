@@ -124,15 +124,16 @@ static bool is_free(worker_id worker)
 static bool is_warm_for(worker_id worker, const struct channel_key *key)
 {
     const struct worker_entry *entry = &control->workers.at[worker];
-    return entry->runtime_env == key->runtime_env && !key->actor && is_free(worker) &&
-           (key->runtime_env == RUNTIME_ENV_COMMANDS ||
+    return entry->runtime_env == key->as.work.runtime_env && !channel_actor(key) &&
+           is_free(worker) &&
+           (key->as.work.runtime_env == RUNTIME_ENV_COMMANDS ||
             entry->gpu_share == gpu_share(key->needs.of[RESOURCE_GPU]));
 }
 
 uint64_t workers_warm_devices(const struct channel_key *key)
 {
     int64_t count = howmany(key->needs.of[RESOURCE_GPU], AMOUNT_ONE);
-    if (count == 0 || key->runtime_env == RUNTIME_ENV_COMMANDS)
+    if (count == 0 || key->as.work.runtime_env == RUNTIME_ENV_COMMANDS)
         return 0;
 
     FOR_EACH_LIVE(worker, control->workers)
@@ -148,7 +149,7 @@ static worker_id find_free(const struct channel_key *key, uint64_t devices)
     FOR_EACH_LIVE(worker, control->workers) {
         const struct worker_entry *entry = &control->workers.at[worker];
         if (is_warm_for(worker, key) &&
-            (key->runtime_env == RUNTIME_ENV_COMMANDS || entry->devices == devices))
+            (key->as.work.runtime_env == RUNTIME_ENV_COMMANDS || entry->devices == devices))
             return worker;
         if (!blank && !entry->runtime_env && is_free(worker))
             blank = worker;
@@ -168,10 +169,10 @@ worker_id workers_provide(const struct channel_key *key, uint64_t devices)
     struct worker_entry *entry = &control->workers.at[worker];
     entry->devices = devices;
     entry->gpu_share = gpu_share(key->needs.of[RESOURCE_GPU]);
-    entry->actor_deaths = control->actors.at[key->actor].deaths;
-    entry->is_actor = key->actor != 0;
+    entry->actor_deaths = control->actors.at[channel_actor(key)].deaths;
+    entry->is_actor = channel_actor(key) != 0;
     entry->evicted = false;
-    entry->runtime_env = key->runtime_env;
+    entry->runtime_env = key->as.work.runtime_env;
     activities[worker].active_ns = now_ns;
     return worker;
 }

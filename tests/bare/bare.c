@@ -41,7 +41,7 @@ void bare_open(void)
     control->queues.end = QUEUE + 1;
     control->queues.at[QUEUE] =
         (struct queue_entry){.live = true, .client = CLIENT, .channel = CHANNEL};
-    control->lane_channels[QUEUE] = CHANNEL;
+    control->queues.lane_channels[QUEUE] = CHANNEL;
 
     add_slab(1, CLIENT, SIZE_CLASS_PAGE);
     add_slab(2, CLIENT, SIZE_CLASS_PAGE);

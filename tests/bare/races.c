@@ -102,7 +102,7 @@ static void reuse_the_chunk(void)
 
 static void give_lane_to_another_channel(void)
 {
-    segment.control->lane_channels[QUEUE] = CHANNEL + 1;
+    segment.control->queues.lane_channels[QUEUE] = CHANNEL + 1;
 }
 
 // ---- The races ----------------------------------------------------------------------------------

@@ -411,6 +411,7 @@ int main(int argc, char **argv)
 
     snprintf(library, sizeof library, "%s/chaos-tasks.so", dirname(argv[0]));
     setenv("WEIR_RUNTIME_DIR", folder, true);
+    setenv("WEIR_CHECK_INVARIANTS", "1", true);
     setenv("CHAOS_LIBRARY", library, true);
     atexit(clear_up);
     ledger = map_new_file("CHAOS_LEDGER", sizeof *ledger);

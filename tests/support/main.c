@@ -39,6 +39,7 @@ static int set_up(void **state)
     setenv("WEIR_RUNTIME_DIR", text, true);
     snprintf(text, sizeof text, "%s/arena", folder);
     setenv("TEST_ARENA", text, true);
+    setenv("WEIR_CHECK_INVARIANTS", "1", true);
     setenv("CUDA_VISIBLE_DEVICES", "", true);
 
     arena = map_named_file("TEST_ARENA", sizeof *arena);
@@ -50,10 +51,10 @@ static int tear_down(void **state)
     (void)state;
 
     // A pool gets over a crash of its own so well that a test might not notice one.
-    bool has_crashed =
-        shell("grep -sE '(scheduler exited|(scheduler|gateway) was killed by signal [^9])|runtime "
-              "error|ERROR: .*Sanitizer' %s/run/*/log",
-              folder) == 0;
+    bool has_crashed = shell("grep -sE '(scheduler exited|(scheduler|gateway) was killed by signal "
+                             "[^9])|broken invariant|runtime "
+                             "error|ERROR: .*Sanitizer' %s/run/*/log",
+                             folder) == 0;
     if (has_crashed)
         print_error("%s", shell_output);
 

@@ -1,0 +1,25 @@
+// When and where a task last ran, kept beside its cell until it is freed. Only commands and
+// detached tasks have a record, since for a small function a clock reading is a tenth of its cost.
+//
+// Whoever may write the cell writes the record, before the swap that ends the attempt. So it is
+// whole for anybody who has seen that swap.
+#pragma once
+
+#include "shm/task.h"
+
+enum { THIS_NODE = 0 };
+
+static inline bool task_record_is_kept(const struct queue_terms *terms)
+{
+    return terms->is_command || terms->detached;
+}
+
+// An attempt is over. `node` is THIS_NODE, or from gateway_slot_number_node().
+RARE void task_record_attempt(const struct segment *segment, weir_task id, int64_t started_ns,
+                              uint32_t node);
+
+// The task is being finished while it waits.
+void task_record_end(const struct segment *segment, weir_task id);
+
+// All 0 if it has none.
+struct task_record task_record_read(const struct segment *segment, weir_task id);

@@ -1,0 +1,80 @@
+// One word holds a task's generation, phase, owner, retries and status, and every change of hands
+// is one compare-and-swap on that word:
+//
+//     FREE ─▶ DRAFT ─▶ QUEUED ─▶ RUNNING or SPILLED ─▶ FINISHED ─▶ FREE
+//               │       ▲  │       │     └▶ ENDING ────▶  ▲
+//               │       │  ▼       ▼          │           │
+//               └─────▶ HELD ◀─────┴──────────┘           │
+//                         └───────────────────────────────┘
+//
+//     phase      owner        status                 who may write the cell
+//     DRAFT                                          the submitter
+//     QUEUED     a lane                              nobody
+//     HELD                    one to finish it with  the scheduler
+//     RUNNING    a worker                            that worker
+//     ENDING     a worker     why it is being ended  that worker, which is doomed
+//     SPILLED    1: signalled WEIR_CANCELLED, if so  the gateway; another node has the task
+//     FINISHED                the final one          nobody; the submitter frees it
+//
+// The word always names whoever must act next, so after any death the scheduler can tell what is
+// left to do. lifecycle.h decides every move but a submission, a claim and a release.
+#pragma once
+
+#include <assert.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/limits.h"
+
+enum task_phase {
+    TASK_FREE,
+    TASK_DRAFT,
+    TASK_QUEUED,
+    TASK_HELD,
+    TASK_RUNNING,
+    TASK_ENDING,
+    TASK_SPILLED,
+    TASK_FINISHED,
+};
+
+enum { GENERATION_BITS = 35, OWNER_BITS = 14 };
+
+// Not a final status. It stays with a task from when it is preempted until its next attempt ends.
+enum { STATUS_PREEMPTED = 15 };
+
+union task_state {
+    struct {
+        uint64_t phase : 3;
+        uint64_t status : 4;
+        uint64_t retries : 8;
+        uint64_t owner : OWNER_BITS;
+        uint64_t generation : GENERATION_BITS;
+    };
+    uint64_t word;
+};
+
+static_assert(RETRIES_MAX == (1 << 8) - 1, "they fill their field");
+
+static inline union task_state task_next(union task_state state, enum task_phase phase,
+                                         unsigned owner, unsigned status)
+{
+    // As masks, since the compiler would otherwise change the fields one at a time.
+    union task_state kept = {.retries = RETRIES_MAX, .generation = (1ULL << GENERATION_BITS) - 1};
+    union task_state given = {.phase = phase, .owner = owner, .status = status};
+    return (union task_state){.word = (state.word & kept.word) | given.word};
+}
+
+static inline bool task_is_unfinished(union task_state state)
+{
+    return state.phase > TASK_DRAFT && state.phase != TASK_FINISHED;
+}
+
+static inline bool task_has_never_run(union task_state state)
+{
+    return state.retries == 0 && state.status != STATUS_PREEMPTED;
+}
+
+static inline bool task_is_with_worker(union task_state state, unsigned worker)
+{
+    return (state.phase == TASK_RUNNING || state.phase == TASK_ENDING) && state.owner == worker;
+}
