@@ -16,7 +16,7 @@ SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
-                         $(filter %/line.o %/buffer.o %.pb-c.o,$(GATEWAY)) \
+                         $(filter %/stream.o %/buffer.o %.pb-c.o,$(GATEWAY)) \
                          $(call objects,src/client/batching.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
 
@@ -24,7 +24,7 @@ $(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests
                                               processes.c pools.c cluster.c)) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson)
 
-$(call objects,tests/line_test.c): $(PROTOCOL).h
+$(call objects,tests/transport_test.c): $(PROTOCOL).h
 
 $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
@@ -133,7 +133,7 @@ threads:
 FUZZ_SECONDS ?= 10
 fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 
-fuzz-cluster: FUZZED = $(addprefix src/gateway/,seal.c line.c buffer.c) $(PROTOCOL).c \
+fuzz-cluster: FUZZED = $(addprefix src/gateway/,transport/seal.c transport/stream.c core/buffer.c) $(PROTOCOL).c \
                        src/policy/spill.c -lprotobuf-c -lsodium
 fuzz-cluster: $(PROTOCOL).c
 

@@ -1,12 +1,12 @@
 // Fuzzes what a gateway reads from the broker: the seal, and then, as if the input had the key, the
-// packet, the line, the letters and the envelopes on it.
+// packet, the reliable stream, the messages and the envelopes on it.
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/placement.h"
-#include "gateway/line.h"
-#include "gateway/seal.h"
+#include "gateway/transport/seal.h"
+#include "gateway/transport/stream.h"
 #include "policy/spill.h"
 #include "shm/envelope.h"
 #include "shm/preamble.h"
@@ -48,10 +48,10 @@ static void check_envelope(struct body body)
     }
 }
 
-static void check_letter(void *unused, const Letter *letter, struct body body)
+static void check_message(void *unused, const Message *message, struct body body)
 {
     (void)unused;
-    assert(letter->text && (!letter->terms || letter->terms->needs));
+    assert(message->text && (!message->terms || message->terms->needs));
     check_envelope(body);
 }
 
@@ -75,17 +75,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_seal(data, size);
     check_envelope((struct body){data, size});
 
-    struct line line = {0};
+    struct reliable_stream line = {0};
     Packet *packet = packet__unpack(NULL, size, data);
     if (packet && packet->heartbeat)
         check_heartbeat(packet->heartbeat);
-    if (packet && line_accept(&line, packet, 1))
-        line_read(&line, check_letter, NULL);
+    if (packet && stream_accept(&line, packet, 1))
+        stream_read(&line, check_message, NULL);
     packet__free_unpacked(packet, NULL);
-    line_free(&line);
+    stream_free(&line);
 
     memcpy(buffer_extend(&line.in, size), data, size);
-    line_read(&line, check_letter, NULL);
-    line_free(&line);
+    stream_read(&line, check_message, NULL);
+    stream_free(&line);
     return 0;
 }
