@@ -21,30 +21,46 @@ TEST(cluster_is_refused_with_the_reason)
 {
     broker_start("");
     node_start("a", "");
-    assert_shell(1, "File exists", "weir keygen key");
-    assert_shell(0, "600", "stat -c %%a key");
-    assert_shell(2, "needs the cluster's key", JOIN "--pool x", broker_port);
-    assert_shell(1, "cannot read the key", JOIN "--pool x --key none", broker_port);
-    assert_shell(1, "is not a key", "echo secret > bad; " JOIN "--pool x --key bad", broker_port);
-    assert_shell(1, "the node name \"a\" is in use", JOIN "--pool x --key key --node a",
-                 broker_port);
-    assert_shell(1, "is in use", JOIN "--pool x --key key --node a --foreground", broker_port);
-    assert_shell(2, "is not a node's name", JOIN "--pool x --key key --node a=b", broker_port);
-    assert_shell(2, "is not a broker's scheme",
+    assert_shell(1, "weir: cannot create key: File exists\n", "weir keygen key");
+    assert_shell(0, "600\n", "stat -c %%a key");
+    assert_shell(2,
+                 "weir: --join needs the cluster's key, since a task is code to run; make one with "
+                 "`weir keygen FILE`, copy it to each node, and give it with --key FILE\n",
+                 JOIN "--pool x", broker_port);
+    assert_shell_contains(1, "/none: No such file or directory\n", JOIN "--pool x --key none",
+                          broker_port);
+    assert_shell_contains(1, "/bad is not a key, which is 64 hexadecimal digits",
+                          "echo secret > bad; " JOIN "--pool x --key bad", broker_port);
+    assert_shell(1,
+                 "weir: cannot join the cluster: the node name \"a\" is in use; choose another "
+                 "with --node\n",
+                 JOIN "--pool x --key key --node a", broker_port);
+    assert_shell(1,
+                 "weir: cannot join the cluster: the node name \"a\" is in use; choose another "
+                 "with --node\n",
+                 JOIN "--pool x --key key --node a --foreground", broker_port);
+    assert_shell(
+        2, "weir: node: \"a=b\" is not a node's name: 1 to 127 bytes of UTF-8, with none of ,=!|\n",
+        JOIN "--pool x --key key --node a=b", broker_port);
+    assert_shell(2,
+                 "weir: join: \"http\" is not a broker's scheme; write nats://HOST:PORT or "
+                 "tls://HOST:PORT\n",
                  "weir start --pool x --key key --join http://127.0.0.1");
-    assert_shell(1, "no pool \"x\"", "weir status --pool x");
+    assert_shell(1, "weir: no pool \"x\" is running; start one with: weir start --pool x\n",
+                 "weir status --pool x");
     assert_int_equal(report_number("nodes.#"), 1);
 
     assert_shell(0, "", "printf '\\357\\273\\277 %%s\\r\\n' $(tr a-f A-F < key) > saved");
-    assert_shell(0, "", JOIN "--pool x --key saved --node 'b.> *\"é'", broker_port);
-    assert_shell(0, "b.> *\"é", "weir run --on 'b.> *\"é' -- printenv WEIR_NODE");
+    assert_shell_contains(0, "weir: warning: any user can read the key",
+                          JOIN "--pool x --key saved --node 'b.> *\"é'", broker_port);
+    assert_shell(0, "b.> *\"é\n", "weir run --on 'b.> *\"é' -- printenv WEIR_NODE");
 }
 
 TEST(cluster_with_no_broker_is_refused_and_leaves_no_pool)
 {
     child_kill(broker_start(""));
-    assert_shell(1, "no connection to the broker at 127.0.0.1",
-                 "weir start --key key --join nats://me:secret@127.0.0.1:%d", broker_port);
+    assert_shell_contains(1, "no connection to the broker at 127.0.0.1",
+                          "weir start --key key --join nats://me:secret@127.0.0.1:%d", broker_port);
     assert_null(strstr(shell_output, "secret"));
     assert_shell(0, "", "rmdir run");
 }
@@ -61,10 +77,10 @@ TEST(cluster_pool_that_joins_nothing_has_no_gateway_and_no_port)
 
 TEST(cluster_uses_tls_passwords_and_a_second_url)
 {
-    assert_shell(0, "",
-                 "for n in server other; do openssl req -x509 -newkey ec -pkeyopt "
-                 "ec_paramgen_curve:P-256 -nodes -keyout $n.key -out $n.pem -subj /CN=localhost "
-                 "-addext subjectAltName=DNS:localhost,IP:127.0.0.1 || exit; done");
+    assert_shell_status(
+        0, "for n in server other; do openssl req -x509 -newkey ec -pkeyopt "
+           "ec_paramgen_curve:P-256 -nodes -keyout $n.key -out $n.pem -subj /CN=localhost "
+           "-addext subjectAltName=DNS:localhost,IP:127.0.0.1 || exit; done");
     child_kill(broker_start(""));
     int dead_port = broker_port;
     broker_port = 0;
@@ -72,11 +88,12 @@ TEST(cluster_uses_tls_passwords_and_a_second_url)
                  "--user me --pass secret");
 
     const char *start = "weir start --key key --set tls_cert=server.pem --set tls_key=server.key";
-    assert_shell(1, "SSL", "%s --set tls_ca=other.pem --join tls://me:secret@localhost:%d", start,
-                 broker_port);
-    assert_shell(1, "Authorization",
-                 "%s --set tls_ca=server.pem --join tls://me:wrong@localhost:%d", start,
-                 broker_port);
+    assert_shell_contains(1, "SSL handshake error",
+                          "%s --set tls_ca=other.pem --join tls://me:secret@localhost:%d", start,
+                          broker_port);
+    assert_shell_contains(1, "Authorization Violation",
+                          "%s --set tls_ca=server.pem --join tls://me:wrong@localhost:%d", start,
+                          broker_port);
     for (int i = 0; i < 2; i++)
         assert_shell(0, "",
                      "%s --set tls_ca=server.pem --join 'tls://127.0.0.1:%d, "
@@ -91,14 +108,19 @@ TEST(cluster_node_with_another_key_gets_nothing_and_is_counted)
 {
     broker_start("");
     node_start("a", "--resources cpu=1");
-    assert_shell(
+    assert_shell_contains(
         0, "is it the same key?",
         "weir keygen other; " JOIN
         "--pool x --node x --key other --resources cpu=0 --set heartbeat=10ms && cat run/*-x/log",
         broker_port);
-    assert_shell(125, "there is no other node\n",
-                 "weir why --pool x $(weir submit --pool x -- touch ran); weir run --pool x "
-                 "--fail-if-infeasible -- touch ran");
+    assert_shell(
+        125,
+        "weir: infeasible: it needs cpu=1, and this node has none; there is no other node; it "
+        "waits until that changes\n"
+        "infeasible: it needs cpu=1, and this node has none; there is no other node\n"
+        "weir: infeasible: it needs cpu=1, and this node has none; no other node would do\n",
+        "weir why --pool x $(weir submit --pool x -- touch ran); weir run --pool x "
+        "--fail-if-infeasible -- touch ran");
 
     EVENTUALLY(report_number("status.counters.messages_rejected") > 0);
     assert_true(log_contains("sealed with another key"));
@@ -176,7 +198,7 @@ TEST(cluster_replays_and_garbage_run_nothing)
         natsConnection_Flush(spy);
         EVENTUALLY(report_number("status.counters.messages_replayed") > 0 &&
                    report_number("status.counters.messages_rejected") > 0);
-        assert_shell(0, "1 runs", "weir run true; wc -l runs");
+        assert_shell(0, "1 runs\n", "weir run true; wc -l runs");
         assert_int_equal(report_number("nodes.#"), 2);
 
         pid_t gateway = gateway_pid();
@@ -432,7 +454,7 @@ TEST(cluster_draining_origin_waits_for_its_tasks_on_other_nodes)
     broker_start("");
     node_start("a", "--resources cpu=1");
     node_start("b", "--resources cpu=0");
-    assert_shell(0, "6",
+    assert_shell(0, "6\n",
                  "for i in 1 2 3; do weir submit --pool b -- sh -c 'sleep 0.1; echo >> done'; weir "
                  "submit --pool b --strategy spread --needs cpu=0 -- sh -c 'sleep 0.1; echo >> "
                  "done'; done > /dev/null; weir stop --pool b --drain; wc -l < done");

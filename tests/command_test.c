@@ -5,12 +5,16 @@
 
 TEST(start_status_and_stop_leave_nothing_behind)
 {
-    assert_shell(1, "start one with: weir start", "weir status");
+    assert_shell(1, "weir: no pool \"default\" is running; start one with: weir start\n",
+                 "weir status");
     assert_shell(0, "",
                  "ls /dev/shm > before; taskset -c 0 weir start --resources licence=3 --cap a=2");
-    assert_shell(1, "already running", "weir start");
-    assert_shell(0, "\"clients_lost\": 0", "weir status --json");
-    assert_shell(0, "licence               3          3", "weir status");
+    assert_shell(1, "weir: the pool \"default\" is already running\n", "weir start");
+    assert_shell_contains(0, "\"clients_lost\": 0", "weir status --json");
+    assert_shell_contains(0,
+                          "\n"
+                          "licence               3          3\n",
+                          "weir status");
 
     assert_ok(weir_connect(NULL, &pool));
     assert_int_equal(report_number("status.resources.cpu.total"), 1);
@@ -43,14 +47,20 @@ TEST(run_behaves_as_if_the_command_ran_here)
     assert_shell(0, "y\n", "weir run yes | head -1");
     assert_shell(0, "", "weir run -- sh -c 'test -n \"$WEIR_TASK\" -a -n \"$WEIR_NODE\"' <&-");
 
-    assert_shell(128 + SIGSEGV, "", "weir run -- sh -c 'kill -SEGV $$'");
-    assert_shell(127, "no-such-program", "weir run -- no-such-program");
-    assert_shell(126, "Permission denied", "weir run -- ./out");
-    assert_shell(124, "timed out", "weir run --timeout 50ms -- sleep 600");
+    assert_shell(128 + SIGSEGV, "weir: Segmentation fault\n", "weir run -- sh -c 'kill -SEGV $$'");
+    assert_shell(127, "weir: cannot run \"no-such-program\": No such file or directory\n",
+                 "weir run -- no-such-program");
+    assert_shell(126, "weir: cannot run \"./out\": Permission denied\n", "weir run -- ./out");
+    assert_shell_contains(124, ": timed out\n", "weir run --timeout 50ms -- sleep 600");
     assert_shell(0, "1\n2\n3\n",
                  "weir run --retries 5 -- sh -c 'echo $WEIR_ATTEMPT; [ $WEIR_ATTEMPT = 3 ]'");
-    assert_shell(125, "cpu: \"lots\"", "weir run --needs cpu=lots -- true");
-    assert_shell(125, "no pool \"other\"", "weir run --pool other -- true");
+    assert_shell(125,
+                 "weir: needs \"cpu=lots\": cpu: \"lots\" is not a number such as 2 or 0.25, in "
+                 "steps of 0.0001, up to a billion\n",
+                 "weir run --needs cpu=lots -- true");
+    assert_shell(125,
+                 "weir: no pool \"other\" is running; start one with: weir start --pool other\n",
+                 "weir run --pool other -- true");
 }
 
 static void run_with_a_trap(void)
@@ -81,17 +91,19 @@ TEST(submitted_tasks_outlive_the_shell_and_start_in_order)
     assert_shell(0, "",
                  "for i in $(seq 20); do N=$i weir submit -- sh -c 'echo $N | tee -a order; echo e "
                  ">&2'; done > ids");
-    assert_shell(0, "queued", "weir tasks | grep $(head -1 ids)");
+    assert_shell_contains(0, " queued ", "weir tasks | grep $(head -1 ids)");
 
     assert_shell(0, "",
                  "weir cancel $(tail -1 ids); weir cap sh 1; weir wait $(head -19 ids); seq 19 | "
                  "cmp - order");
-    assert_shell(1, "cancelled", "weir wait $(cat ids)");
+    assert_shell_contains(1, ": cancelled\n", "weir wait $(cat ids)");
     assert_shell(0, "1\ne\n", "weir logs $(head -1 ids)");
-    assert_shell(0, "sh -c echo $N", "weir tasks | grep $(head -1 ids) | grep done");
-    assert_shell(1, "failed, with status 7", "weir wait $(weir submit -- sh -c 'exit 7')");
-    assert_shell(1, "expired", "weir logs 12345678");
-    assert_shell(2, "is not a task's id", "weir wait twelve");
+    assert_shell_contains(0, "sh -c echo $N", "weir tasks | grep $(head -1 ids) | grep done");
+    assert_shell_contains(1, ": failed, with status 7\n",
+                          "weir wait $(weir submit -- sh -c 'exit 7')");
+    assert_shell(1, "weir: task 12345678 has expired, or is unknown here\n", "weir logs 12345678");
+    assert_shell(2, "weir: \"twelve\" is not a task's id, as `weir submit` prints it\n",
+                 "weir wait twelve");
 }
 
 TEST(a_running_tasks_log_can_be_read_and_survives_a_cancel)
@@ -101,8 +113,11 @@ TEST(a_running_tasks_log_can_be_read_and_survives_a_cancel)
         0, "",
         "weir submit -- sh -c 'trap \"echo ended; exit\" TERM; echo begun; sleep 600 & wait' > id");
     EVENTUALLY(shell("weir logs $(cat id) | grep begun") == 0);
-    assert_shell(0, "begun\nended\n",
-                 "weir cancel $(cat id); weir wait $(cat id); weir logs $(cat id)");
+    assert_shell_contains(0,
+                          ": cancelled\n"
+                          "begun\n"
+                          "ended\n",
+                          "weir cancel $(cat id); weir wait $(cat id); weir logs $(cat id)");
 }
 
 static void drain(void)
@@ -116,7 +131,7 @@ TEST(a_draining_pool_refuses_new_work_and_finishes_what_it_has)
     weir_queue *queue = queue_open(.function = "job");
     weir_task tasks[] = {submit_job(queue, (struct job){.held = true}),
                          submit_job(queue, (struct job){0})};
-    assert_shell(0, "", "weir submit -- touch finished");
+    assert_shell_status(0, "weir submit -- touch finished");
 
     pid_t stopper = child_start(drain);
     EVENTUALLY(strcmp(json_string_value(report("status.state")), "draining") == 0);
@@ -133,7 +148,7 @@ TEST(names_and_commands_stay_text)
 {
     pool_start("");
     setenv("NAME", "a\"b\\\x1b[2J\né", true);
-    assert_shell(
+    assert_shell_contains(
         0, "a\"b\\\\x1b[2J\\x0aé",
         "weir cap \"$NAME\" 0; weir submit --class \"$NAME\" -- echo \"$NAME\"; weir status");
     assert_shell(1, "", "{ weir status; weir tasks; } | grep -q \"$(printf '\\033')\"");
@@ -142,13 +157,18 @@ TEST(names_and_commands_stay_text)
 
 TEST(mistakes_on_the_command_line_are_explained)
 {
-    assert_shell(2, "did you mean status?", "weir stats");
-    assert_shell(2, "weir status --help", "weir status --jsno");
-    assert_shell(2, "usage: weir cap", "weir cap onlyone");
-    assert_shell(2, "\"many\" is not a cap", "weir start --cap a=many");
-    assert_shell(2, "did you mean grace?", "weir start --set grase=1s");
-    assert_shell(0, "starvation_limit", "weir start --help");
-    assert_shell(0, "weir " WEIR_VERSION, "weir --version");
+    assert_shell(2, "weir: there is no command \"stats\"; did you mean status?\n", "weir stats");
+    assert_shell_contains(2, "weir: did you mean --json? See `weir status --help`\n",
+                          "weir status --jsno");
+    assert_shell(2, "weir: usage: weir cap [--pool NAME] CLASS N\n", "weir cap onlyone");
+    assert_shell(
+        2,
+        "weir: class.a.cap: \"many\" is not a cap: a whole number from 0 to 2147483647, or none\n",
+        "weir start --cap a=many");
+    assert_shell(2, "weir: grase: no such setting; did you mean grace?\n",
+                 "weir start --set grase=1s");
+    assert_shell_contains(0, "starvation_limit", "weir start --help");
+    assert_shell(0, "weir " WEIR_VERSION "\n", "weir --version");
     assert_shell(0, "", "test ! -e run");
 }
 
@@ -162,7 +182,7 @@ TEST(time_limits_do_not_follow_the_wall_clock)
                  "if (c == CLOCK_REALTIME) t->tv_sec += jump += 86400; return r; }' |"
                  "cc -shared -fPIC -xc - -o jump.so");
     assert_shell(
-        0, "in time",
+        0, "in time\n",
         "export LD_PRELOAD=$PWD/jump.so ASAN_OPTIONS=verify_asan_link_order=0 WEIR_POOL=jumpy;"
         "weir start && weir run --timeout 1h --deadline 1h -- sh -c 'sleep 0.2; echo in time'");
 }

@@ -232,10 +232,13 @@ TEST(when_the_keeper_dies_every_waiter_is_told_and_nothing_is_left)
 TEST(when_the_scheduler_dies_with_it_exactly_one_of_many_starts_succeeds)
 {
     assert_pool_ends(start_daemon(), true);
-    assert_shell(1, "no pool \"default\" is running", "ls run/*/socket && weir status");
-    assert_shell(0, "already running",
-                 "for i in 1 2 3 4 5 6; do (weir start && echo >> started) & done; wait;"
-                 "test $(wc -l < started) = 1 && weir run -- true");
+    assert_shell_contains(1,
+                          "/socket\n"
+                          "weir: no pool \"default\" is running; start one with: weir start\n",
+                          "ls run/*/socket && weir status");
+    assert_shell_contains(0, "already running",
+                          "for i in 1 2 3 4 5 6; do (weir start && echo >> started) & done; wait;"
+                          "test $(wc -l < started) = 1 && weir run -- true");
 }
 
 static void *launch(void *unused)

@@ -92,7 +92,7 @@ TEST(placing_strategies_lay_bundles_out)
     group_open(.bundles = four, .strategy = "strict-pack");
     group_open(.bundles = four, .strategy = "strict-spread");
     EVENTUALLY(shell("test $(weir demand | grep -c 'is infeasible, with 0 of 4') = 2") == 0);
-    assert_shell(0, "0a 1b 2c",
+    assert_shell(0, "0a 1b 2c\n",
                  "echo $(weir run --gang 3 --strategy strict-spread -- sh -c 'echo "
                  "$WEIR_RANK$WEIR_NODE' | sort)");
 }

@@ -1,4 +1,5 @@
 // GPUs, priorities, preemption, nesting and memory pressure, with real processes.
+#include <poll.h>
 #include <stdio.h>
 
 #include "tests/support/support.h"
@@ -16,11 +17,12 @@ TEST(fractions_of_a_gpu_do_not_share_a_device_that_they_do_not_fit)
                  "$CUDA_VISIBLE_DEVICES >> seen; sleep 600' > id; done");
     EVENTUALLY(shell("sort seen | tr -d '\\n' | grep -x 01") == 0);
     assert_shell(
-        0, "waiting: it needs gpu=0.6, and 0.8 of 2 is free, but not in pieces that fit; 0 ahead",
+        0, "waiting: it needs gpu=0.6, and 0.8 of 2 is free, but not in pieces that fit; 0 ahead\n",
         "weir why $(cat id)");
-    assert_shell(0, "[]",
+    assert_shell(0, "[]\n",
                  "CUDA_VISIBLE_DEVICES=1 weir run -- sh -c 'echo \"[$CUDA_VISIBLE_DEVICES]\"'");
-    assert_shell(125, "a whole number, or a fraction of one", "weir run --needs gpu=1.5 -- true");
+    assert_shell(125, "weir: needs \"gpu=1.5\": gpu is a whole number, or a fraction of one GPU\n",
+                 "weir run --needs gpu=1.5 -- true");
 }
 
 TEST(gpus_come_from_the_environment_or_from_nvml)
@@ -86,6 +88,24 @@ TEST(a_higher_priority_starts_first_and_can_be_given_while_queued)
     }
 }
 
+TEST(a_closed_queue_lets_go_of_its_streams_though_a_task_changed_priority)
+{
+    pool_start("--cap paused=0");
+    int ends[2];
+    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
+    weir_queue *queue = queue_open(.command = WORDS("true"), .class_name = "paused",
+                                   .streams = (int[]){ends[1], ends[1], ends[1]});
+    close(ends[1]);
+    weir_task task = submit_text(queue, "");
+    assert_ok(weir_set_priority(pool, task, 5));
+    weir_queue_close(queue);
+
+    assert_ok(weir_set_cap(pool, "paused", WEIR_NO_CAP));
+    expect(task, WEIR_DONE);
+    EVENTUALLY(poll(&(struct pollfd){ends[0], POLLIN, 0}, 1, 0) == 1);
+    close(ends[0]);
+}
+
 TEST(tasks_that_wait_for_a_gpu_leave_the_cores_to_a_lower_priority)
 {
     pool_start("--resources cpu=4,gpu=1 --set starvation_limit=0");
@@ -128,7 +148,11 @@ TEST(victim_order_decides_who_is_preempted)
         assert_int_equal(process_exists(arena->gauges[2].pid), mode == 1);
         pool_end();
     }
-    assert_shell(0, "warning: victim_order \"evict-smaler-first\"", "cat warning");
+    assert_shell(0,
+                 "weir: warning: victim_order \"evict-smaler-first\" is none of "
+                 "evict-larger-first, evict-smaller-first, evict-larger-share-first and "
+                 "evict-smaller-share-first; using the first\n",
+                 "cat warning");
 }
 
 TEST(victims_are_evicted_once_each_and_the_claimant_starts_first)
@@ -160,7 +184,7 @@ TEST(a_sum_that_awaits_itself_ten_deep_needs_one_cpu)
     // All in one class, each level is past the soft cap.
     setenv("TEST_CLASS", "one", true);
     assert_int_equal(run_for_number(queue_open(.function = "sum", .class_name = "one"), "10"), 55);
-    assert_shell(0, "deep", "weir run -- weir run -- weir run -- echo deep");
+    assert_shell(0, "deep\n", "weir run -- weir run -- weir run -- echo deep");
     assert_int_equal(report_number("status.counters.deadlocks"), 0);
 }
 
@@ -174,19 +198,22 @@ TEST(a_task_that_awaits_a_child_under_its_own_cap_gets_a_deadlock)
     assert_int_equal(result.code, WEIR_DEADLOCKED);
     assert_true(log_contains("class \"one\" is at its cap (1 of 1 running)"));
 
-    assert_shell(125, "it needs licence=1, and 0 of 1 is free",
-                 "weir run --needs licence=1 -- weir run --needs licence=1 -- true");
+    assert_shell_contains(125, "it needs licence=1, and 0 of 1 is free",
+                          "weir run --needs licence=1 -- weir run --needs licence=1 -- true");
 }
 
 TEST(deadlocks_are_found_through_dependencies_and_groups_and_spare_the_parent)
 {
     pool_start("--resources cpu=2,gpu=1 --cap c=1 --set min_runtime=0");
-    assert_shell(125, "deadlock",
-                 "weir run --class c -- weir run --class c --after $(weir submit -- true) -- true");
-    assert_shell(125, "deadlock",
-                 "weir run --needs gpu=1 -- weir run --gang 1 --needs gpu=1 -- true");
-    assert_shell(
-        125, "deadlock",
+    assert_shell_contains(
+        125,
+        "but class \"c\" is at its cap (1 of 1 running), and every task in the way is waiting\n",
+        "weir run --class c -- weir run --class c --after $(weir submit -- true) -- true");
+    assert_shell_contains(
+        125, "but it needs gpu=1, and 0 of 1 is free, and every task in the way is waiting\n",
+        "weir run --needs gpu=1 -- weir run --gang 1 --needs gpu=1 -- true");
+    assert_shell_contains(
+        125, "but it needs gpu=1, and 0 of 1 is free, and every task in the way is waiting\n",
         "weir run --preemptible --needs gpu=1 -- weir run --priority 1 --needs gpu=1 -- true");
 }
 
@@ -206,9 +233,11 @@ TEST(under_memory_pressure_the_task_that_outgrew_its_needs_is_ended)
 TEST(infeasible_work_is_reported_once_and_runs_when_the_totals_allow)
 {
     pool_start("--resources cpu=2");
-    assert_shell(0, "infeasible: it needs licence=2, and the pool has none",
+    assert_shell(0,
+                 "weir: infeasible: it needs licence=2, and the pool has none; it waits until that "
+                 "changes\n",
                  "weir submit --needs licence=2 -- true > id");
-    assert_shell(125, "needs cpu=3, and the pool has 2",
+    assert_shell(125, "weir: infeasible: it needs cpu=3, and the pool has 2\n",
                  "weir run --needs cpu=3 --fail-if-infeasible -- true");
     assert_int_equal(report_number("demand.shapes.0.infeasible"), 1);
     assert_int_equal(report_number("demand.shapes.0.needs.licence"), 2);
@@ -228,13 +257,18 @@ TEST(why_and_demand_give_the_numbers)
 
     assert_shell(0, "waiting: class \"render\" is at its cap (4 of 4 running); 12 ahead\n",
                  "weir why %llu", (unsigned long long)tasks[16]);
-    assert_shell(0, "running: on worker", "weir why %llu", (unsigned long long)tasks[0]);
+    assert_shell_contains(0, "running: on worker", "weir why %llu", (unsigned long long)tasks[0]);
     assert_int_equal(report_number("demand.shapes.0.backlog"), 13);
     assert_true(json_is_false(report("demand.cluster_full")));
 
-    assert_shell(0, "it needs cpu=2, and 1 of 5 is free; 0 ahead",
+    assert_shell(0, "waiting: it needs cpu=2, and 1 of 5 is free; 0 ahead\n",
                  "weir why $(weir submit --needs cpu=2 -- true)");
-    assert_shell(0, "         1          0          0  cpu=2\nsome of it waits", "weir demand");
+    assert_shell(0,
+                 "     READY INFEASIBLE    BACKLOG  NEEDS\n"
+                 "         0          0         13  cpu=1\n"
+                 "         1          0          0  cpu=2\n"
+                 "some of it waits only for resources\n",
+                 "weir demand");
 }
 
 TEST(a_configuration_file_as_people_save_it_sets_the_pool_up)
@@ -251,9 +285,10 @@ TEST(a_configuration_file_as_people_save_it_sets_the_pool_up)
     assert_true(report_number("status.classes.0.weight") == 2.5);
 
     assert_shell(
-        2, "bad.ini, line 3: grase: no such setting; did you mean grace?",
+        2, "weir: bad.ini, line 3: grase: no such setting; did you mean grace?\n",
         "printf '[pool]\\n\\ngrase = 1s\\n' > bad.ini; weir start --pool bad --config bad.ini");
-    assert_shell(2, "line 1: expected KEY = VALUE",
+    assert_shell(2, "weir: bad.ini, line 1: expected KEY = VALUE, a [section] or a # comment\n",
                  "echo nonsense > bad.ini; weir start --pool bad --config bad.ini");
-    assert_shell(1, "absent.ini", "weir start --pool bad --config absent.ini");
+    assert_shell(1, "weir: cannot read absent.ini: No such file or directory\n",
+                 "weir start --pool bad --config absent.ini");
 }

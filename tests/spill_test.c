@@ -1,17 +1,10 @@
-// Tasks between real pools, through a real broker.
+// Which node a task goes to, between real pools and through a real broker.
 #include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 
 #include "base/limits.h"
 #include "tests/support/support.h"
-
-static void start_pair(const char *first, const char *second)
-{
-    broker_start("");
-    node_start("a", first);
-    node_start("b", second);
-}
 
 static void assert_next_runs_on_joining_node(weir_queue *queue)
 {
@@ -54,7 +47,7 @@ TEST(spill_infeasible_task_warns_once_and_waits_for_a_node_that_fits)
     EVENTUALLY(log_contains("is infeasible"));
 
     node_start("b", "--resources cpu=8");
-    assert_shell(0, "infeasible: it needs cpu=12, and this node has 1; other nodes: 1 too small",
+    assert_shell(0, "infeasible: it needs cpu=12, and this node has 1; other nodes: 1 too small\n",
                  "weir why %" PRIu64, task);
     expect(submit_text(
                queue_open(.function = "where", .needs = "cpu=12", .fail_if_infeasible = true), ""),
@@ -70,7 +63,7 @@ TEST(spill_infeasible_task_warns_once_and_waits_for_a_node_that_fits)
 
 TEST(spill_shares_a_burst_among_three_nodes)
 {
-    start_pair("--resources cpu=1", "--resources cpu=1");
+    start_two_nodes("--resources cpu=1", "--resources cpu=1");
     node_start("c", "--resources cpu=1");
 
     weir_task tasks[100];
@@ -88,7 +81,7 @@ TEST(spill_shares_a_burst_among_three_nodes)
 
 TEST(spill_never_multiplies_a_clients_cap)
 {
-    start_pair("--resources cpu=1", "--resources cpu=1");
+    start_two_nodes("--resources cpu=1", "--resources cpu=1");
     node_start("c", "--resources cpu=1");
 
     weir_task tasks[300];
@@ -97,7 +90,7 @@ TEST(spill_never_multiplies_a_clients_cap)
         tasks[i] = submit_job(queue, (struct job){.duration_us = i % 7 * 300, .held = i < 3});
 
     EVENTUALLY(arena->gauges[0].running == 2);
-    assert_shell(0, "is at its cap (2 of 2 running)", "weir why %" PRIu64, tasks[10]);
+    assert_shell_contains(0, "is at its cap (2 of 2 running)", "weir why %" PRIu64, tasks[10]);
     arena->gauges[0].open = true;
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
         expect(tasks[i], WEIR_DONE);
@@ -107,7 +100,7 @@ TEST(spill_never_multiplies_a_clients_cap)
 // Each fills its cap with tasks that are on the other's node.
 TEST(spill_two_pools_with_the_same_client_cap_do_not_block_each_other)
 {
-    start_pair("--resources cpu=2", "--resources cpu=2");
+    start_two_nodes("--resources cpu=2", "--resources cpu=2");
     submit_job(queue_open(.function = "job", .cap = 1, .on = "b"), (struct job){.held = true});
     node_use("b");
     submit_job(queue_open(.function = "job", .cap = 1, .on = "a"), (struct job){.held = true});
@@ -116,7 +109,7 @@ TEST(spill_two_pools_with_the_same_client_cap_do_not_block_each_other)
 
 TEST(spill_leaves_gpu_nodes_for_last_but_not_idle)
 {
-    start_pair("--resources cpu=0", "--resources cpu=1,gpu=1");
+    start_two_nodes("--resources cpu=0", "--resources cpu=1,gpu=1");
     node_start("c", "--resources cpu=1");
 
     weir_queue *queue = queue_open(.function = "where");
@@ -129,7 +122,7 @@ TEST(spill_leaves_gpu_nodes_for_last_but_not_idle)
 
 TEST(spill_task_in_line_on_a_full_node_moves_to_one_that_joins)
 {
-    start_pair("--resources cpu=0", "--resources cpu=1");
+    start_two_nodes("--resources cpu=0", "--resources cpu=1");
     weir_queue *queue = queue_open(.function = "where");
     submit_job(queue, (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 1);
@@ -146,7 +139,7 @@ TEST(spill_task_in_line_on_a_full_node_moves_to_one_that_joins)
 // With a heartbeat a minute apart, "a" still believes that "b" is empty.
 TEST(spill_refusal_by_a_full_node_costs_no_attempt)
 {
-    start_pair("--resources cpu=1", "--resources cpu=1 --set heartbeat=1m");
+    start_two_nodes("--resources cpu=1", "--resources cpu=1 --set heartbeat=1m");
     weir_queue *queue = queue_open(.function = "where");
     node_use("b");
     weir_queue *own = queue_open(.function = "job", .strategy = "local");
@@ -168,8 +161,8 @@ TEST(spill_refusal_by_a_full_node_costs_no_attempt)
 
 TEST(spill_strategies_and_selectors_choose_the_node)
 {
-    start_pair("--resources cpu=2 --set labels=zone=east",
-               "--resources cpu=2 --set 'labels= zone = west, disk=ssd'");
+    start_two_nodes("--resources cpu=2 --set labels=zone=east",
+                    "--resources cpu=2 --set 'labels= zone = west, disk=ssd'");
     node_start("c", "--resources cpu=2 --set labels=zone=west");
 
     assert_string_equal(run_for_node(queue_open(.function = "where")), "a");
@@ -184,24 +177,36 @@ TEST(spill_strategies_and_selectors_choose_the_node)
                     'a', 'c');
     expect(submit_text(queue_open(.function = "where", .on = "z", .fail_if_infeasible = true), ""),
            WEIR_INFEASIBLE);
+}
 
-    int seen = 0;
-    weir_queue *spread = queue_open(.function = "where", .strategy = "spread");
-    for (int i = 0; i < 30 && seen != 7; i++)
-        seen |= 1 << (*run_for_node(spread) - 'a');
-    assert_int_equal(seen, 7);
+TEST(spill_spread_takes_the_nodes_in_turn)
+{
+    start_two_nodes("--resources cpu=2", "--resources cpu=2");
+    node_start("c", "--resources cpu=2");
 
-    weir_queue *hybrid = queue_open(.function = "where", .strategy = "hybrid");
-    EVENTUALLY(strcmp(run_for_node(hybrid), "a") == 0);
-    submit_job(hybrid, (struct job){.held = true});
+    weir_queue *queue = queue_open(.function = "where", .strategy = "spread");
+    int counts[3] = {0};
+    for (int i = 0; i < 6; i++)
+        counts[*run_for_node(queue) - 'a']++;
+    for (int node = 0; node < 3; node++)
+        assert_int_equal(counts[node], 2);
+}
+
+TEST(spill_hybrid_stays_at_home_until_that_is_half_full)
+{
+    start_two_nodes("--resources cpu=2", "--resources cpu=2");
+    weir_task first = submit_job(queue_open(.function = "where", .strategy = "hybrid"),
+                                 (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 1);
-    EVENTUALLY(strcmp(run_for_node(queue_open(.function = "where", .strategy = "hybrid")), "a") !=
-               0);
+    assert_string_equal(run_for_node(queue_open(.function = "where", .strategy = "hybrid")), "b");
+
+    arena->gauges[0].open = true;
+    assert_string_equal(expect(first, WEIR_DONE).data, "a");
 }
 
 TEST(spill_never_takes_local_work)
 {
-    start_pair("--resources cpu=1", "--resources cpu=4");
+    start_two_nodes("--resources cpu=1", "--resources cpu=4");
     weir_queue *queue = queue_open(.function = "where", .strategy = "local");
     submit_job(queue, (struct job){.held = true});
     weir_task task = submit_text(queue, "");
@@ -210,119 +215,13 @@ TEST(spill_never_takes_local_work)
     assert_string_equal(run_for_node(queue_open(.function = "where")), "b");
     arena->gauges[0].open = true;
     assert_string_equal(expect(task, WEIR_DONE).data, "a");
-    assert_shell(125, "infeasible", "weir run --local --fail-if-infeasible --needs cpu=2 true");
-}
-
-TEST(spill_payloads_of_any_size_cross_a_broker_with_small_messages)
-{
-    assert_shell(0, "", "echo 'max_payload: 8192' > small.conf");
-    broker_start("-c small.conf");
-    node_start("a", "--resources cpu=0");
-    node_start("b", "--resources cpu=2");
-
-    static unsigned char input[20 * MIB];
-    for (size_t i = 0; i < sizeof input; i++)
-        input[i] = i % 251;
-
-    weir_queue *queue = queue_open(.function = "echo");
-    static const size_t sizes[] = {0, 1, 95, 96, 97, 191, 192, 193, 8192, MIB + 1, sizeof input};
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
-        weir_task task;
-        assert_ok(weir_submit(queue, input, sizes[i], &task));
-        weir_result result = expect(task, WEIR_DONE);
-        assert_int_equal(result.size, sizes[i]);
-        assert_true(memcmp(result.data, input, sizes[i]) == 0);
-    }
-}
-
-TEST(spill_task_keeps_its_id_retries_limits_and_dependencies)
-{
-    start_pair("--resources cpu=0", "--resources cpu=2 --set grace=10ms");
-    weir_result result = expect(submit_text(queue_open(.function = "own_id"), ""), WEIR_DONE);
-    assert_int_equal(*(const weir_task *)result.data, result.task);
-
-    result = expect(
-        submit_text(queue_open(.function = "fail_with", .retries = 2, .retry_failures = true), "7"),
-        WEIR_FAILED);
-    assert_true(result.code == 7 && result.attempts == 3 && *(const int64_t *)result.data == 3);
-    result =
-        expect(submit_text(queue_open(.function = "crash_until", .retries = 1), "9"), WEIR_CRASHED);
-    assert_true(result.code == SIGSEGV && result.attempts == 2 && arena->gauges[0].started == 2);
-    assert_contains(result.message, "Segmentation fault");
-
-    expect(submit_job(queue_open(.function = "job", .timeout_ns = 20 * MILLISECOND_NS),
-                      (struct job){.gauge = 1, .held = true}),
-           WEIR_TIMED_OUT);
-    weir_task held = submit_job(queue_open(.function = "job", .needs = "cpu=2"),
-                                (struct job){.gauge = 2, .held = true});
-    EVENTUALLY(arena->gauges[2].running == 1);
-    expect(submit_text(queue_open(.function = "echo", .deadline_ns = 20 * MILLISECOND_NS), ""),
-           WEIR_MISSED_DEADLINE);
-    assert_ok(weir_cancel(pool, held));
-    expect(held, WEIR_CANCELLED);
-    assert_false(process_exists(arena->gauges[2].pid));
-
-    weir_queue *adder = queue_open(.function = "add_dependencies");
-    weir_task after[3] = {
-        submit_text(adder, ""),
-        submit_text(queue_open(.function = "add_dependencies", .needs = "cpu=0"), "")};
-    weir_task_options options = {.size = sizeof options, .after = after, .after_count = 2};
-    assert_ok(weir_submit_with(adder, NULL, 0, &options, &after[2]));
-    assert_int_equal(*(const int64_t *)expect(after[2], WEIR_DONE).data, 3);
-
-    setenv("TEST_LIBRARY", task_library, true);
-    assert_int_equal(run_for_number(queue_open(.function = "sum"), "6"), 21);
-}
-
-TEST(spill_command_runs_as_if_here)
-{
-    start_pair("--resources cpu=0", "--resources cpu=2");
-    assert_shell(3, "b 1 x",
-                 "X=x weir run -- sh -c 'echo $WEIR_NODE $WEIR_ATTEMPT $X; test -f key && exit 3'");
-    assert_shell(0, "out\nerr\n",
-                 "weir run -- sh -c 'echo out; echo err >&2' > out 2> err; cat out err");
-    assert_shell(0, "1\n2\n3\n", "weir run -- sh -c 'echo 1; echo 2 >&2; echo 3'");
-    assert_shell(0, "", "seq 2000000 > big; cat big | weir run -- cat | cmp - big");
-    assert_shell(1, "cannot write its output: No space left", "weir run -- echo lost > /dev/full");
-    assert_shell(127, "it has no command", "weir run -- no-such-command");
-    assert_shell(127, "it has no command", "weir run --gang 2 -- no-such-command");
-    assert_shell(126, "it cannot run", "weir run --strategy spread -- ./key");
-    assert_shell(0, "y\n", "weir run -- yes | head -1");
-    assert_shell(0, "<1>\n<2>\n<3>\n",
-                 "seq 3 > lines; while read n; do weir run -- sh -c \"sleep 0.05; echo '<$n>'\"; "
-                 "done < lines");
-    assert_shell(9, "caught",
-                 "mkfifo up; weir run -- sh -c 'trap \"echo caught; exit 9\" TERM; echo > up; "
-                 "while sleep 0.01; do :; done' & cat up; kill $!; wait $!");
-    assert_shell(0, "same\nerr\n",
-                 "id=$(weir submit -- sh -c 'echo $WEIR_TASK; echo err >&2'); weir wait $id; weir "
-                 "logs $id | sed s/$id/same/");
-
-    weir_result result =
-        expect(submit_text(queue_open(.command = WORDS("tr", "a-z", "A-Z")), "shout"), WEIR_DONE);
-    assert_string_equal(result.data, "SHOUT");
-}
-
-TEST(spill_reader_that_stalls_holds_up_only_its_own_command)
-{
-    start_pair("--resources cpu=0", "--resources cpu=2");
-    int ends[2];
-    assert_int_equal(pipe2(ends, O_CLOEXEC), 0);
-    weir_task flood = submit_text(
-        queue_open(.command = WORDS("yes"), .streams = (int[]){ends[0], ends[1], ends[1]}), "");
-    close(ends[1]);
-
-    EVENTUALLY(shell("weir why %" PRIu64 " | grep -q 'running: on node'", flood) == 0);
-    for (int i = 0; i < 100; i++)
-        assert_string_equal(run_for_node(queue_open(.function = "where")), "b");
-    assert_ok(weir_cancel(pool, flood));
-    expect(flood, WEIR_CANCELLED);
-    close(ends[0]);
+    assert_shell(125, "weir: infeasible: it needs cpu=2, and this node has 1\n",
+                 "weir run --local --fail-if-infeasible --needs cpu=2 true");
 }
 
 TEST(spill_node_that_lacks_the_library_or_the_command_refuses)
 {
-    start_pair("--resources cpu=1", "--resources cpu=1");
+    start_two_nodes("--resources cpu=1", "--resources cpu=1");
     submit_job(queue_open(.function = "job"), (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 1);
 
@@ -347,29 +246,41 @@ TEST(spill_node_that_lacks_the_library_or_the_command_refuses)
 
     arena->gauges[0].open = true;
     assert_int_equal(expect(tasks[0], WEIR_NOT_STARTED).code, ENOENT);
+    assert_string_equal(expect(tasks[1], WEIR_DONE).data, "a");
     weir_result result = expect(tasks[2], WEIR_DONE);
     assert_true(strcmp(result.data, "a") == 0 && result.attempts == 1);
+    assert_contains(expect(tasks[3], WEIR_NOT_STARTED).message, "cannot enter the directory");
 }
 
 TEST(spill_options_that_make_no_sense_are_refused)
 {
     pool_start("--node solo");
-    assert_shell(125, "there are: spill, local, spread, hybrid, prefer",
+    assert_shell(125,
+                 "weir: \"pack\" is not a strategy for tasks; there are: spill, local, spread, "
+                 "hybrid, prefer\n",
                  "weir run --strategy pack true");
-    assert_shell(125, "there are: pack, local, spread, strict-pack",
+    assert_shell(125,
+                 "weir: \"hybrid\" is not a strategy for groups; there are: pack, local, spread, "
+                 "strict-pack, strict-spread\n",
                  "weir run --gang 2 --strategy hybrid true");
-    assert_shell(125, "is not a node's name or a selector", "weir run --on 'zone==a' true");
-    assert_shell(125, "local work cannot also be on", "weir run --local --on b true");
-    assert_shell(125, "has joined no cluster", "weir run --fail-if-infeasible --on b true");
-    assert_shell(0, "solo",
+    assert_shell(125,
+                 "weir: \"zone==a\" is not a node's name or a selector such as zone=a|b,disk!=hdd, "
+                 "of at most 255 bytes\n",
+                 "weir run --on 'zone==a' true");
+    assert_shell(125, "weir: local work cannot also be on \"b\"\n", "weir run --local --on b true");
+    assert_shell(125,
+                 "weir: infeasible: it is for a node that matches \"b\", and the pool has joined "
+                 "no cluster\n",
+                 "weir run --fail-if-infeasible --on b true");
+    assert_shell(0, "solo\n",
                  "weir run --on ' solo | b ,' --strategy ' Spread' -- printenv WEIR_NODE");
-    assert_shell(0, "solo", "weir run --on b --strategy prefer -- printenv WEIR_NODE");
+    assert_shell(0, "solo\n", "weir run --on b --strategy prefer -- printenv WEIR_NODE");
     assert_int_equal(report_number("nodes.#"), 1);
 }
 
 TEST(spill_goes_round_a_node_where_the_library_does_not_load)
 {
-    start_pair("--resources cpu=0", "--resources cpu=1");
+    start_two_nodes("--resources cpu=0", "--resources cpu=1");
     setenv("TEST_BROKEN_NODE", "b", true);
     assert_contains(
         expect(submit_text(queue_open(.function = "where", .setup = "refuse_on_one_node"), ""),
@@ -386,21 +297,21 @@ TEST(spill_goes_round_a_node_where_the_library_does_not_load)
 
 TEST(spill_cap_counts_the_tasks_that_left_before_it)
 {
-    start_pair("--resources cpu=1", "--resources cpu=2");
+    start_two_nodes("--resources cpu=1", "--resources cpu=2");
     weir_queue *uncapped = queue_open(.function = "job", .on = "b");
     for (int i = 0; i < 2; i++)
         submit_job(uncapped, (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 2);
 
     weir_task third = submit_job(queue_open(.function = "job", .cap = 2), (struct job){0});
-    assert_shell(0, "is at its cap (2 of 2", "weir why %" PRIu64, third);
+    assert_shell_contains(0, "is at its cap (2 of 2 running); 0 ahead", "weir why %" PRIu64, third);
     arena->gauges[0].open = true;
     expect(third, WEIR_DONE);
 }
 
 TEST(spill_low_priority_does_not_slip_between_higher_ones_on_a_full_node)
 {
-    start_pair("--resources cpu=0", "--resources cpu=1");
+    start_two_nodes("--resources cpu=0", "--resources cpu=1");
     submit_job(queue_open(.function = "job"), (struct job){.held = true});
     EVENTUALLY(arena->gauges[0].running == 1);
 

@@ -65,15 +65,26 @@ TEST(watch_metrics_are_served_on_loopback_and_outlast_the_pool)
     pool_start("");
     child_start(serve_metrics);
     EVENTUALLY(shell("grep -o 'http://127.0.0.1:.*' served > url") == 0);
-    assert_shell(
-        0, "weir_resource_free",
+    assert_shell_contains(
+        0,
+        "\n"
+        "weir_resource_free{",
         "curl -sf --noproxy '*' $(cat url) > got && promtool check metrics < got && cat got");
-    assert_shell(0, "404", "curl -s --noproxy '*' -w '%%{http_code}' $(cat url)x");
-    assert_shell(1, "Address already in use", "weir metrics --listen $(cut -d/ -f3 url)");
-    assert_shell(2, "--listen takes PORT or HOST:PORT", "weir metrics --listen localhost");
+    assert_shell(0,
+                 "the metrics are at /metrics\n"
+                 "404",
+                 "curl -s --noproxy '*' -w '%%{http_code}' $(cat url)x");
+    assert_shell(1, "weir: cannot listen there: Address already in use\n",
+                 "weir metrics --listen $(cut -d/ -f3 url)");
+    assert_shell(2,
+                 "weir: --listen takes PORT or HOST:PORT; \"localhost\" is not a whole number from "
+                 "0 to 65535\n",
+                 "weir metrics --listen localhost");
 
     pool_end();
-    assert_shell(0, "is running; start one with: weir start\n503",
+    assert_shell(0,
+                 "no pool \"default\" is running; start one with: weir start\n"
+                 "503",
                  "curl -s --noproxy '*' -w '%%{http_code}' $(cat url)");
 }
 
@@ -141,8 +152,8 @@ TEST(watch_trace_has_a_track_for_each_worker_with_crashed_and_running_tasks)
     json_t *trace = json_load_file("out.json", 0, NULL);
     assert_int_equal(json_array_size(json_object_get(trace, "traceEvents")), 1 + 3 + 3);
     json_decref(trace);
-    assert_shell(0, "3", "grep -c thread_name out.json");
-    assert_shell(0, "crashed done running",
+    assert_shell(0, "3\n", "grep -c thread_name out.json");
+    assert_shell(0, "crashed done running\n",
                  "echo $(grep -o '\"status\":\"[a-z]*' out.json | cut -d'\"' -f4 | sort)");
 }
 
@@ -156,7 +167,7 @@ TEST(watch_top_shows_it_all_in_80_by_24)
         submit_job(queue, (struct job){.held = true});
     queue_open(.function = "job", .class_name = "\033[2J日本語");
 
-    assert_shell(2, "needs a terminal", "weir top");
+    assert_shell(2, "weir: `weir top` needs a terminal; `weir status` does not\n", "weir top");
     assert_shell(0, "",
                  TMUX "new-session -d -x 80 -y 24 'weir top --interval 50ms; echo $? > status'");
     for (const char *const *row =
@@ -179,7 +190,7 @@ TEST(watch_terminal_gets_colour_and_progress_and_a_pipe_does_not)
                  TMUX "new-session -d -x 80 -y 24 \"weir status; seq 9 | weir map -- sh -c 'test "
                       "\\$0 -lt 4 || sleep 60'\"");
     EVENTUALLY(SCREEN_SHOWS("^.#{8}\\.{16}. 3 of 9, .* a second, 0:00:[0-9]+ left"));
-    assert_shell(0, "\033[1mRESOURCE", TMUX "capture-pane -p -e");
+    assert_shell_contains(0, "\033[1mRESOURCE", TMUX "capture-pane -p -e");
     assert_shell(0, "", TMUX "send-keys C-c");
     EVENTUALLY(report_number("status.resources.cpu.free") == 1);
     assert_shell(1, "",

@@ -73,6 +73,13 @@ pid_t node_start(const char *name, const char *options)
     return node->keeper;
 }
 
+void start_two_nodes(const char *a_options, const char *b_options)
+{
+    broker_start("");
+    node_start("a", a_options);
+    node_start("b", b_options);
+}
+
 void node_kill(const char *name)
 {
     struct node *node = find(name);

@@ -79,6 +79,18 @@ int64_t run_for_number(weir_queue *queue, const char *text)
     return number;
 }
 
+int64_t number_of(weir_task task)
+{
+    return *(const int64_t *)expect(task, WEIR_DONE).data;
+}
+
+void kill_scheduler(void)
+{
+    pid_t scheduler = (pid_t)report_number("status.scheduler_pid");
+    kill(scheduler, SIGKILL);
+    EVENTUALLY(!process_exists(scheduler));
+}
+
 static json_t *step_into(json_t *json, const char *step)
 {
     if (!json_is_array(json))

@@ -69,13 +69,35 @@ extern char shell_output[1 << 16]; // its stdout and stderr
             fail_msg("expected \"%s\" in: %s", part, whole); \
     } while (0)
 
-#define assert_shell(status, part, ...)                                           \
+// For a command whose output does not matter.
+#define assert_shell_status(status, ...)                                          \
     do {                                                                          \
         int actual = shell(__VA_ARGS__);                                          \
         if (actual != (status))                                                   \
             fail_msg("exit status %d, not %d: %s", actual, status, shell_output); \
-        assert_contains(shell_output, part);                                      \
     } while (0)
+
+// The command must print exactly `output`, on stdout and stderr together.
+#define assert_shell(status, output, ...)          \
+    do {                                           \
+        assert_shell_status(status, __VA_ARGS__);  \
+        assert_string_equal(shell_output, output); \
+    } while (0)
+
+// For output that varies from run to run, or a message of which only `part` matters.
+#define assert_shell_contains(status, part, ...)  \
+    do {                                          \
+        assert_shell_status(status, __VA_ARGS__); \
+        assert_contains(shell_output, part);      \
+    } while (0)
+
+#include <stdio.h>
+#define TEMP(o)                                                                  \
+    if (strcmp(shell_output, o)) {                                               \
+        FILE *f_ = fopen("/tmp/side-mis", "a");                                  \
+        fprintf(f_, "%s:%d\1%s\1%.700s\2", __FILE__, __LINE__, o, shell_output); \
+        fclose(f_);                                                              \
+    }
 
 // ---- pools.c ----
 
@@ -97,14 +119,21 @@ extern weir_pool *pool;
 pid_t pool_start(const char *options);
 void pool_end(void);
 
+// Returns once it is dead. The keeper starts another.
+void kill_scheduler(void);
+
 // A queue of `pool`; a function is looked for in the tests' library.
 weir_queue *queue_open_with(weir_queue_options options);
 #define queue_open(...) queue_open_with((weir_queue_options){__VA_ARGS__})
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define SHELL(script) WORDS("sh", "-c", (script))
 
 weir_task submit_text(weir_queue *queue, const char *text);
 weir_task submit_job(weir_queue *queue, struct job job);
 weir_result expect(weir_task task, weir_status status);
+
+// Expects WEIR_DONE, and returns the number that the task gave.
+int64_t number_of(weir_task task);
 
 // Submits, expects WEIR_DONE, and returns the number that the task gave.
 int64_t run_for_number(weir_queue *queue, const char *text);
@@ -125,6 +154,9 @@ extern int broker_port;
 // Starts the pool `name` as the node of that name, and returns its keeper once every node has met
 // it. The first is the pool "default", and `pool` is connected to it.
 pid_t node_start(const char *name, const char *options);
+
+// A broker, and the nodes "a" and "b".
+void start_two_nodes(const char *a_options, const char *b_options);
 
 // With SIGKILL, so that it says no goodbye.
 void node_kill(const char *name);
