@@ -208,13 +208,6 @@ TEST(policy_shares_by_weight_and_dominant_resource)
     assert_int_equal(world_running(by_cpu), 4);
 }
 
-static void open_with_order(enum victim_order order, double cpu, double gpu)
-{
-    struct policy_settings settings = world_settings;
-    settings.victim_order = order;
-    world_open(&settings, cpu, gpu);
-}
-
 static unsigned run_victim(double gpu, int priority)
 {
     unsigned channel = CHANNEL(0, gpu, .preemptible = true, .priority = priority);
@@ -233,7 +226,7 @@ static unsigned claim(double gpu)
 TEST(policy_chooses_victims_by_size_as_the_mode_says)
 {
     for (enum victim_order order = 0; order <= EVICT_SMALLER_SHARE_FIRST; order++) {
-        open_with_order(order, 1, 3);
+        world_open_with_order(order, 1, 3);
         unsigned small = run_victim(1, 0);
         unsigned large = run_victim(2, 0);
         claim(1);
@@ -247,7 +240,7 @@ TEST(policy_chooses_victims_by_size_as_the_mode_says)
 TEST(policy_keeps_the_pending_order_in_every_victim_order)
 {
     for (unsigned trial = 0; trial < 8; trial++) {
-        open_with_order(trial / 2, 1, 2);
+        world_open_with_order(trial / 2, 1, 2);
         unsigned older = CHANNEL(1, 1 + trial % 2, .preemptible = true);
         unsigned newer = CHANNEL(1, 2 - trial % 2, .preemptible = true);
         world_queue(older, 1);
@@ -258,7 +251,7 @@ TEST(policy_keeps_the_pending_order_in_every_victim_order)
 
 TEST(policy_takes_a_groups_surplus_before_another_groups_minimum)
 {
-    open_with_order(EVICT_LARGER_FIRST, 1, 3);
+    world_open_with_order(EVICT_LARGER_FIRST, 1, 3);
     unsigned a = world_group(
         (struct channel_terms){.needs = world_amounts(0, 1), .preemptible = true}, 2, 2);
     unsigned b = world_group(
@@ -277,7 +270,7 @@ TEST(policy_takes_a_groups_surplus_before_another_groups_minimum)
 TEST(policy_takes_the_lower_priority_first_in_every_victim_order)
 {
     for (unsigned trial = 0; trial < 8; trial++) {
-        open_with_order(trial / 2, 1, 3);
+        world_open_with_order(trial / 2, 1, 3);
         unsigned low = run_victim(1 + trial % 2, 0);
         unsigned higher = run_victim(2 - trial % 2, 5);
         claim(1);
@@ -288,7 +281,7 @@ TEST(policy_takes_the_lower_priority_first_in_every_victim_order)
 
 TEST(policy_preempts_only_what_it_may_and_no_more_than_helps)
 {
-    open_with_order(EVICT_SMALLER_FIRST, 1, 5);
+    world_open_with_order(EVICT_SMALLER_FIRST, 1, 5);
     unsigned small = run_victim(1, 0);
     unsigned large = run_victim(2, 0);
     unsigned equal = run_victim(1, 100);
@@ -306,7 +299,7 @@ TEST(policy_preempts_only_what_it_may_and_no_more_than_helps)
 
 TEST(policy_holds_what_one_victim_frees_while_another_is_slow)
 {
-    open_with_order(EVICT_LARGER_FIRST, 1, 2);
+    world_open_with_order(EVICT_LARGER_FIRST, 1, 2);
     unsigned quick = CHANNEL(0, 1, .preemptible = true, .nested = true);
     world_submit(quick, 1);
     unsigned slow = run_victim(1, 0);
@@ -337,108 +330,4 @@ TEST(policy_ends_the_overdrawn_then_the_retriable_then_the_newest)
     for (int first = 0; first < 5; first++)
         assert_int_equal(policy_choose_for_memory(users + first, 5 - first, GIB),
                          first < 4 ? 0 : -1);
-}
-
-// ---- The simulation -----------------------------------------------------------------------------
-
-static unsigned seed;
-
-static unsigned roll(unsigned sides)
-{
-    return rand_r(&seed) % sides;
-}
-
-static struct channel_terms random_terms(void)
-{
-    static const double cpus[] = {0, 0.5, 1, 1, 1, 2, 4};
-    static const double gpus[] = {0, 0, 0, 0, 0.25, 0.5, 0.75, 1, 2};
-    return (struct channel_terms){
-        .class = 1 + roll(5),
-        .priority = (int)roll(3),
-        .preemptible = roll(2),
-        .needs = world_amounts(cpus[roll(COUNT_OF(cpus))], gpus[roll(COUNT_OF(gpus))]),
-    };
-}
-
-// The groups are small enough to leave room for the largest task, which can therefore always run.
-static void make_random_world(void)
-{
-    open_with_order(roll(4), 8, 4);
-    for (unsigned class = 1; class <= 5; class ++)
-        world_set_class(class, roll(2) ? POLICY_NO_CAP : 1 + (int)roll(4), 1 + roll(3));
-    for (int i = 0; i < 10; i++)
-        world_channel(random_terms());
-
-    struct channel_terms terms = random_terms();
-    unsigned count = 1 + roll(WORLD_BUNDLES);
-    terms.needs = world_amounts(1, roll(2) * 0.25);
-    unsigned group = world_group(terms, MIN(count, 2 + 2 * !terms.needs.of[RESOURCE_GPU]),
-                                 1 + roll(MIN(count, 2)));
-
-    for (unsigned bundle = 0; bundle < world.channels[group].count; bundle++)
-        world_channel((struct channel_terms){
-            .group = group, .bundle = bundle, .needs = world_amounts(0.5, 0)});
-}
-
-// Returns whether any task is left.
-static bool play_a_tick(void)
-{
-    for (unsigned lease = 1; lease < WORLD_LEASES; lease++) {
-        if (!world.leases[lease].channel || !world.leases[lease].has_task)
-            continue;
-        if (roll(world.leases[lease].asked == ACTION_EVICT ? 3 : 12) == 0)
-            world_finish(lease);
-        else if (roll(30) == 0)
-            world_block(lease, !world.leases[lease].lends);
-    }
-    world_advance(200 * MILLISECOND_NS);
-
-    bool busy = false;
-    for (unsigned channel = 1; channel < world.channel_end; channel++)
-        busy |= !world.channels[channel].count &&
-                (world.channels[channel].queued || world_running(channel));
-    return busy;
-}
-
-static int count_evictions(void)
-{
-    int count = 0;
-    for (unsigned channel = 1; channel < world.channel_end; channel++)
-        count += world.channels[channel].terms.group ? 0 : world.channels[channel].evicted;
-    return count;
-}
-
-static void simulate(unsigned first_seed)
-{
-    seed = first_seed;
-    make_random_world();
-    world.seed = first_seed;
-
-    int submitted = 0;
-    for (int ticks = 0; ticks < 200; ticks++) {
-        unsigned channel = 1 + roll(world.channel_end - 1);
-        if (!world.channels[channel].count && roll(2) == 0) {
-            world_submit(channel, 1);
-            submitted++;
-        }
-        if (roll(50) == 0)
-            world_set_class(1 + roll(5), 1 + (int)roll(4), 1);
-        play_a_tick();
-    }
-
-    for (int ticks = 0; play_a_tick(); ticks++)
-        if (ticks > 20000)
-            fail_msg("with seed %u, something waits for ever", first_seed);
-    if (count_evictions() > 2 * submitted)
-        fail_msg("with seed %u, preemption loops", first_seed);
-}
-
-TEST(policy_keeps_its_promises_through_random_workloads)
-{
-    int evictions = 0;
-    for (unsigned first_seed = 1; first_seed <= 300; first_seed++) {
-        simulate(first_seed);
-        evictions += count_evictions();
-    }
-    assert_true(evictions > 300);
 }

@@ -1,6 +1,5 @@
 // Why work waits, and whether it always will.
-#include "base/macros.h"
-#include "policy/model.h"
+#include "policy/rules.h"
 
 static struct obstacle shortage(enum obstacle_kind kind, const struct shape *shape,
                                 const struct ledger *ledger)
@@ -13,9 +12,9 @@ static struct obstacle shortage(enum obstacle_kind kind, const struct shape *sha
     return (struct obstacle){
         .kind = kind,
         .resource = resource,
-        .need = shape->needs.of[resource],
+        .need = shape->key.needs.of[resource],
         .free = MAX(ledger->amounts.of[resource], 0),
-        .total = shape->space->total.amounts.of[resource],
+        .total = shape->key.space->total.amounts.of[resource],
     };
 }
 
@@ -30,26 +29,26 @@ struct obstacle policy_explain(const struct policy *policy, unsigned number)
     const struct shape *shape = channel->shape;
     const struct class *class = channel->class;
 
-    if (!shape->space->is_open)
+    if (!shape->key.space->is_open)
         return (struct obstacle){.kind = OBSTACLE_BUNDLE};
 
-    struct obstacle obstacle = shortage(OBSTACLE_INFEASIBLE, shape, &shape->space->total);
+    struct obstacle obstacle = shortage(OBSTACLE_INFEASIBLE, shape, &shape->key.space->total);
     if (obstacle.kind)
         return obstacle;
     if (channel_is_at_cap(channel, 0))
         return class->lease_count >= class->cap ? at_cap(class->lease_count, class->cap)
                                                 : at_cap(class_own_count(class), class->client_cap);
 
-    int64_t until_ns = soft_cap_until_ns(policy, channel);
+    int64_t until_ns = channel_soft_cap_until_ns(policy, channel);
     if (until_ns > policy->tick_ns)
         return (struct obstacle){
             .kind = OBSTACLE_SOFT_CAP,
             .count = class->lease_count,
-            .cap = policy->host.total.amounts.of[RESOURCE_CPU] / shape->needs.of[RESOURCE_CPU],
+            .cap = policy->host.total.amounts.of[RESOURCE_CPU] / shape->key.needs.of[RESOURCE_CPU],
             .until_ns = until_ns,
         };
 
-    obstacle = shortage(OBSTACLE_SHORTAGE, shape, &shape->space->free);
+    obstacle = shortage(OBSTACLE_SHORTAGE, shape, &shape->key.space->free);
     if (!obstacle.kind && channel_waits(channel))
         obstacle.kind = OBSTACLE_HELD;
     return obstacle;
@@ -59,11 +58,11 @@ struct obstacle policy_explain(const struct policy *policy, unsigned number)
 // A paused class and infeasible work wait for somebody else, not for us.
 static struct obstacle lasting_obstacle(const struct policy *policy, const struct channel *channel)
 {
-    if (!channel->shape->space->is_open)
+    if (!channel_space(channel)->is_open)
         channel = channel->parent_group;
 
     const struct shape *shape = channel->shape;
-    struct ledger room = shape->space->total;
+    struct ledger room = shape->key.space->total;
     int in_class = 0;
 
     FOR_EACH(const struct lease, lease, &policy->leases, in_policy) {
@@ -72,13 +71,13 @@ static struct obstacle lasting_obstacle(const struct policy *policy, const struc
 
         in_class += lease->marked && lease->channel->class == channel->class &&
                     (!lease->channel->is_inbound || channel_cap(channel) == channel->class->cap);
-        if (lease->marked && lease_space(lease) == shape->space)
+        if (lease->marked && lease_space(lease) == shape->key.space)
             ledger_add(&room, &lease->held, lease->devices, -1);
     }
 
     // A bundle is as stuck as any task in it.
     FOR_EACH(const struct lease, lease, &policy->bundles, in_policy)
-        if (lease->marked && shape->space == &policy->host)
+        if (lease->marked && shape->key.space == &policy->host)
             ledger_add(&room, &lease->held, lease->devices, -1);
 
     if (!shape->feasible || channel->class->cap == 0)

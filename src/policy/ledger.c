@@ -42,24 +42,29 @@ static uint64_t choose_gpus(const struct ledger *ledger, int64_t need, uint64_t 
     return chosen;
 }
 
-resource_set ledger_lacks(const struct ledger *ledger, const struct amounts *needs,
-                          uint64_t preferred, uint64_t *devices)
+// What is overdrawn does not stand in the way of work that needs none of it.
+resource_set ledger_lacks_amounts(const struct ledger *ledger, const struct amounts *needs,
+                                  resource_set needed)
 {
-    // What is overdrawn does not stand in the way of work that needs none of it.
     resource_set lacking = 0;
-    for (int resource = 0; resource < RESOURCES_MAX; resource++)
+    FOR_EACH_RESOURCE(resource, needed)
         if (needs->of[resource] > MAX(ledger->amounts.of[resource], 0))
             lacking |= resource_bit(resource);
+    return lacking;
+}
 
+resource_set ledger_lacks(const struct ledger *ledger, const struct amounts *needs,
+                          resource_set needed, uint64_t preferred, uint64_t *devices)
+{
+    resource_set lacking = ledger_lacks_amounts(ledger, needs, needed);
     int64_t gpu = needs->of[RESOURCE_GPU];
     *devices = gpu > 0 ? choose_gpus(ledger, gpu, preferred) : 0;
     return gpu > 0 && !*devices ? lacking | resource_bit(RESOURCE_GPU) : lacking;
 }
 
-void ledger_add(struct ledger *ledger, const struct amounts *amounts, uint64_t devices, int times)
+static void add_to_gpus(struct ledger *ledger, const struct amounts *amounts, uint64_t devices,
+                        int times)
 {
-    amounts_add(&ledger->amounts, amounts, times);
-
     for (; devices; devices &= devices - 1) {
         int gpu = __builtin_ctzll(devices);
         ledger->gpus[gpu] += times * gpu_share(amounts->of[RESOURCE_GPU]);
@@ -67,16 +72,44 @@ void ledger_add(struct ledger *ledger, const struct amounts *amounts, uint64_t d
     }
 }
 
+void ledger_add(struct ledger *ledger, const struct amounts *amounts, uint64_t devices, int times)
+{
+    amounts_add(&ledger->amounts, amounts, times);
+    add_to_gpus(ledger, amounts, devices, times);
+}
+
+void ledger_add_only(struct ledger *ledger, const struct amounts *amounts, resource_set set,
+                     uint64_t devices, int times)
+{
+    amounts_add_only(&ledger->amounts, amounts, set, times);
+    add_to_gpus(ledger, amounts, devices, times);
+}
+
+static int scarcest_of(resource_set set)
+{
+    return set ? 31 - __builtin_clz(set) : 0;
+}
+
 // It holds from the scarcest resource down to the first that is lacking, like taking locks in
 // order. So work that waits for a GPU leaves the CPUs to others, and yet keeps what it has
 // gathered.
 void ledger_hold(struct ledger *ledger, const struct amounts *needs, resource_set lacking)
 {
-    int last = lacking ? 31 - __builtin_clz(lacking) : 0;
+    int last = scarcest_of(lacking);
     for (int resource = RESOURCES_MAX - 1; resource >= last; resource--)
         ledger->amounts.of[resource] -= needs->of[resource];
 
     // Enough may be free in all, in fractions that are of no use until their GPUs have emptied.
     if (last == RESOURCE_GPU)
         ledger->amounts.of[RESOURCE_GPU] = 0;
+}
+
+resource_set ledger_would_hold(const struct ledger *ledger, resource_set needed,
+                               resource_set lacking)
+{
+    resource_set held = 0;
+    FOR_EACH_RESOURCE(resource, needed & ~(resource_bit(scarcest_of(lacking)) - 1))
+        if (ledger->amounts.of[resource] > 0)
+            held |= resource_bit(resource);
+    return held;
 }

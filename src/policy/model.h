@@ -1,5 +1,11 @@
-// The policy's picture of the pool. Only model.c changes what is held and what waits; the other
-// files of this folder read it, and decide.
+// The policy's picture of the pool. It is data only; each field says who writes it.
+//
+//   channels.c   what there is, its demand, and the time
+//   leases.c     what is held
+//   shapes.c     which channels have the same needs
+//   pending.c    what waits, in trees (tree.c) that can be searched in pending order
+//
+// decide.c, fill.c, preempt.c and explain.c read it, and decide.
 #pragma once
 
 #include <limits.h>
@@ -7,15 +13,23 @@
 #include "base/list.h"
 #include "base/macros.h"
 #include "policy/ledger.h"
+#include "policy/order.h"
 #include "policy/policy.h"
+#include "policy/tree.h"
 
 // Where leases get their resources: the host, or a bundle.
 struct space {
     bool is_open;
     struct ledger total;
-    struct ledger free;
+    struct list shapes;
 
-    // decide.c: what is free, less what is held for the work ahead, in the pass with this number.
+    // leases.c
+    struct ledger free;
+    struct ledger attainable; // the total, less what actors, groups and blocked tasks have
+    resource_set contestable; // held by some lease that could be asked for, and has not been
+    int contestable_counts[RESOURCES_MAX];
+
+    // fill.c: what is free, less what is held for the work ahead, in the pass with this number.
     struct ledger available;
     uint64_t pass;
 };
@@ -24,27 +38,25 @@ struct class
 {
     int cap;        // INT_MAX if there is none
     int client_cap; // likewise
-    double weight;
-    int lease_count;   // bundles apart
-    int inbound_count; // of those
     int away_count;
-    int lending_count;
-    struct amounts held;
-    double share; // of its dominant resource, over its weight
-    int64_t granted_ns;
+    double weight;
     struct list channels;
 
-    int planned; // preempt.c: a trial change to lease_count
-};
+    // leases.c
+    int lease_count;   // bundles apart
+    int inbound_count; // of those
+    int lending_count;
+    struct amounts held;
+    int64_t granted_ns;
 
-// All that the pending order goes by.
-struct standing {
-    int priority;
-    bool starving;
-    double share;
-    bool below_minimum;
-    int lease_count;
-    int64_t since_ns;
+    // pending.c
+    double share;        // of its dominant resource, over its weight
+    struct list pending; // its feasible channels with demand, whether or not a cap stops them
+    unsigned pending_count;
+    struct tree tree; // the same
+    struct list in_large_classes;
+
+    int planned; // preempt.c: a trial change to lease_count
 };
 
 struct lease {
@@ -87,63 +99,58 @@ struct channel {
     bool nested;
     bool is_actor;
     bool is_inbound;
+    struct list in_class;
+    struct list in_shape;
 
     struct demand demand;
+    struct list in_waiting;
     int lease_count;
     int64_t served_ns; // when it last gave a lease back
     bool passed_over;  // since its last grant, for smaller work that came after it
     bool starving;
 
-    struct standing standing; // as of when it was last filed
-    unsigned heap_place;      // from 1; 0 while it is not in its shape's heap
-    struct list in_class;
-    struct list in_waiting;
+    // pending.c
+    struct tree_item item;
+    struct list in_pending;
+    struct tree_node in_class_tree;
+    struct tree_node in_common_tree;
 
-    // preempt.c: the leases that victims are making room for.
-    unsigned claims;
-    uint64_t claims_pass;
+    unsigned claims; // preempt.c: the leases that victims are making room for
 };
 
-// Channels with the same needs in the same space. If the first of them does not fit then none does,
-// so a decision costs as much as there are shapes, however many classes and tasks there are.
+// Channels with the same needs in the same space. If the first of them does not fit then none does.
 struct shape {
-    struct amounts needs; // for a group, of its next bundles together
-    struct space *space;
+    struct tree_key key; // for a group, the needs are those of its next bundles together
     const struct group *group;
-    unsigned channel_count;
     bool feasible;
+    struct list channels;
+    struct list in_space;
+    struct shape *next; // in its hash chain, or among the unused
 
-    // Those with demand whose class may start another task, as a heap in pending order.
-    unsigned heap_size;
-    struct channel *heap[CHANNELS_MAX + 1];
-};
-
-// All that the victim order goes by.
-struct victim {
-    struct lease *lease;
-    int priority;
-    bool is_surplus;
-    int64_t gpus;
-    double share;
-    int64_t started_ns;
-    unsigned bundle;
+    struct list in_hidden; // pending.c
 };
 
 struct policy {
     struct policy_settings settings;
     struct space host;
     int64_t tick_ns;
-    uint64_t pass;
     bool limits_hold; // these two steps of decide.c have had nothing to say since the last change
     bool is_filled;
+    struct list waiting;      // channels with demand
+    resource_set ever_needed; // by any channel or bundle
 
+    // leases.c
     struct list leases;  // of workers; the one granted or asked for the longest ago is first
     struct list bundles; // reserved
-    struct list waiting; // channels with demand
+    int lending_count;
+    int lowest_young_priority; // of preemptible leases under min_runtime, since the last tick
 
-    // The shapes whose heaps are not empty; kept nearly in order, from one decision to the next.
-    unsigned pending_count;
-    struct shape *pending[CHANNELS_MAX];
+    // pending.c
+    struct tree common_tree;
+    struct list large_classes;
+    struct list hidden_shapes;
+
+    uint64_t pass; // fill.c
 
     // preempt.c
     bool plan_is_due;
@@ -152,19 +159,18 @@ struct policy {
     struct channel *claimants[CHANNELS_MAX];
     struct victim victims[POLICY_LEASES_MAX + GROUPS_MAX * BUNDLES_MAX];
 
+    // shapes.c
+    unsigned shape_end;
+    struct shape *unused_shapes;
+    struct shape *shape_chains[CHANNELS_MAX];
+    struct shape shapes[CHANNELS_MAX];
+
     struct class classes[CLASSES_MAX];
     struct channel channels[CHANNELS_MAX];
     struct lease lease_table[POLICY_LEASES_MAX];
-    unsigned shape_end;
-    struct shape shapes[CHANNELS_MAX];
 };
 
-static inline struct channel *shape_first(const struct shape *shape)
-{
-    return shape->heap[1];
-}
-
-static inline void policy_unsettle(struct policy *policy)
+static inline void policy_mark_changed(struct policy *policy)
 {
     policy->limits_hold = policy->is_filled = false;
 }
@@ -174,64 +180,17 @@ static inline bool channel_waits(const struct channel *channel)
     return channel->demand.count > 0 || channel->demand.hopeful;
 }
 
-static inline int class_own_count(const struct class *class)
+static inline const struct amounts *channel_needs(const struct channel *channel)
 {
-    return class->lease_count - class->inbound_count + class->away_count;
+    return &channel->shape->key.needs;
 }
 
-// The lower of those that apply to it; INT_MAX if none does.
-static inline int channel_cap(const struct channel *channel)
+static inline struct space *channel_space(const struct channel *channel)
 {
-    const struct class *class = channel->class;
-    return channel->group        ? INT_MAX
-           : channel->is_inbound ? class->cap
-                                 : MIN(class->cap, class->client_cap);
-}
-
-// Whether `more` leases beyond those that the class has would leave no room for one of this
-// channel.
-static inline bool channel_is_at_cap(const struct channel *channel, int more)
-{
-    const struct class *class = channel->class;
-    return !channel->group &&
-           (class->lease_count + more >= class->cap ||
-            (!channel->is_inbound && class_own_count(class) + more >= class->client_cap));
+    return channel->shape->key.space;
 }
 
 static inline struct space *lease_space(const struct lease *lease)
 {
-    return lease->channel->shape->space;
+    return channel_space(lease->channel);
 }
-
-// ---- rules.c ----
-
-// The largest fraction of any of the host's resources.
-double dominant_share(const struct policy *policy, const struct amounts *amounts);
-
-// What the ledger lacks for the shape. `devices` may be NULL; see policy_place().
-resource_set shape_lacks(const struct shape *shape, const struct ledger *ledger, uint64_t preferred,
-                         uint64_t *devices);
-
-// Takes what the shape needs from a ledger that does not lack it.
-void shape_take(const struct shape *shape, struct ledger *ledger);
-
-// How many bundles a group's next grant is for.
-unsigned group_step(const struct group *group);
-
-// When the channel may go past its class's soft cap; 0 if it is not at it.
-int64_t soft_cap_until_ns(const struct policy *policy, const struct channel *channel);
-
-// ---- order.c: each is negative if `a` goes before `b` ----
-
-int order_pending(const struct standing *a, const struct standing *b);
-void order_victims(struct victim *victims, size_t count, enum victim_order mode);
-
-// ---- heap.c ----
-
-void heap_insert(struct shape *shape, struct channel *channel);
-void heap_remove(struct shape *shape, struct channel *channel);
-
-// ---- preempt.c ----
-
-void preempt_resume(struct policy *policy, int64_t now_ns);
-struct decision preempt_next(struct policy *policy, int64_t now_ns);

@@ -1,8 +1,9 @@
 // The orderings. Each is a table of comparators, tried in turn until one tells the two apart.
+#include "policy/order.h"
+
 #include <stdlib.h>
 
 #include "base/macros.h"
-#include "policy/model.h"
 
 #define LOWER_FIRST(a, b) (((a) > (b)) - ((a) < (b)))
 #define HIGHER_FIRST(a, b) LOWER_FIRST(b, a)
@@ -14,35 +15,44 @@
         return direction(a->field, b->field);                   \
     }
 
-#define COMPARE(table, a, b)                                       \
-    ({                                                             \
-        int order = 0;                                             \
-        for (size_t i = 0; i < COUNT_OF(table) && order == 0; i++) \
-            order = (table)[i](a, b);                              \
-        order;                                                     \
+#define COMPARE(table, a, b)                                                                       \
+    ({                                                                                             \
+        int order = 0;                                                                             \
+        _Pragma("GCC unroll 8") for (size_t i = 0; i < COUNT_OF(table) && order == 0; i++) order = \
+            (table)[i](a, b);                                                                      \
+        order;                                                                                     \
     })
 
 // ---- Who gets the next lease --------------------------------------------------------------------
 
-static int longest_starving(const struct standing *a, const struct standing *b)
+static int longest_starving(const struct rank *a, const struct rank *b)
 {
     return a->starving && b->starving ? LOWER_FIRST(a->since_ns, b->since_ns)
                                       : HIGHER_FIRST(a->starving, b->starving);
 }
 
-BY(higher_priority, standing, HIGHER_FIRST, priority)
-BY(lower_share, standing, LOWER_FIRST, share)
-BY(below_minimum, standing, HIGHER_FIRST, below_minimum)
-BY(fewer_leases, standing, LOWER_FIRST, lease_count) // so that a class's channels take turns
-BY(oldest, standing, LOWER_FIRST, since_ns)
+BY(higher_priority, rank, HIGHER_FIRST, priority)
+BY(lower_share, rank, LOWER_FIRST, share[0])
+BY(below_minimum, rank, HIGHER_FIRST, below_minimum)
+BY(fewer_leases, rank, LOWER_FIRST, lease_count) // so that a class's channels take turns
+BY(oldest, rank, LOWER_FIRST, since_ns)
+BY(lower_number, rank, LOWER_FIRST, channel)
 
-static int (*const pending_order[])(const struct standing *, const struct standing *) = {
-    higher_priority, longest_starving, lower_share, below_minimum, fewer_leases, oldest,
+static int (*const pending_order[])(const struct rank *, const struct rank *) = {
+    higher_priority, longest_starving, lower_share,  below_minimum,
+    fewer_leases,    oldest,           lower_number,
 };
 
-int order_pending(const struct standing *a, const struct standing *b)
+int order_pending(const struct rank *a, const struct rank *b)
 {
     return COMPARE(pending_order, a, b);
+}
+
+struct rank order_head_of(int priority)
+{
+    static const double no_share = 0;
+    return (struct rank){
+        .priority = priority, .starving = true, .share = &no_share, .since_ns = INT64_MIN};
 }
 
 // ---- Who is preempted first. It is not the pending order reversed. ------------------------------

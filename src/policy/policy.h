@@ -37,6 +37,9 @@ struct policy;
 struct policy *policy_create(const struct policy_settings *settings, const struct amounts *totals);
 void policy_destroy(struct policy *policy);
 
+// Aborts if the policy's own records disagree. It takes time linear in what is open.
+void policy_check(const struct policy *policy);
+
 // ---- What there is ------------------------------------------------------------------------------
 
 // The number of GPUs cannot change.
@@ -157,7 +160,8 @@ struct obstacle {
 // Why the channel is not getting another lease.
 struct obstacle policy_explain(const struct policy *policy, unsigned channel);
 
-// Whether some preemptible lease of lower priority has yet to run for long enough to be taken.
+// Whether some preemptible lease of lower priority has yet to run for long enough to be taken. One
+// that has ended counts until the next tick.
 bool policy_awaits_victims(const struct policy *policy, unsigned channel);
 
 // The task of `lease` is blocked until the task of another lease finishes, or until a task in a

@@ -4,16 +4,20 @@
 // turn out not to be needed. The victims are sorted once for the whole plan.
 //
 // The plan is made afresh each time, from what is so, and a new scheduler arrives at the same one.
+#include "policy/preempt.h"
+
 #include <stdlib.h>
 
-#include "base/macros.h"
-#include "policy/model.h"
+#include "policy/leases.h"
+#include "policy/rules.h"
 
 struct plan {
     struct policy *policy;
     struct ledger ledger;
-    struct victim *first; // those before it have been taken
-    struct victim *end;
+    struct victim *first;  // those before it have been taken
+    struct victim *end;    // those from here on have too high a priority for the claimant in hand
+    struct amounts utmost; // what the ledger would have if all between were taken
+    int highest_priority;  // of any channel that waits
     bool frees_something;
 };
 
@@ -49,6 +53,12 @@ static void mark(struct plan *plan, struct lease *lease, bool taken)
     }
 }
 
+static void count_in_utmost(struct plan *plan, struct lease *lease, int times)
+{
+    for (unsigned i = 0; i < lease_span(lease); i++)
+        amounts_add(&plan->utmost, &lease_after(lease, i)->held, times);
+}
+
 static void consider(struct plan *plan, struct lease *lease, int64_t now_ns)
 {
     const struct channel *channel = lease->channel;
@@ -65,12 +75,14 @@ static void consider(struct plan *plan, struct lease *lease, int64_t now_ns)
     // A bundle cannot go before those above it, which are newer.
     int64_t started_ns =
         group ? group->bundles[group->kept - 1].lease.started_ns : lease->started_ns;
-    if (!channel->preemptible || lease_space(lease) != &plan->policy->host ||
+    if (!channel->preemptible || channel->priority >= plan->highest_priority ||
+        lease_space(lease) != &plan->policy->host ||
         now_ns - started_ns < plan->policy->settings.min_runtime_ns ||
         (group && index > 0 && index < group->min))
         return;
 
-    const struct amounts *asked = group ? &group->needs : &channel->shape->needs;
+    const struct amounts *asked = group ? &group->needs : channel_needs(channel);
+    count_in_utmost(plan, lease, 1);
     *plan->end++ = (struct victim){
         .lease = lease,
         .priority = channel->priority,
@@ -129,11 +141,26 @@ static bool is_on_trial(const struct victim *victim)
     return victim->lease->marked && victim->lease->asked != ACTION_EVICT;
 }
 
+// Spares a claimant that no victims could help a trial of each.
+static bool may_make_room(struct plan *plan, const struct channel *claimant)
+{
+    while (plan->end > plan->first && plan->end[-1].priority >= claimant->priority)
+        if (!(--plan->end)->lease->marked)
+            count_in_utmost(plan, plan->end->lease, -1);
+
+    const struct class *class = claimant->class;
+    return amounts_cover(&plan->utmost, channel_needs(claimant)) &&
+           !channel_is_at_cap(claimant, class->planned - class->lease_count);
+}
+
 static bool make_room(struct plan *plan, const struct channel *claimant)
 {
+    if (!may_make_room(plan, claimant))
+        return false;
+
     struct victim *next = plan->first;
     bool enough = false;
-    for (; next < plan->end && next->priority < claimant->priority && !enough; next++) {
+    for (; next < plan->end && !enough; next++) {
         if (next->lease->marked || is_under_kept(next->lease) ||
             !helps(plan, claimant, next->lease))
             continue;
@@ -153,7 +180,7 @@ static bool make_room(struct plan *plan, const struct channel *claimant)
             mark(plan, next->lease, true);
         }
 
-        next->lease->asked = ACTION_EVICT;
+        lease_set_asked(next->lease, ACTION_EVICT);
         list_append(&plan->policy->evictions, &next->lease->in_evictions);
         plan->frees_something = true;
     }
@@ -165,39 +192,67 @@ static bool make_room(struct plan *plan, const struct channel *claimant)
 
 static int compare_claimants(const void *a, const void *b)
 {
-    return order_pending(&(*(struct channel *const *)a)->standing,
-                         &(*(struct channel *const *)b)->standing);
+    return order_pending(&(*(struct channel *const *)a)->item.rank,
+                         &(*(struct channel *const *)b)->item.rank);
+}
+
+void preempt_sort_claimants(struct policy *policy)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < policy->claimant_count; i++)
+        if (policy->claimants[i]->claims > 0)
+            policy->claimants[count++] = policy->claimants[i];
+
+    policy->claimant_count = count;
+    if (count > 1)
+        qsort(policy->claimants, count, sizeof(struct channel *), compare_claimants);
 }
 
 static void list_claimants(struct policy *policy)
 {
     FOR_EACH(struct channel, channel, &policy->waiting, in_waiting)
-        if (channel->shape->space == &policy->host && channel->shape->feasible &&
-            soft_cap_until_ns(policy, channel) <= policy->tick_ns)
+        if (channel_space(channel) == &policy->host && channel->shape->feasible &&
+            channel_soft_cap_until_ns(policy, channel) <= policy->tick_ns)
             policy->claimants[policy->claimant_count++] = channel;
     qsort(policy->claimants, policy->claimant_count, sizeof(struct channel *), compare_claimants);
+}
+
+static struct plan begin_plan(struct policy *policy, int64_t now_ns, bool takes_victims)
+{
+    struct plan plan = {
+        .policy = policy,
+        .ledger = policy->host.free,
+        .first = policy->victims,
+        .end = policy->victims,
+        .highest_priority = INT_MIN,
+    };
+
+    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting) {
+        channel->class->planned = 0;
+        if (takes_victims)
+            plan.highest_priority = MAX(plan.highest_priority, channel->priority);
+    }
+    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
+        lease->channel->class->planned = 0;
+
+    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
+        consider(&plan, lease, now_ns);
+    FOR_EACH(struct lease, lease, &policy->bundles, in_policy)
+        consider(&plan, lease, now_ns);
+    amounts_add(&plan.utmost, &plan.ledger.amounts, 1);
+    return plan;
 }
 
 // Without `takes_victims` it only says who is to have what is already being freed.
 static void draw_up_plan(struct policy *policy, int64_t now_ns, bool takes_victims)
 {
-    policy_unsettle(policy);
+    policy_mark_changed(policy);
     while (policy->claimant_count > 0)
         policy->claimants[--policy->claimant_count]->claims = 0;
     if (list_is_empty(&policy->waiting))
         return;
 
-    FOR_EACH(struct channel, channel, &policy->waiting, in_waiting)
-        channel->class->planned = 0;
-    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
-        lease->channel->class->planned = 0;
-
-    struct plan plan = {policy, policy->host.free, policy->victims, policy->victims, false};
-    FOR_EACH(struct lease, lease, &policy->leases, in_policy)
-        consider(&plan, lease, now_ns);
-    FOR_EACH(struct lease, lease, &policy->bundles, in_policy)
-        consider(&plan, lease, now_ns);
-    plan.end = takes_victims ? plan.end : plan.first;
+    struct plan plan = begin_plan(policy, now_ns, takes_victims);
     if (plan.end == plan.first && !plan.frees_something)
         return;
 
@@ -208,13 +263,13 @@ static void draw_up_plan(struct policy *policy, int64_t now_ns, bool takes_victi
         for (uint64_t left = claimant->demand.count;
              left > 0 && (fits(&plan, claimant) || make_room(&plan, claimant)); left--) {
             shape_take(claimant->shape, &plan.ledger);
+            amounts_add(&plan.utmost, channel_needs(claimant), -1);
             claimant->class->planned += !claimant->group;
             claimant->claims += plan.frees_something;
         }
     }
 }
 
-// A new policy must know the claims before it grants anything.
 void preempt_resume(struct policy *policy, int64_t now_ns)
 {
     draw_up_plan(policy, now_ns, false);
@@ -236,21 +291,4 @@ struct decision preempt_next(struct policy *policy, int64_t now_ns)
     return (struct decision){.action = ACTION_SHRINK,
                              .channel = lease->channel - policy->channels,
                              .kept = bundle_index(lease)};
-}
-
-static bool any_is_young(const struct policy *policy, const struct list *leases, int priority)
-{
-    FOR_EACH(const struct lease, lease, leases, in_policy)
-        if (lease->channel->preemptible && lease->channel->priority < priority &&
-            lease->started_ns != NEVER_NS &&
-            policy->tick_ns - lease->started_ns < policy->settings.min_runtime_ns)
-            return true;
-    return false;
-}
-
-bool policy_awaits_victims(const struct policy *policy, unsigned channel)
-{
-    int priority = policy->channels[channel].priority;
-    return any_is_young(policy, &policy->leases, priority) ||
-           any_is_young(policy, &policy->bundles, priority);
 }

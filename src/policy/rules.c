@@ -1,6 +1,4 @@
-// Small rules that several decisions share: shares, what fits, and the soft cap.
-#include "base/macros.h"
-#include "policy/model.h"
+#include "policy/rules.h"
 
 enum { DOUBLINGS_MAX = 62 };
 
@@ -8,7 +6,7 @@ double dominant_share(const struct policy *policy, const struct amounts *amounts
 {
     const struct amounts *totals = &policy->host.total.amounts;
     double share = 0;
-    for (int resource = 0; resource < RESOURCES_MAX; resource++)
+    FOR_EACH_RESOURCE(resource, policy->ever_needed)
         if (amounts->of[resource] > 0)
             share =
                 MAX(share, (double)amounts->of[resource] / (double)MAX(totals->of[resource], 1));
@@ -38,7 +36,8 @@ static resource_set take_bundles(const struct group *group, struct ledger *ledge
                 next = i;
 
         placed[next] = true;
-        lacking |= ledger_lacks(ledger, &bundles[next].needs, 0, &devices[next]);
+        lacking |= ledger_lacks(ledger, &bundles[next].needs, resources_in(&bundles[next].needs), 0,
+                                &devices[next]);
         ledger_add(ledger, &bundles[next].needs, devices[next], -1);
     }
     return lacking;
@@ -49,7 +48,8 @@ resource_set shape_lacks(const struct shape *shape, const struct ledger *ledger,
 {
     uint64_t unwanted[BUNDLES_MAX];
     if (!shape->group)
-        return ledger_lacks(ledger, &shape->needs, preferred, devices ?: unwanted);
+        return ledger_lacks(ledger, &shape->key.needs, shape->key.needed, preferred,
+                            devices ?: unwanted);
 
     struct ledger trial = *ledger;
     return take_bundles(shape->group, &trial, devices ?: unwanted);
@@ -61,8 +61,8 @@ void shape_take(const struct shape *shape, struct ledger *ledger)
     if (shape->group) {
         take_bundles(shape->group, ledger, devices);
     } else {
-        ledger_lacks(ledger, &shape->needs, 0, devices);
-        ledger_add(ledger, &shape->needs, devices[0], -1);
+        ledger_lacks(ledger, &shape->key.needs, shape->key.needed, 0, devices);
+        ledger_add(ledger, &shape->key.needs, devices[0], -1);
     }
 }
 
@@ -71,8 +71,8 @@ unsigned policy_place(const struct policy *policy, unsigned number, uint64_t pre
 {
     const struct channel *channel = &policy->channels[number];
     const struct shape *shape = channel->shape;
-    if (!shape->space->is_open || channel_is_at_cap(channel, 0) ||
-        shape_lacks(shape, &shape->space->free, preferred, devices))
+    if (!shape->key.space->is_open || channel_is_at_cap(channel, 0) ||
+        shape_lacks(shape, &shape->key.space->free, preferred, devices))
         return 0;
     return channel->group ? group_step(channel->group) : 1;
 }
@@ -80,20 +80,38 @@ unsigned policy_place(const struct policy *policy, unsigned number, uint64_t pre
 // Blocked tasks lend their CPUs, and if more of their class took those and blocked in turn, there
 // would be no end to the workers. So a class without a cap may hold all the host's CPUs, lent ones
 // included, and each lease beyond that waits twice as long as the last.
-int64_t soft_cap_until_ns(const struct policy *policy, const struct channel *channel)
+int64_t class_soft_cap_until_ns(const struct policy *policy, const struct class *class,
+                                bool is_inbound, int64_t cpu)
 {
-    const struct class *class = channel->class;
-    int64_t need = channel->shape->needs.of[RESOURCE_CPU];
-    if (class->lending_count == 0 || channel_cap(channel) != INT_MAX || need == 0 || channel->group)
+    if (class->lending_count == 0 || class_cap(class, is_inbound) != INT_MAX || cpu == 0)
         return 0;
 
-    int64_t over =
-        class->held.of[RESOURCE_CPU] + need - policy->host.total.amounts.of[RESOURCE_CPU];
+    int64_t over = class->held.of[RESOURCE_CPU] + cpu - policy->host.total.amounts.of[RESOURCE_CPU];
     if (over <= 0)
         return 0;
 
-    int64_t excess = MIN((over - 1) / need, DOUBLINGS_MAX);
+    int64_t excess = MIN((over - 1) / cpu, DOUBLINGS_MAX);
     int64_t max_ns = policy->settings.cap_backoff_max_ns;
     int64_t first_ns = policy->settings.cap_backoff_ns;
     return time_after(class->granted_ns, first_ns > max_ns >> excess ? max_ns : first_ns << excess);
+}
+
+int64_t channel_soft_cap_until_ns(const struct policy *policy, const struct channel *channel)
+{
+    if (channel->group)
+        return 0;
+    return class_soft_cap_until_ns(policy, channel->class, channel->is_inbound,
+                                   channel_needs(channel)->of[RESOURCE_CPU]);
+}
+
+bool channel_may_start(const struct policy *policy, const struct channel *channel)
+{
+    return !channel_is_at_cap(channel, 0) &&
+           channel_soft_cap_until_ns(policy, channel) <= policy->tick_ns;
+}
+
+int policy_client_room(const struct policy *policy, unsigned number)
+{
+    const struct class *class = &policy->classes[number];
+    return MAX(class->client_cap - class_own_count(class), 0);
 }

@@ -48,6 +48,13 @@ void world_open(const struct policy_settings *settings, double cpu, double gpu)
         world_set_class(class, POLICY_NO_CAP, 1);
 }
 
+void world_open_with_order(enum victim_order order, double cpu, double gpu)
+{
+    struct policy_settings settings = world_settings;
+    settings.victim_order = order;
+    world_open(&settings, cpu, gpu);
+}
+
 void world_set_class(unsigned class, int cap, double weight)
 {
     world.caps[class] = cap;
@@ -98,8 +105,7 @@ static void add(struct sum *sum, const struct amounts *needs, uint64_t devices, 
 static struct sum held_in(unsigned group, unsigned bundle)
 {
     struct sum sum = {0};
-    FOR_EACH_LEASE(lease)
-    {
+    FOR_EACH_LEASE(lease) {
         const struct channel_terms *terms = &world.channels[lease->channel].terms;
         if (terms->group == group && terms->bundle == bundle)
             add(&sum, &terms->needs, lease->devices, lease->lends);
@@ -129,7 +135,7 @@ static void check_grant(const struct channel_terms *terms, bool is_group)
 
     int in_class = 0;
     FOR_EACH_LEASE(lease)
-    in_class += world.channels[lease->channel].terms.class == terms->class;
+        in_class += world.channels[lease->channel].terms.class == terms->class;
     require(is_group || world.caps[terms->class] == POLICY_NO_CAP ||
             in_class <= world.caps[terms->class]);
 }
@@ -165,8 +171,7 @@ static void settle_group(unsigned channel)
 {
     struct world_channel *group = &world.channels[channel];
     unsigned end = group->kept;
-    FOR_EACH_LEASE(lease)
-    {
+    FOR_EACH_LEASE(lease) {
         const struct channel_terms *terms = &world.channels[lease->channel].terms;
         if (terms->group == channel && terms->bundle >= group->kept) {
             evict(lease);
@@ -182,8 +187,7 @@ static void settle_group(unsigned channel)
 static void run_workers(void)
 {
     for (int pass = 0; pass < 2; pass++) {
-        FOR_EACH_LEASE(lease)
-        {
+        FOR_EACH_LEASE(lease) {
             if (!lease->has_task && lease->asked < ACTION_RECALL &&
                 world.channels[lease->channel].queued > 0)
                 start_task(lease);
@@ -233,6 +237,8 @@ void world_settle(void)
         run_workers();
 
         struct decision decision = policy_next(world.policy, world.now_ns);
+        policy_check(world.policy);
+
         struct world_channel *channel = &world.channels[decision.channel];
         struct world_lease *lease = &world.leases[decision.lease];
         if (decision.action == ACTION_NONE)
@@ -274,8 +280,9 @@ void world_advance(int64_t duration_ns)
     world.now_ns += duration_ns;
     run_workers();
     FOR_EACH_LEASE(lease)
-    policy_lease_runs(world.policy, lease - world.leases,
-                      lease->has_task ? lease->started_ns : NEVER_NS, lease->asked == ACTION_EVICT);
+        policy_lease_runs(world.policy, lease - world.leases,
+                          lease->has_task ? lease->started_ns : NEVER_NS,
+                          lease->asked == ACTION_EVICT);
     policy_tick(world.policy, world.now_ns);
     world_settle();
 }
@@ -300,7 +307,7 @@ int world_running(unsigned channel)
 {
     int count = 0;
     FOR_EACH_LEASE(lease)
-    count += lease->channel == channel && lease->has_task;
+        count += lease->channel == channel && lease->has_task;
     return count;
 }
 
@@ -308,9 +315,9 @@ unsigned world_lease_of(unsigned channel)
 {
     unsigned newest = 0;
     FOR_EACH_LEASE(lease)
-    if (lease->channel == channel && lease->has_task &&
-        (!newest || lease->started_ns >= world.leases[newest].started_ns))
-        newest = lease - world.leases;
+        if (lease->channel == channel && lease->has_task &&
+            (!newest || lease->started_ns >= world.leases[newest].started_ns))
+            newest = lease - world.leases;
     assert_int_not_equal(newest, 0);
     return newest;
 }

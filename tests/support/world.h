@@ -4,7 +4,7 @@
 
 #include "policy/policy.h"
 
-enum { WORLD_CHANNELS = 32, WORLD_LEASES = 128, WORLD_BUNDLES = 4 };
+enum { WORLD_CHANNELS = 128, WORLD_LEASES = 128, WORLD_BUNDLES = 4 };
 
 struct world_channel {
     struct channel_terms terms;
@@ -43,6 +43,7 @@ extern const struct policy_settings world_settings;
 
 struct amounts world_amounts(double cpu, double gpu);
 void world_open(const struct policy_settings *settings, double cpu, double gpu);
+void world_open_with_order(enum victim_order order, double cpu, double gpu);
 void world_close(void);
 void world_set_class(unsigned class, int cap, double weight);
 
