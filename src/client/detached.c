@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <search.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,7 +16,7 @@
 #include "shm/block.h"
 
 struct copy {
-    struct list link;
+    weir_task id; // first, so that a pointer to it is the key in the handle's tree
     weir_result result;
     char message[MESSAGE_SIZE];
     _Alignas(PAYLOAD_ALIGNMENT) unsigned char data[];
@@ -35,12 +36,17 @@ int detached_check(const struct segment *segment, weir_task id)
     return 0;
 }
 
+static int compare_ids(const void *one, const void *other)
+{
+    weir_task a = *(const weir_task *)one;
+    weir_task b = *(const weir_task *)other;
+    return (a > b) - (a < b);
+}
+
 static struct copy *find_copy(const weir_pool *pool, weir_task id)
 {
-    FOR_EACH(struct copy, copy, &pool->copies, link)
-        if (copy->result.task == id)
-            return copy;
-    return NULL;
+    struct copy **found = tfind(&id, &pool->copies, compare_ids);
+    return found ? *found : NULL;
 }
 
 static int make_copy(weir_pool *pool, weir_task id)
@@ -63,12 +69,16 @@ static int make_copy(weir_pool *pool, weir_task id)
         return task_error_stale(id);
     }
 
+    copy->id = id;
     copy->result = result;
     copy->result.data = copy->data;
     copy->result.stderr_data = copy->data + result.size;
     copy->result.message = copy->message;
-    list_append(&pool->copies, &copy->link);
-    return 0;
+    if (tsearch(copy, &pool->copies, compare_ids))
+        return 0;
+
+    free(copy);
+    return error_system("cannot keep a copy of a result");
 }
 
 static int read_copy(weir_pool *pool, weir_task id, bool make, weir_result *result)
@@ -97,15 +107,14 @@ int detached_release(weir_pool *pool, weir_task id)
     if (!copy)
         return detached_check(&pool->connection.segment, id);
 
-    list_remove(&copy->link);
+    tdelete(copy, &pool->copies, compare_ids);
     free(copy);
     return 0;
 }
 
 void detached_release_all(weir_pool *pool)
 {
-    FOR_EACH_SAFELY(struct copy, copy, &pool->copies, link)
-        free(copy);
+    tdestroy(pool->copies, free);
 }
 
 static int open_log(const weir_pool *pool, weir_task id, bool older)

@@ -29,7 +29,7 @@ struct weir_pool {
     struct task_table table;
     struct inbox inbox;
     struct tracer *tracer;          // trace.c
-    struct list copies;             // detached.c
+    void *copies;                   // detached.c: a tsearch() tree
     weir_queue *queues[QUEUES_MAX]; // queue.c
 };
 
@@ -45,8 +45,12 @@ struct weir_queue {
     bool is_closed;
     size_t references; // the user's, and one for each task in the task table
     struct lane_writer writer;
-    struct list siblings;
-    struct list in_siblings;
+
+    void *siblings; // a tsearch() tree, by priority
+    size_t sibling_count;
+    struct list idle_siblings; // all that have no tasks, and some that have had more since
+    weir_queue *original;      // if it is a sibling, and has not been closed
+    struct list in_idle_siblings;
 };
 
 // A program with one thread cannot start another while it is in here, and so needs no lock.
@@ -90,6 +94,7 @@ int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue);
 weir_task queue_add_task(weir_queue *queue, bool nonblocking);
 void queue_note_freed(struct task_table *table, queue_id queue);
 int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
+void queue_free_all(weir_pool *pool);
 void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes are done with
 
 // inbox.c

@@ -26,7 +26,6 @@ int weir_connect(const char *name, weir_pool **result)
 
     // It is held for a few dozen instructions at a time, so spin before sleeping.
     pool->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    list_init(&pool->copies);
     inbox_open(&pool->inbox, &pool->table.allocator);
     *result = pool;
     return 0;
@@ -39,8 +38,7 @@ void weir_disconnect(weir_pool *pool)
     if (pool->is_private)
         weir_stop(pool, false);
 
-    for (size_t i = 0; i < COUNT_OF(pool->queues); i++)
-        free(pool->queues[i]);
+    queue_free_all(pool);
     free(pool->tracer);
     detached_release_all(pool);
     inbox_close(&pool->inbox);

@@ -1,5 +1,6 @@
 // A queue's life. It stays open in the pool until the user has closed it and its last task has been
 // released. A task with a priority of its own goes to a sibling: the same queue at that priority.
+#include <search.h>
 #include <stdlib.h>
 
 #include "base/error.h"
@@ -37,7 +38,7 @@ static int enter_queue(weir_pool *pool, queue_id id, weir_queue **result)
         .writer = {.lane = id},
     };
 
-    list_init(&queue->siblings);
+    list_init(&queue->idle_siblings);
     *result = pool->queues[id] = queue;
     return 0;
 }
@@ -64,13 +65,9 @@ int weir_queue_open(weir_pool *pool, const weir_queue_options *given, weir_queue
     return error ?: queue_adopt(pool, id, queue);
 }
 
-static void drop_reference(weir_queue *queue)
+RARE static void destroy(weir_queue *queue)
 {
     weir_pool *pool = queue->pool;
-    if (--queue->references == 1)
-        lane_reclaim(&queue->writer, &pool->table.allocator);
-    if (queue->references > 0)
-        return;
 
     // The chunks go only after the scheduler has taken the lane away from the workers.
     if (ask_about(queue, REQUEST_CLOSE_QUEUE, 0, NULL) == 0)
@@ -80,20 +77,101 @@ static void drop_reference(weir_queue *queue)
     free(queue);
 }
 
-static void let_go(weir_queue *queue)
+static void note_idle(weir_queue *queue)
+{
+    if (queue->original && !queue->in_idle_siblings.next)
+        list_append(&queue->original->idle_siblings, &queue->in_idle_siblings);
+}
+
+static void drop_reference(weir_queue *queue)
+{
+    if (--queue->references > 1)
+        return;
+    if (queue->references == 0) {
+        destroy(queue);
+        return;
+    }
+
+    note_idle(queue);
+    lane_reclaim(&queue->writer, &queue->pool->table.allocator);
+}
+
+static void close_queue(weir_queue *queue)
 {
     queue->is_closed = true;
-    list_remove(&queue->in_siblings);
     if (queue->references > 1)
         ask_about(queue, REQUEST_FINISH_QUEUE, 0, NULL);
     drop_reference(queue);
 }
 
-static void let_siblings_go(weir_queue *queue, bool even_busy)
+// ---- Siblings -----------------------------------------------------------------------------------
+
+static int compare_priorities(const void *one, const void *other)
 {
-    FOR_EACH_SAFELY(weir_queue, sibling, &queue->siblings, in_siblings)
-        if (even_busy || sibling->references == 1)
-            let_go(sibling);
+    const weir_queue *a = one;
+    const weir_queue *b = other;
+    return (a->priority > b->priority) - (a->priority < b->priority);
+}
+
+static void close_sibling(weir_queue *queue, weir_queue *sibling)
+{
+    tdelete(sibling, &queue->siblings, compare_priorities);
+    queue->sibling_count--;
+    list_remove(&sibling->in_idle_siblings);
+    sibling->original = NULL;
+    close_queue(sibling);
+}
+
+static void close_idle_siblings(weir_queue *queue)
+{
+    FOR_EACH_SAFELY(weir_queue, sibling, &queue->idle_siblings, in_idle_siblings) {
+        list_remove(&sibling->in_idle_siblings);
+        if (sibling->references == 1)
+            close_sibling(queue, sibling);
+    }
+}
+
+static int open_sibling(weir_queue *queue, int priority, weir_queue **result)
+{
+    if (queue->sibling_count >= SIBLINGS_KEPT)
+        close_idle_siblings(queue);
+
+    uint64_t id;
+    int error =
+        ask_about(queue, REQUEST_COPY_QUEUE, priority, &id) ?: enter_queue(queue->pool, id, result);
+    if (error)
+        return error;
+    if (!tsearch(*result, &queue->siblings, compare_priorities)) {
+        close_queue(*result);
+        return error_system("cannot allocate a queue");
+    }
+
+    queue->sibling_count++;
+    (*result)->original = queue;
+    note_idle(*result);
+    return 0;
+}
+
+RARE static int find_or_open_sibling(weir_queue *queue, int priority, weir_queue **result)
+{
+    if (queue->is_actor)
+        return error_set(WEIR_EINVAL, "an actor's tasks run in order, so they have no .priority");
+
+    weir_queue **found =
+        tfind(&(weir_queue){.priority = priority}, &queue->siblings, compare_priorities);
+    if (!found)
+        return open_sibling(queue, priority, result);
+
+    *result = *found;
+    return 0;
+}
+
+int queue_at_priority(weir_queue *queue, int priority, weir_queue **result)
+{
+    *result = queue;
+    if (priority == 0 || priority == queue->priority)
+        return 0;
+    return find_or_open_sibling(queue, priority, result);
 }
 
 void weir_queue_close(weir_queue *queue)
@@ -102,36 +180,13 @@ void weir_queue_close(weir_queue *queue)
     if (!pool || pool_lock(pool))
         return;
 
-    let_siblings_go(queue, true);
-    let_go(queue);
+    while (queue->siblings)
+        close_sibling(queue, *(weir_queue **)queue->siblings);
+    close_queue(queue);
     pool_unlock(pool);
 }
 
-int queue_at_priority(weir_queue *queue, int priority, weir_queue **result)
-{
-    *result = queue;
-    if (priority == 0 || priority == queue->priority)
-        return 0;
-    if (queue->is_actor)
-        return error_set(WEIR_EINVAL, "an actor's tasks run in order, so they have no .priority");
-
-    int count = 0;
-    FOR_EACH(weir_queue, sibling, &queue->siblings, in_siblings) {
-        *result = sibling;
-        if (sibling->priority == priority)
-            return 0;
-        count++;
-    }
-    if (count >= SIBLINGS_KEPT)
-        let_siblings_go(queue, false);
-
-    uint64_t id;
-    int error =
-        ask_about(queue, REQUEST_COPY_QUEUE, priority, &id) ?: enter_queue(queue->pool, id, result);
-    if (!error)
-        list_append(&queue->siblings, &(*result)->in_siblings);
-    return error;
-}
+// ---- For the rest of the library ----------------------------------------------------------------
 
 weir_task queue_add_task(weir_queue *queue, bool nonblocking)
 {
@@ -150,4 +205,18 @@ void queue_reclaim_all(weir_pool *pool)
     for (size_t id = 0; id < pool->connection.segment.control->queues.end; id++)
         if (pool->queues[id])
             lane_reclaim(&pool->queues[id]->writer, &pool->table.allocator);
+}
+
+static void keep(void *sibling)
+{
+    (void)sibling;
+}
+
+void queue_free_all(weir_pool *pool)
+{
+    for (size_t id = 0; id < COUNT_OF(pool->queues); id++) {
+        if (pool->queues[id])
+            tdestroy(pool->queues[id]->siblings, keep);
+        free(pool->queues[id]);
+    }
 }
