@@ -1,5 +1,7 @@
 // Detached tasks lie in the pool's memory, which the scheduler may reuse whenever one expires. So a
 // handle reads a result by copying it, and believes the copy if the task is still there afterwards.
+#include "client/detached.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,7 +14,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "client/handle.h"
+#include "client/await.h"
 #include "shm/block.h"
 
 struct copy {

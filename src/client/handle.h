@@ -1,4 +1,5 @@
-// The two handles that users hold. Each part of them belongs to the module that is named beside it.
+// The two handles that users hold, and their lock. Each part of them belongs to the module that is
+// named beside it.
 #pragma once
 
 #include <sys/single_threaded.h>
@@ -80,37 +81,3 @@ static inline void pool_unlock(weir_pool *pool)
     pool->is_locked = false;
     pthread_mutex_unlock(&pool->lock);
 }
-
-// pool.c. With `of_cluster` the gateway answers, if there is one.
-int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text);
-
-// queue_options.c
-int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id);
-
-// queue.c: makes the handle for a queue that the scheduler has opened.
-int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue);
-
-// queue.c, with the lock held. A task keeps its queue open until it is freed.
-weir_task queue_add_task(weir_queue *queue, bool nonblocking);
-void queue_note_freed(struct task_table *table, queue_id queue);
-int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
-void queue_free_all(weir_pool *pool);
-void queue_reclaim_all(weir_pool *pool); // frees the chunks that their lanes are done with
-
-// inbox.c
-void inbox_open(struct inbox *inbox, const struct cell_allocator *allocator);
-void inbox_close(struct inbox *inbox);
-
-// With the lock held. The second lets it go, waits a little if results are coming in a stream, and
-// returns what is left of the time-out.
-void inbox_hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result);
-RARE int64_t inbox_let_gather(weir_pool *pool, int64_t timeout_ns);
-
-// wait.c
-int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns); // until it finishes or is freed
-
-// detached.c
-int detached_check(const struct segment *segment, weir_task id);
-RARE int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
-RARE int detached_release(weir_pool *pool, weir_task id); // with the lock held
-void detached_release_all(weir_pool *pool);

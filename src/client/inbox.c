@@ -1,11 +1,12 @@
 // A handle's results as they come in: from the completions, or after poll().
+#include "client/inbox.h"
+
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "client/handle.h"
 #include "client/nesting.h"
 #include "shm/client_slot.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "client/handle.h"
 #include "client/options.h"
+#include "client/pool.h"
 
 static int ask(weir_pool *pool, weir_task task, bool wants_clause, struct task_report *report)
 {

@@ -1,11 +1,15 @@
 // Connecting to a pool, and what an operator asks of one.
+#include "client/pool.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "client/handle.h"
+#include "client/detached.h"
+#include "client/inbox.h"
 #include "client/options.h"
+#include "client/queue.h"
 
 int weir_connect(const char *name, weir_pool **result)
 {

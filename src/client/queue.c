@@ -1,11 +1,13 @@
 // A queue's life. It stays open in the pool until the user has closed it and its last task has been
 // released. A task with a priority of its own goes to a sibling: the same queue at that priority.
+#include "client/queue.h"
+
 #include <search.h>
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "client/handle.h"
 #include "client/options.h"
+#include "client/queue_options.h"
 
 // Past this many siblings, those with no tasks are closed.
 enum { SIBLINGS_KEPT = 32 };

@@ -1,4 +1,6 @@
 // Opening a queue: checking its options, and capturing the setting in which its tasks will run.
+#include "client/queue_options.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,7 +12,6 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "client/handle.h"
 #include "client/nesting.h"
 #include "client/options.h"
 #include "shm/runtime_env.h"

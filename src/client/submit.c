@@ -4,9 +4,10 @@
 
 #include "base/clock.h"
 #include "base/error.h"
-#include "client/handle.h"
+#include "client/detached.h"
 #include "client/nesting.h"
 #include "client/options.h"
+#include "client/queue.h"
 #include "shm/block.h"
 #include "shm/channel.h"
 #include "shm/channel_lanes.h"

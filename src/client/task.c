@@ -1,6 +1,6 @@
 // What can be done to one task, other than waiting for it.
 #include "base/fault.h"
-#include "client/handle.h"
+#include "client/detached.h"
 #include "shm/doorbell.h"
 #include "shm/lifecycle.h"
 #include "shm/task_record.h"

@@ -1,25 +1,8 @@
 // Waiting for one task, by its id.
 #include "base/error.h"
-#include "client/handle.h"
-
-struct awaited {
-    const struct task *task;
-    weir_task id;
-};
-
-static bool has_ended(void *context)
-{
-    const struct awaited *awaited = context;
-    enum task_phase phase = task_state(awaited->task, awaited->id).phase;
-    return phase == TASK_FINISHED || phase <= TASK_DRAFT;
-}
-
-RARE int task_await(weir_pool *pool, weir_task id, int64_t timeout_ns)
-{
-    struct task *task = task_at(&pool->connection.segment, id);
-    struct waiting waiting = {&task->eventcount, has_ended, &(struct awaited){task, id}, id};
-    return connection_wait(&pool->connection, &waiting, timeout_ns);
-}
+#include "client/await.h"
+#include "client/detached.h"
+#include "client/inbox.h"
 
 static int collect(weir_pool *pool, weir_task id, weir_result *result)
 {
@@ -46,7 +29,7 @@ BUSY_PATH int weir_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_
     }
 
     const struct task *task = task_at(&pool->connection.segment, id);
-    if (!has_ended(&(struct awaited){task, id})) {
+    if (!task_has_ended(task, id)) {
         batching_want(&pool->inbox.batching, task->submitted_ns);
         error = task_await(pool, id, inbox_let_gather(pool, timeout_ns));
         pool_relock(pool);

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/folder.h"
 #include "base/text.h"
-#include "client/handle.h"
+#include "client/pool.h"
 #include "gateway/admin/reports.h"
 #include "gateway/core/gateway.h"
 #include "gateway/inbound/tasks.h"

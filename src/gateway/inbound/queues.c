@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "client/handle.h"
+#include "client/queue.h"
 #include "gateway/core/gateway.h"
 #include "gateway/inbound/bundles.h"
 #include "gateway/inbound/tasks.h"

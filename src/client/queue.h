@@ -1,0 +1,20 @@
+// A handle's queues. All but queue_adopt() need the lock held.
+#pragma once
+
+#include "client/handle.h"
+
+// Makes the handle for a queue that the scheduler has opened.
+int queue_adopt(weir_pool *pool, queue_id id, weir_queue **queue);
+
+// The queue itself, or its sibling of that priority, which is opened if need be.
+int queue_at_priority(weir_queue *queue, int priority, weir_queue **result);
+
+// A task keeps its queue open until it is freed.
+weir_task queue_add_task(weir_queue *queue, bool nonblocking);
+void queue_note_freed(struct task_table *table, queue_id queue);
+
+// Frees the chunks that their lanes are done with.
+void queue_reclaim_all(weir_pool *pool);
+
+// For a handle that is going. It tells the scheduler nothing.
+void queue_free_all(weir_pool *pool);
