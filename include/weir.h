@@ -280,8 +280,9 @@ typedef struct weir_result {
     const char *message;     // the status in words, with the cause where Weir knows one
     const void *stderr_data; // see `capture_stderr`
     size_t stderr_size;
-    int attempts; // 1 + the retries it used
-    int reserved[15];
+    int attempts;  // 1 + the retries it used
+    int has_cause; // 1 if `message` gives a cause, and 0 if it is only the status
+    int reserved[14];
 } weir_result;
 
 // While a task sleeps in a wait for tasks, for a group or for room, it lends its CPU to other

@@ -122,7 +122,8 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
     const char *output = size ? task_output(segment, id, size) : NULL;
     enum output_kind kind = task->output_kind;
     if (output && kind == OUTPUT_MESSAGE) {
-        result->message = output[size - 1] == '\0' ? output : result->message;
+        result->has_cause = output[size - 1] == '\0';
+        result->message = result->has_cause ? output : result->message;
     } else if (output) {
         result->data = output;
         result->size = size;

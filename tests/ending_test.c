@@ -57,6 +57,7 @@ TEST(a_tasks_own_errors_are_retried_only_on_request)
 
     weir_result result = expect(submit_text(asked, "5"), WEIR_FAILED);
     assert_int_equal(result.code, 5);
+    assert_false(result.has_cause);
     assert_int_equal(*(const int64_t *)result.data, 4);
 }
 
@@ -67,6 +68,7 @@ TEST(a_task_that_exits_is_a_crash_without_a_signal)
         expect(submit_text(queue_open(.function = "call_exit"), "0"), WEIR_CRASHED);
     assert_int_equal(result.code, 0);
     assert_contains(result.message, "exited with status 0");
+    assert_true(result.has_cause);
 }
 
 TEST(a_time_limit_ends_each_attempt_even_one_that_ignores_sigterm)

@@ -49,7 +49,7 @@ void cli_warn_of_failure(const char *subject, const weir_result *result)
 {
     if (result->status == WEIR_FAILED)
         cli_warn("%s: %s, with status %d", subject, result->message, result->code);
-    else if (result->status == WEIR_CRASHED && strcmp(result->message, "crashed") == 0)
+    else if (result->status == WEIR_CRASHED && !result->has_cause)
         cli_warn("%s: crashed, with signal %d (%s)", subject, result->code,
                  strsignal(result->code));
     else
@@ -224,12 +224,16 @@ json_t *cli_report(weir_pool *from, const char *subject)
     return report;
 }
 
-char *cli_why_if(weir_pool *from, weir_task id, const char *prefix)
+weir_info cli_task_info(weir_pool *from, weir_task id)
 {
-    char *why = NULL;
-    if (weir_why(from, id, &why) == 0 && text_starts_with(why, prefix))
-        return why;
+    weir_info info = {.size = sizeof info};
+    return weir_task_info(from, id, &info) == 0 ? info : (weir_info){0};
+}
 
+void cli_warn_why(weir_pool *from, weir_task id, const char *ending)
+{
+    char *why;
+    if (weir_why(from, id, &why) == 0)
+        cli_warn("%s%s", why, ending);
     free(why);
-    return NULL;
 }

@@ -12,7 +12,7 @@
 enum {
     EXIT_USAGE = 2,
 
-    // From `weir run`, which whose lower statuses are its command's. They are those of timeout(1).
+    // From `weir run`, whose lower statuses are its command's. They are those of timeout(1).
     EXIT_TIMED_OUT = 124,
     EXIT_WEIR_FAILED = 125,
     EXIT_CANNOT_RUN = 126,
@@ -59,8 +59,11 @@ weir_pool *cli_connect(void);
 // One of the pool's reports, to be freed with json_decref().
 json_t *cli_report(weir_pool *pool, const char *subject);
 
-// What weir_why() says of the task, to be freed, if that begins with `prefix`; else NULL.
-char *cli_why_if(weir_pool *pool, weir_task id, const char *prefix);
+// All zeros if the pool cannot say.
+weir_info cli_task_info(weir_pool *pool, weir_task id);
+
+// Warns with the sentence of weir_why(), and then `ending`.
+void cli_warn_why(weir_pool *pool, weir_task id, const char *ending);
 
 // Writes the text as one word that a shell takes as it is.
 void cli_quote(FILE *stream, const char *text);

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/error.h"
 #include "base/limits.h"
 #include "cli/commands.h"
 #include "cli/task_options.h"
@@ -47,10 +46,13 @@ static void signal_all(int signal)
 
 static void say_why_it_waits(void)
 {
-    char *why = isatty(STDERR_FILENO) ? cli_why_if(pool, members[0], "waiting:") : NULL;
-    if (why)
-        cli_warn("%s", why);
-    free(why);
+    if (!isatty(STDERR_FILENO))
+        return;
+
+    // That it is infeasible has been said already.
+    weir_info info = cli_task_info(pool, members[0]);
+    if (info.state == WEIR_WAITING && info.reason != WEIR_WAITS_INFEASIBLE)
+        cli_warn_why(pool, members[0], "");
 }
 
 // Until a SIGUSR1 from this process.
@@ -92,8 +94,7 @@ static int die_of(int number)
 
 static int exit_status(const weir_result *result)
 {
-    bool has_no_cause = strcmp(result->message, status_name(result->status)) == 0;
-    if (result->status == WEIR_FAILED && !has_no_cause)
+    if (result->status == WEIR_FAILED && result->has_cause)
         cli_warn("%s", result->message);
     if (result->status == WEIR_DONE || result->status == WEIR_FAILED)
         return result->code;
@@ -101,16 +102,16 @@ static int exit_status(const weir_result *result)
                      (result->status == WEIR_CRASHED && result->code == received)))
         return die_of(received);
 
-    if (result->status == WEIR_CRASHED && has_no_cause) {
+    if (result->status == WEIR_CRASHED && !result->has_cause) {
         if (result->code != SIGPIPE)
             cli_warn("%s", strsignal(result->code));
         return EXIT_SIGNALLED + result->code;
     }
 
-    if (has_no_cause)
-        cli_warn("task %" PRIu64 ": %s", result->task, result->message);
-    else
+    if (result->has_cause)
         cli_warn("%s", result->message);
+    else
+        cli_warn("task %" PRIu64 ": %s", result->task, result->message);
     if (result->status == WEIR_NOT_STARTED && result->code)
         return result->code == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
     return result->status == WEIR_TIMED_OUT ? EXIT_TIMED_OUT : EXIT_WEIR_FAILED;

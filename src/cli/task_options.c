@@ -173,10 +173,8 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
 
 void task_warn_if_infeasible(weir_pool *pool, weir_task id)
 {
-    char *why = cli_why_if(pool, id, "infeasible:");
-    if (why)
-        cli_warn("%s; it waits until that changes", why);
-    free(why);
+    if (cli_task_info(pool, id).reason == WEIR_WAITS_INFEASIBLE)
+        cli_warn_why(pool, id, "; it waits until that changes");
 }
 
 weir_task task_submit(weir_pool *pool, const struct task *task)

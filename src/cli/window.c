@@ -1,7 +1,5 @@
 #include "cli/window.h"
 
-#include <stdlib.h>
-
 #include "cli/cli.h"
 
 enum { FIRST_MIN = 8, CEILING_MIN = 512, CEILING_PER_CPU = 4, CEILING_MAX = 65536 };
@@ -53,8 +51,6 @@ void window_note_result(const weir_result *result)
 
 void window_note_silence(weir_pool *pool, weir_task newest)
 {
-    char *why = window < ceiling ? cli_why_if(pool, newest, "running:") : NULL;
-    if (why)
+    if (window < ceiling && cli_task_info(pool, newest).state == WEIR_RUNNING)
         grow(window);
-    free(why);
 }

@@ -203,19 +203,17 @@ FUNCTION(cancel)
                            0);
 }
 
-// "" if the task has gone.
-FUNCTION(why)
+// False if the task has gone.
+FUNCTION(has_started)
 {
     weir_pool *pool;
     unsigned long long task;
     if (!PyArg_ParseTuple(arguments, "O&K", to_handle, &pool, &task))
         return NULL;
 
-    char *sentence;
-    const char *text = WITHOUT_GIL(weir_why(pool, task, &sentence)) == 0 ? sentence : "";
-    PyObject *string = PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
-    free(sentence);
-    return string;
+    weir_info info = {.size = sizeof info};
+    int error = WITHOUT_GIL(weir_task_info(pool, task, &info));
+    return PyBool_FromLong(!error && info.state != WEIR_WAITING);
 }
 
 // Some builds of Python, conda's among them, lack os.memfd_create().
@@ -305,7 +303,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                     METHOD(submit),
                                     METHOD(collect),
                                     METHOD(cancel),
-                                    METHOD(why),
+                                    METHOD(has_started),
                                     METHOD(memfd_create),
                                     METHOD(serve),
                                     {0}};

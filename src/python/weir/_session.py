@@ -42,7 +42,7 @@ class Future(concurrent.futures.Future[Any]):
         return (self.cancelled() or self._session.withdraw(self)) and super().cancel()
 
     def running(self) -> bool:
-        return self._session.why(self).startswith(("running:", "finished:")) and not self.done()
+        return self._session.has_started(self) and not self.done()
 
 
 class Session:
@@ -167,9 +167,9 @@ class Session:
         with self._lock:
             return self._pool is not None and _core.cancel(self._pool, future._task, False)
 
-    def why(self, future: Future) -> str:
+    def has_started(self, future: Future) -> bool:
         with self._lock:
-            return "" if self._pool is None else _core.why(self._pool, future._task)
+            return self._pool is not None and _core.has_started(self._pool, future._task)
 
     # ---- Collecting
 
