@@ -46,7 +46,7 @@ JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--p
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(2),$(wildcard $(1))))
 LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,workers/main.c)
-SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*.c src/scheduler/*/*.c src/keeper/*.c,src/keeper/main.c)
+SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*/*.c src/keeper/*.c,src/keeper/main.c)
 
 LIB := $(BUILD)/lib
 HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so \

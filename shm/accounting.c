@@ -16,8 +16,8 @@ struct amounts accounting_free(const struct segment *segment)
 
     // What runs in a bundle has been counted with its group.
     FOR_EACH_LIVE(worker, control->workers) {
-        const struct worker_entry *entry = &control->workers.at[worker];
-        channel_id channel = entry->channel;
+        const struct lease_entry *entry = &control->leases[worker];
+        channel_id channel = grant_load(entry).channel;
         const struct channel_key *key = &control->channels.at[channel].key;
         if (!channel || channel_group(key) ||
             (!entry->is_actor && segment->shared->worker_slots[worker].prepared &&
@@ -39,9 +39,9 @@ struct resource_list accounting_name(const struct control *control, const struct
     return list;
 }
 
-struct group_entry *accounting_find_group(struct control *control, weir_group id)
+const struct group_entry *accounting_find_group(const struct control *control, weir_group id)
 {
-    struct group_entry *entry = &control->groups.at[id % GROUPS_MAX];
+    const struct group_entry *entry = &control->groups.at[id % GROUPS_MAX];
     if (entry->live && entry->id == id && id != 0)
         return entry;
 

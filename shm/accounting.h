@@ -11,4 +11,4 @@ struct amounts accounting_free(const struct segment *segment);
 struct resource_list accounting_name(const struct control *control, const struct amounts *amounts);
 
 // NULL, with the cause for WEIR_ENOENT, if there is no such group.
-struct group_entry *accounting_find_group(struct control *control, weir_group id);
+const struct group_entry *accounting_find_group(const struct control *control, weir_group id);

@@ -108,7 +108,7 @@ block_id block_take(const struct segment *segment, client_id client, unsigned si
 
     block_id block = search_slab_list(&search, last, 0);
     if (!block) {
-        uint32_t first_unit = segment->control->clients.at[client].slab_lists[size_class];
+        uint32_t first_unit = segment->control->slabs.lists[client][size_class];
         block = search_slab_list(&search, first_unit * SLAB_BLOCKS_MAX, block_unit(last));
     }
 

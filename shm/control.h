@@ -1,6 +1,7 @@
 // The control region: what the scheduler has decided, and all that its successor needs in order to
-// carry on. Only the scheduler writes them (and the keeper, a worker's exit); everyone else maps
-// them read-only.
+// carry on. Each table is written by the module of its name in src/scheduler/state/. The keeper
+// writes only the fixed part, a process's fate, the pool's end and the count of restarts. Everyone
+// else maps it read-only.
 //
 // Entry 0 of every table means "none". An entry is filled in first and marked `live` last, so one
 // store commits it. The keeper and the scheduler share one descriptor table, and the descriptors
@@ -34,31 +35,17 @@ enum {
     UNITS_MAX = 1 << 23,
 };
 
-#define TABLE(type, size)                                                    \
-    struct {                                                                 \
-        _Atomic uint32_t end; /* no entry from here on has ever been used */ \
-        type at[size];                                                       \
+// Defines `struct NAME_table`. No entry from `end` on has ever been used.
+#define TABLE(name, type, size, ...) \
+    struct name##_table {            \
+        _Atomic uint32_t end;        \
+        type at[size];               \
+        __VA_ARGS__                  \
     }
 
 #define FOR_EACH_LIVE(index, table)                            \
     for (uint16_t index = 1; (index) < (table).end; (index)++) \
         if ((table).at[index].live)
-
-// The first entry that is not live, or 0 if the table is full. Its `live` must come first.
-#define TABLE_VACANCY(table) \
-    table_vacancy(&(table).end, (table).at, sizeof(table).at[0], COUNT_OF((table).at))
-
-static inline uint16_t table_vacancy(_Atomic uint32_t *end, const void *entries, size_t entry_size,
-                                     size_t count)
-{
-    for (uint32_t index = 1; index < count; index++) {
-        if (!*(const atomic_bool *)((const char *)entries + index * entry_size)) {
-            *end = MAX(*end, index + 1);
-            return index;
-        }
-    }
-    return 0;
-}
 
 // clang-format off
 #define COUNTER_MAP(X) \
@@ -171,6 +158,9 @@ struct channel_entry {
     _Atomic uint32_t placed;
 };
 
+//     OPEN ─▶ CLOSING ─▶ SPENT
+//       └──────────────────▲
+//
 // The entry stays for as long as its client might write to its lane.
 enum queue_phase {
     QUEUE_OPEN,
@@ -189,14 +179,6 @@ struct queue_entry {
     uint64_t request; // that opened it
     int streams[3];   // or -1
     struct queue_terms terms;
-};
-
-struct queue_table {
-    _Atomic uint32_t end;
-    struct queue_entry at[QUEUES_MAX];
-
-    // The channel of each queue whose lane is served, packed for workers to scan.
-    _Atomic channel_id lane_channels[QUEUES_MAX];
 };
 
 struct actor_entry {
@@ -222,11 +204,21 @@ struct group_entry {
     uint64_t devices[BUNDLES_MAX];
 };
 
+//     GREETING ─▶ CONNECTED ─▶ CUT_OFF ─▶ GONE
+//                     └────────────────────▲
 enum client_phase {
     CLIENT_GREETING, // accepted, and yet to say hello
     CLIENT_CONNECTED,
     CLIENT_CUT_OFF, // its tasks are cancelled, but it may still write to its memory
     CLIENT_GONE,    // its memory is freed once no worker holds a task of its
+};
+
+// A successor may see the last request again, and must then give the same answer.
+struct answer {
+    _Atomic uint64_t request; // the store to this commits it
+    uint64_t value;
+    int error;
+    char detail[MESSAGE_SIZE];
 };
 
 struct client_entry {
@@ -238,41 +230,81 @@ struct client_entry {
     int poll_fd; // an eventfd, or -1
     bool traces;
     int64_t accepted_ns;
-    uint64_t stamp_request;                    // the latest request that made a task...
-    weir_task stamp_task;                      // ...and that task
-    _Atomic uint32_t slab_lists[SIZE_CLASSES]; // the first slab of each size class
+    struct answer answer; // to its latest request that failed, or that must not be done twice
 };
 
-enum worker_fate {
-    WORKER_ALIVE,
-    WORKER_REAPED, // its descendants may live on
-    WORKER_GONE,
+// What the scheduler wants of a worker, or of the gateway:
+//
+//     SERVING ─┬▶ RETIRING ────┬▶ KILLED
+//              ├▶ TERMINATING ─┤
+//              └───────────────┘
+enum process_state {
+    PROCESS_SERVING,
+    PROCESS_RETIRING,    // it is to exit by itself
+    PROCESS_TERMINATING, // it has had SIGTERM
+    PROCESS_KILLED,
 };
 
-struct worker_entry {
+// What the keeper has seen of it, in any of those states:
+//
+//     ALIVE ─▶ REAPED ─▶ GONE
+enum process_fate {
+    PROCESS_ALIVE,
+    PROCESS_REAPED, // its descendants may live on
+    PROCESS_GONE,
+};
+
+struct process_entry {
     atomic_bool live;
+    _Atomic enum process_state state;
+    int64_t kill_ns; // unless it is SERVING: when it gets SIGKILL
+    int64_t started_ns;
     _Atomic pid_t pid; // the kernel writes it, in clone()
     int pidfd;
     int socket;
     int output; // a pipe from its stdout and stderr, or -1
-    _Atomic runtime_env_id runtime_env;
-    _Atomic channel_id channel; // of its lease; the store to this commits a grant
-    int64_t granted_ns;
-    struct times counted; // how much of its slot's times has gone to the classes
-    atomic_bool promised; // the lease is not offered until its GPUs have been vacated
-    uint64_t devices;     // the GPUs of its latest lease...
-    int64_t gpu_share;    // ...and how much of each
-    atomic_bool lends;    // its task is blocked, and has lent its CPU
-    bool is_actor;
-    int actor_deaths; // as they were when it began
-    bool evicted;     // its end is not of its own doing
-    atomic_bool retiring;
-    int64_t kill_ns; // when it gets SIGKILL, or 0
 
     // Written by the keeper.
     int wait_status;
-    _Atomic enum worker_fate fate;
+    _Atomic enum process_fate fate;
 };
+
+//     NONE ─▶ PROMISED ─▶ OFFERED ─▶ EVICTED      and from each of them to NONE
+//                 └─────────────────────▲
+enum grant_state {
+    GRANT_NONE,
+    GRANT_PROMISED, // it is not offered until its GPUs have been vacated
+    GRANT_OFFERED,  // the word in the worker's slot says how it goes on
+    GRANT_EVICTED,  // it is being taken away, so an actor's end is not of its own doing
+};
+
+union grant {
+    struct {
+        uint16_t state;
+        channel_id channel; // 0 with GRANT_NONE
+    };
+    uint32_t word;
+};
+
+// A worker's present lease, or its latest.
+struct lease_entry {
+    _Atomic uint32_t grant; // the store to this commits it
+    atomic_bool lends;      // its task is blocked, and has lent its CPU
+    int64_t granted_ns;
+    struct times counted; // how much of its slot's times has gone to the classes
+
+    // These stay with the worker when the lease ends.
+    _Atomic runtime_env_id runtime_env; // 0 while it is blank
+    bool is_actor;
+    int actor_deaths;  // as they were when it began
+    uint64_t devices;  // its GPUs...
+    int64_t gpu_share; // ...and how much of each
+};
+
+static inline union grant grant_load(const struct lease_entry *entry)
+{
+    return (union grant){.word = atomic_load(&entry->grant)};
+}
 
 // A run of units that belongs to one client and is cut into blocks of one size. See block.h.
 struct slab {
@@ -282,6 +314,22 @@ struct slab {
     _Atomic uint8_t size_class;
     atomic_bool is_for_results; // it lies beyond the share that inputs may fill
 };
+
+// clang-format off
+TABLE(class, struct class_entry, CLASSES_MAX,
+      atomic_bool has_settings;); // those of the settings have been entered
+TABLE(runtime_env, struct runtime_env_entry, RUNTIME_ENVS_MAX);
+TABLE(actor, struct actor_entry, ACTORS_MAX);
+TABLE(channel, struct channel_entry, CHANNELS_MAX);
+TABLE(group, struct group_entry, GROUPS_MAX);
+TABLE(client, struct client_entry, CLIENTS_MAX);
+TABLE(queue, struct queue_entry, QUEUES_MAX,
+      _Atomic channel_id lane_channels[QUEUES_MAX];); // of each queue whose lane is served
+TABLE(worker, struct process_entry, WORKER_SLOTS_MAX);
+TABLE(slab, struct slab, UNITS_MAX,
+      _Atomic uint32_t lists[CLIENTS_MAX][SIZE_CLASSES]; // the first slab of each
+      _Atomic uint64_t generation_floor;); // above that of every task in a page that was freed
+// clang-format on
 
 struct control {
     // Read for every task.
@@ -300,34 +348,32 @@ struct control {
     int gpu_count;
     char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
 
-    _Atomic uint64_t generation_floor; // above that of every task in a page that was freed
     uint64_t last_serial;
     struct counters counters;
-
     char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
     struct amounts totals;
 
-    struct worker_entry gateway;
-
-    TABLE(struct class_entry, CLASSES_MAX) classes;
-    TABLE(struct runtime_env_entry, RUNTIME_ENVS_MAX) runtime_envs;
-    TABLE(struct channel_entry, CHANNELS_MAX) channels;
+    struct class_table classes;
+    struct runtime_env_table runtime_envs;
+    struct actor_table actors;
+    struct channel_table channels;
+    struct group_table groups;
+    struct client_table clients;
     struct queue_table queues;
-    TABLE(struct actor_entry, ACTORS_MAX) actors;
-    TABLE(struct group_entry, GROUPS_MAX) groups;
-    TABLE(struct client_entry, CLIENTS_MAX) clients;
-    TABLE(struct worker_entry, WORKER_SLOTS_MAX) workers;
-    TABLE(struct slab, UNITS_MAX) slabs;
+    struct lease_entry leases[WORKER_SLOTS_MAX]; // by worker
+    struct worker_table workers;
+    struct process_entry gateway;
+    struct slab_table slabs;
 };
 
 // The channel of the worker's lease, or 0.
 static inline channel_id control_worker_channel(const struct control *control, worker_id worker)
 {
-    return control->workers.at[worker].channel;
+    return grant_load(&control->leases[worker]).channel;
 }
 
 // Whether the worker is on its way out, and will take no more tasks.
 static inline bool control_worker_is_ending(const struct control *control, worker_id worker)
 {
-    return control->workers.at[worker].kill_ns != 0;
+    return control->workers.at[worker].state != PROCESS_SERVING;
 }

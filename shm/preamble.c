@@ -8,9 +8,17 @@
 #include "shm/task.h"
 
 struct header {
-    uint32_t dependency_count;
-    uint32_t argument_count;
+    uint64_t dependency_count : 17;
+    uint64_t argument_count : 23;
+    uint64_t delta_blocks : 24; // of PAYLOAD_ALIGNMENT bytes
 };
+
+static_assert(DEPENDENCIES_MAX < 1 << 17 && ARGUMENTS_SIZE_MAX < 1 << 23, "the counts fit");
+
+static size_t delta_size_in(const struct header *header)
+{
+    return (size_t)header->delta_blocks * PAYLOAD_ALIGNMENT;
+}
 
 size_t preamble_size(const weir_task_options *options)
 {
@@ -22,7 +30,7 @@ size_t preamble_size(const weir_task_options *options)
 
 void preamble_write(unsigned char *preamble, const weir_task_options *options)
 {
-    struct header header = {options->after_count, text_count(options->arguments)};
+    struct header header = {options->after_count, text_count(options->arguments), 0};
     char *next = mempcpy(preamble, &header, sizeof header);
     if (options->after_count > 0)
         next = mempcpy(next, options->after, options->after_count * sizeof(weir_task));
@@ -38,8 +46,8 @@ static ptrdiff_t read_header(const unsigned char *preamble, size_t size, struct 
         return 0;
 
     memcpy(header, preamble, sizeof *header);
-    ptrdiff_t left =
-        (ptrdiff_t)(size - sizeof *header - header->dependency_count * sizeof(weir_task));
+    ptrdiff_t left = (ptrdiff_t)(size - sizeof *header - delta_size_in(header) -
+                                 header->dependency_count * sizeof(weir_task));
     return header->dependency_count <= DEPENDENCIES_MAX && left >= header->argument_count ? left
                                                                                           : -1;
 }
@@ -73,7 +81,7 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
     char *text = (char *)&words[count + 1];
     const char *end = text + text_size;
     if (text_size)
-        memcpy(text, preamble + size - text_size, text_size);
+        memcpy(text, preamble + size - delta_size_in(&header) - text_size, text_size);
 
     for (size_t i = 0; i < fixed; i++)
         words[i] = (char *)program[i];
@@ -85,4 +93,30 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
         words[i] = text;
     }
     return words;
+}
+
+size_t preamble_add_delta(unsigned char *copy, const unsigned char *preamble, size_t size,
+                          const unsigned char *delta, size_t delta_size)
+{
+    size_t start = delta_size ? MAX(size, PAYLOAD_ALIGNMENT) : size;
+    size_t end = start + roundup(delta_size, PAYLOAD_ALIGNMENT);
+    if (!copy)
+        return end;
+
+    memset(mempcpy(copy, preamble, size), 0, end - size);
+    if (delta_size) {
+        struct header header;
+        memcpy(&header, copy, sizeof header);
+        header.delta_blocks = (end - start) / PAYLOAD_ALIGNMENT;
+        memcpy(copy, &header, sizeof header);
+        memcpy(copy + start, delta, delta_size);
+    }
+    return end;
+}
+
+const unsigned char *preamble_delta(const unsigned char *preamble, size_t size, size_t *delta_size)
+{
+    struct header header;
+    *delta_size = read_header(preamble, size, &header) < 0 ? 0 : delta_size_in(&header);
+    return *delta_size ? preamble + size - *delta_size : NULL;
 }

@@ -1,7 +1,8 @@
 // A preamble comes before a task's input, and carries the tasks that it waits for and a command's
 // further arguments. Most tasks have none. Its size is a multiple of PAYLOAD_ALIGNMENT.
 //
-//     the two counts; the ids; the arguments, each with its NUL; padding
+//     the counts; the ids; the arguments, each with its NUL; padding; a delta (env_delta.h);
+//     padding
 #pragma once
 
 #include <stddef.h>
@@ -19,3 +20,11 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
 // Returns how many tasks it waits for; 0 if the preamble is not well formed.
 size_t preamble_dependency_count(const unsigned char *preamble, size_t size);
 weir_task preamble_dependency(const unsigned char *preamble, size_t index);
+
+// Copies a preamble, which may be empty, and adds a delta. Returns the size of the copy. With
+// `copy` NULL it only measures.
+size_t preamble_add_delta(unsigned char *copy, const unsigned char *preamble, size_t size,
+                          const unsigned char *delta, size_t delta_size);
+
+// NULL if it has none.
+const unsigned char *preamble_delta(const unsigned char *preamble, size_t size, size_t *delta_size);

@@ -102,7 +102,7 @@ static const char **gather(const char *bytes, size_t size, char letter, const ch
 
 int runtime_env_decode(char *bytes, size_t size, struct runtime_env *runtime_env)
 {
-    *runtime_env = (struct runtime_env){.memory = {bytes}};
+    *runtime_env = (struct runtime_env){.bytes = bytes, .size = size};
 
     size_t count = 0;
     for (const char *string = bytes; string < bytes + size; string += strlen(string) + 1, count++)
@@ -111,7 +111,7 @@ int runtime_env_decode(char *bytes, size_t size, struct runtime_env *runtime_env
                 *field_in(runtime_env, &fields[i]) = string + 1;
 
     const char **lists = calloc(count + 2, sizeof *lists);
-    runtime_env->memory[1] = lists;
+    runtime_env->lists = lists;
     if (!lists || !runtime_env->directory || !runtime_env->umask) {
         runtime_env_free(runtime_env);
         return error_set(WEIR_EINVAL, "the queue's runtime environment is incomplete");
@@ -135,7 +135,7 @@ int runtime_env_load(int fd, struct runtime_env *runtime_env)
 
 void runtime_env_free(struct runtime_env *runtime_env)
 {
-    free(runtime_env->memory[0]);
-    free(runtime_env->memory[1]);
+    free(runtime_env->bytes);
+    free(runtime_env->lists);
     *runtime_env = (struct runtime_env){0};
 }

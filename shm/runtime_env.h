@@ -17,7 +17,11 @@ struct runtime_env {
     const char *setup;
     const char *const *program; // the queue's command or its worker command; may be empty
     const char *const *environment;
-    void *memory[2]; // what runtime_env_free() frees
+
+    // If it has been loaded or decoded: what runtime_env_free() frees.
+    char *bytes;
+    size_t size;
+    void *lists;
 };
 
 // The pool sets these "NAME=value" strings itself, so they are no part of a runtime environment.

@@ -105,7 +105,7 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     // Generations start at random, which makes the ids of an earlier pool stale in this one.
     uint64_t random = 0;
     getentropy(&random, sizeof random);
-    segment->control->generation_floor = 1 + (random >> 30);
+    segment_writable_control(segment)->slabs.generation_floor = 1 + (random >> 30);
     return fd;
 }
 
@@ -113,14 +113,14 @@ int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS])
 {
     int error = map_view(segment, fd, doorbells);
     if (!error)
-        mprotect(segment->control, CONTROL_SIZE, PROT_READ);
+        mprotect((void *)segment->control, CONTROL_SIZE, PROT_READ);
     return error;
 }
 
 void segment_unmap(struct segment *segment)
 {
     munmap((void *)segment->read_only_cells, (size_t)segment->cell_count * CELL_SIZE);
-    munmap(segment->control, segment->size);
+    munmap((void *)segment->control, segment->size);
     for (int owner = 0; owner < DOORBELLS; owner++)
         file_close(&segment->doorbells[owner]);
 }
@@ -139,6 +139,6 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
 
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)
 {
-    off_t units = segment->units - (unsigned char *)segment->control;
+    off_t units = segment->units - (const unsigned char *)segment->control;
     return fallocate(fd, 0, units + (off_t)unit * UNIT_SIZE, (off_t)count * UNIT_SIZE) == 0;
 }

@@ -13,7 +13,7 @@ enum { LAYOUT_VERSION = 2 };
 
 // One process's view of it.
 struct segment {
-    struct control *control;
+    const struct control *control;
     struct shared *shared;
     _Atomic uint64_t *holders;
     struct task_record *records; // by cell
@@ -27,6 +27,12 @@ struct segment {
 // Makes a segment for `memory_size` bytes of tasks and payloads, and maps all of it writable.
 // Returns its descriptor, or an error.
 int segment_create(struct segment *segment, uint64_t memory_size);
+
+// Only for a segment that this process, or its parent, has created.
+static inline struct control *segment_writable_control(const struct segment *segment)
+{
+    return (struct control *)segment->control;
+}
 
 // Maps a segment with its control region read-only. On success the view owns the doorbells.
 int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS]);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <assert.h>
+#include <signal.h>
 
 #include "shm/control.h"
 
@@ -128,12 +129,13 @@ struct worker_slot {
     _Atomic block_id blocks[2]; // the last that it tried to take for output
     _Atomic uint64_t tasks_run;
     _Atomic weir_task signalled;   // the last command that somebody sent a signal to
-    _Atomic uint64_t signals;      // those that it has yet to pass on to that one
     _Atomic weir_task interrupted; // the last that was sent one which rules out a retry
     atomic_bool prepared;
     atomic_bool leaving; // it will take no more tasks
     _Atomic uint8_t wakeups;
     struct times times;
+    _Atomic uint64_t last_ticket;
+    _Atomic uint64_t tickets[NSIG]; // of the latest of each signal for `signalled`
     char setup_error[MESSAGE_SIZE]; // why it could not prepare
 };
 

@@ -23,7 +23,7 @@ weir_task task_draft(const struct segment *segment, cell_id cell)
     // A cell that reads as zero may have had tasks before its page went back to the kernel.
     union task_state draft = {.phase = TASK_DRAFT};
     draft.generation =
-        last.word ? (uint64_t)last.generation + 1 : segment->control->generation_floor;
+        last.word ? (uint64_t)last.generation + 1 : segment->control->slabs.generation_floor;
     draft.generation += draft.generation == 0;
 
     task->input_size = 0;

@@ -69,6 +69,12 @@ static inline bool task_is_unfinished(union task_state state)
     return state.phase > TASK_DRAFT && state.phase != TASK_FINISHED;
 }
 
+// For a task that is waiting: whether it is only held to be finished.
+static inline bool task_has_final_status(union task_state state)
+{
+    return state.status && state.status != STATUS_PREEMPTED;
+}
+
 static inline bool task_has_never_run(union task_state state)
 {
     return state.retries == 0 && state.status != STATUS_PREEMPTED;

@@ -1,16 +1,10 @@
 #include "shm/worker_slot.h"
 
-#include <signal.h>
 #include <string.h>
 
 #include "base/fault.h"
 #include "base/text.h"
-#include "shm/bits.h"
 #include "shm/lifecycle.h"
-
-#define SIGNAL_BIT(signal) ((uint64_t)1 << ((signal)-1))
-#define STOP_SIGNALS \
-    (SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU))
 
 union task_state worker_slot_claim(const struct segment *segment, worker_id worker, lane_id lane,
                                    const struct lane_front *front, int64_t now_ns)
@@ -75,30 +69,41 @@ void worker_slot_reset(struct worker_slot *slot)
     memset(slot, 0, sizeof *slot);
 }
 
-void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal)
+static void raise_to(_Atomic uint64_t *word, uint64_t value)
+{
+    if (atomic_load(word) < value)
+        atomic_store(word, value);
+}
+
+void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal, uint64_t ticket)
 {
     if (atomic_load(&slot->signalled) != id) {
-        atomic_store(&slot->signals, 0);
+        for (int other = 0; other < NSIG; other++)
+            atomic_store(&slot->tickets[other], 0);
         atomic_store(&slot->signalled, id);
     }
     if (lifecycle_signal_is_final(signal))
         atomic_store(&slot->interrupted, id);
 
-    // They are passed on in the order of their numbers, so a stop would undo a later one of these.
-    if (signal == SIGCONT || signal == SIGTERM)
-        atomic_fetch_and(&slot->signals, ~STOP_SIGNALS);
-    atomic_fetch_or(&slot->signals, SIGNAL_BIT(signal));
+    raise_to(&slot->tickets[signal], ticket);
+    raise_to(&slot->last_ticket, ticket);
 }
 
-int worker_slot_take_signal(struct worker_slot *slot, weir_task id)
+int worker_slot_take_signal(const struct worker_slot *slot, weir_task id, uint64_t taken[NSIG])
 {
-    uint64_t signals = atomic_load(&slot->signalled) == id ? atomic_load(&slot->signals) : 0;
-    if (!signals)
-        return 0;
+    // Those that are left during the search are not seen, so a later one cannot overtake.
+    uint64_t oldest = atomic_load(&slot->last_ticket);
+    int found = 0;
+    for (int signal = 1; signal < NSIG && atomic_load(&slot->signalled) == id; signal++) {
+        uint64_t ticket = atomic_load(&slot->tickets[signal]);
+        if (ticket > taken[signal] && ticket <= oldest) {
+            oldest = ticket;
+            found = signal;
+        }
+    }
 
-    int signal = (int)bits_pop(&signals) + 1;
-    atomic_fetch_and(&slot->signals, ~SIGNAL_BIT(signal));
-    return signal;
+    taken[found] = oldest;
+    return found;
 }
 
 bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id)

@@ -16,15 +16,18 @@ void worker_slot_set_prepared(struct worker_slot *slot);
 void worker_slot_leave(struct worker_slot *slot);
 void worker_slot_set_error(struct worker_slot *slot, const char *setup_error);
 
-// The next of the signals that the scheduler has left for the task `id`, or 0.
-int worker_slot_take_signal(struct worker_slot *slot, weir_task id);
+// The oldest of the signals that the scheduler has left for the task `id`, or 0. `taken` is the
+// worker's own record, for life, of the tickets that it has had.
+int worker_slot_take_signal(const struct worker_slot *slot, weir_task id, uint64_t taken[NSIG]);
 
 // Whether somebody has sent the task a signal, and so does not want it retried.
 bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id);
 
 // For the scheduler.
 void worker_slot_reset(struct worker_slot *slot);
-void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal);
+
+// Each signal has a higher ticket than those before it. With the same one it is safe to repeat.
+void worker_slot_leave_signal(struct worker_slot *slot, weir_task id, int signal, uint64_t ticket);
 
 // The task that the worker is running, or 0.
 weir_task worker_slot_task(const struct segment *segment, worker_id worker);

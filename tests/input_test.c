@@ -2,8 +2,8 @@
 #include "base/error.h"
 #include "base/resources.h"
 #include "base/text.h"
-#include "scheduler/host.h"
-#include "scheduler/settings.h"
+#include "scheduler/config/host.h"
+#include "scheduler/config/settings.h"
 #include "tests/support/support.h"
 
 static const char *needs(const char *text)

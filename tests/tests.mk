@@ -140,7 +140,7 @@ fuzz-cluster: $(PROTOCOL).c
 fuzz-%:
 	@mkdir -p $(BUILD)/fuzz/$*
 	$(INSTRUMENTED) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all tests/fuzz/$*.c \
-	    $(CORE) $(wildcard src/scheduler/settings*.c src/scheduler/config.c src/scheduler/config/*.c) $(FUZZED) \
+	    $(CORE) $(wildcard src/scheduler/config/*.c) $(FUZZED) \
 	    -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 

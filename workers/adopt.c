@@ -28,7 +28,7 @@ static char *list_devices(const struct worker *worker)
     char *end = start;
 
     for (int gpu = 0; gpu < GPUS_MAX; gpu++)
-        if (worker->entry->devices >> gpu & 1)
+        if (worker->lease->devices >> gpu & 1)
             end = stpcpy(stpcpy(end, end > start ? "," : ""),
                          worker->segment.control->gpu_names[gpu]);
     return variable;

@@ -119,7 +119,7 @@ static bool find_queue(struct call *call, lane_id lane, const struct task *task)
     const struct queue_entry *queue = &control->queues.at[call->queue_id];
     call->key = &control->channels.at[queue->channel].key;
     bool fits = queue->live && queue->client == call->client &&
-                call->key->as.work.runtime_env == call->worker->entry->runtime_env;
+                call->key->as.work.runtime_env == call->worker->lease->runtime_env;
     call->queue = fits ? queue : &control->queues.at[0];
     return fits;
 }

@@ -16,6 +16,7 @@
 #include "base/fault.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "shm/env_delta.h"
 #include "shm/preamble.h"
 #include "shm/worker_slot.h"
 #include "workers/adopt.h"
@@ -33,6 +34,7 @@ static uint64_t runtime_env_queue_serial; // 0 if that queue has streams
 struct command {
     struct call *call;
     struct fds streams;
+    struct runtime_env own_runtime_env;
     struct capture capture;
     pid_t pid;
 };
@@ -95,11 +97,22 @@ static int describe(struct command *command)
     return error;
 }
 
+// The queue's, unless the task says how its own differs.
+static int find_runtime_env(struct command *command, const struct runtime_env **found)
+{
+    const struct contents *contents = &command->call->contents;
+    size_t size;
+    const unsigned char *delta = preamble_delta(contents->preamble, contents->preamble_size, &size);
+    *found = delta ? &command->own_runtime_env : &runtime_env;
+    return delta ? env_delta_apply(&runtime_env, delta, size, &command->own_runtime_env) : 0;
+}
+
 static int start(struct command *command)
 {
     struct call *call = command->call;
-    int error = describe(command);
-    error = error ?: adopt_place(&runtime_env);
+    const struct runtime_env *wanted = NULL;
+    int error = describe(command) ?: find_runtime_env(command, &wanted);
+    error = error ?: adopt_place(wanted);
     if (!error && command->streams.count == 0)
         error = make_streams(command);
     if (error) {
@@ -119,9 +132,9 @@ static int start(struct command *command)
                          own[4], own[5], NULL};
     const char *const *extra = terms->is_inbound ? all : all + 1;
 
-    char **environment = adopt_environment(call->worker, &runtime_env, extra);
-    char **words = preamble_command(runtime_env.program, call->contents.preamble,
-                                    call->contents.preamble_size);
+    char **environment = adopt_environment(call->worker, wanted, extra);
+    char **words =
+        preamble_command(wanted->program, call->contents.preamble, call->contents.preamble_size);
     error = environment && words && words[0] ? spawn(command, words, environment)
                                              : error_set(WEIR_EINVAL, "the command is garbled");
     free(words);
@@ -138,8 +151,9 @@ static void pass_on(const struct command *command, int signal)
 
 static void pass_signals_on(const struct command *command)
 {
-    for (int signal;
-         (signal = worker_slot_take_signal(command->call->worker->slot, command->call->id));)
+    static uint64_t taken[NSIG];
+    const struct call *call = command->call;
+    for (int signal; (signal = worker_slot_take_signal(call->worker->slot, call->id, taken));)
         pass_on(command, signal);
 }
 
@@ -196,6 +210,7 @@ static weir_status run_command(const struct runner *runner, struct call *call)
     int error = start(&command);
     int number = errno;
     fds_close(&command.streams);
+    runtime_env_free(&command.own_runtime_env);
     FAULT_POINT(command_started);
 
     int wait_status = error ? 0 : supervise(&command);

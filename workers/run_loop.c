@@ -238,7 +238,7 @@ bool run_loop_serve(struct worker *worker, const struct runner *runner, channel_
         .channel = &worker->segment.shared->channels[channel],
         .place = SPINNER_NONE,
     };
-    lane_cursor_begin(loop.cursor, loop.segment, channel, worker->entry->is_actor);
+    lane_cursor_begin(loop.cursor, loop.segment, channel, worker->lease->is_actor);
 
     for (bool found = false; begin(&loop, channel); found = idle(&loop)) {
         doorbell_ring_if_dormant(loop.segment);

@@ -12,7 +12,7 @@
 
 static int prepare(struct worker *worker, struct runner *runner)
 {
-    if (worker->entry->runtime_env == RUNTIME_ENV_COMMANDS)
+    if (worker->lease->runtime_env == RUNTIME_ENV_COMMANDS)
         return runner_for_commands(runner);
 
     static struct runtime_env runtime_env;
@@ -25,12 +25,13 @@ static int prepare(struct worker *worker, struct runner *runner)
 static bool has_orders(void *context)
 {
     const struct worker *worker = context;
-    return lease_load(worker->slot).state != LEASE_NONE || worker->entry->retiring;
+    return lease_load(worker->slot).state != LEASE_NONE ||
+           worker->process->state != PROCESS_SERVING;
 }
 
 static int serve(struct worker *worker, struct runner *runner)
 {
-    while (!worker->entry->retiring) {
+    while (worker->process->state == PROCESS_SERVING) {
         union lease lease = lease_load(worker->slot);
         if (lease.state == LEASE_NONE) {
             worker_sleep(worker, has_orders, worker);

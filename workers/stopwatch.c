@@ -6,7 +6,7 @@
 struct stopwatch stopwatch_for(const struct worker *worker, channel_id channel)
 {
     class_id class = worker->segment.control->channels.at[channel].key.class;
-    return (struct stopwatch){worker, {.pid = worker->entry->pid, .class = class}, NEVER_NS};
+    return (struct stopwatch){worker, {.pid = worker->process->pid, .class = class}, NEVER_NS};
 }
 
 static void record(struct stopwatch *stopwatch, int64_t now_ns)

@@ -26,7 +26,8 @@ int worker_attach(struct worker *worker)
 
     worker->id = id;
     worker->slot = &worker->segment.shared->worker_slots[id];
-    worker->entry = &worker->segment.control->workers.at[id];
+    worker->process = &worker->segment.control->workers.at[id];
+    worker->lease = &worker->segment.control->leases[id];
     worker->fork_depth = process_fork_depth();
     FAULT_POINT(worker_attached);
     return 0;

@@ -12,7 +12,8 @@ struct worker {
     struct link link;
     worker_id id;
     struct worker_slot *slot;
-    const struct worker_entry *entry;
+    const struct process_entry *process;
+    const struct lease_entry *lease;
     unsigned fork_depth;
     bool has_ring;
     struct ring ring;

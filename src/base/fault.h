@@ -72,6 +72,8 @@
     X(lease_evicted, "s")       \
     X(priority_changed, "s")    \
     X(signal_left, "")          \
+    X(spill_quota_set, "")      \
+    X(spill_recovered, "")      \
     X(detached_drafted, "s")    \
     X(detached_stamped, "s")
 

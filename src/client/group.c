@@ -54,7 +54,7 @@ int weir_group_create(weir_pool *pool, const weir_group_options *given, weir_gro
 }
 
 struct watch {
-    struct control *control;
+    const struct control *control;
     weir_group id;
     int bundle_count; // or an error
 };

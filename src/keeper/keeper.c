@@ -14,8 +14,10 @@
 
 #include "base/clock.h"
 #include "base/process.h"
-#include "scheduler/gateway.h"
-#include "scheduler/log.h"
+#include "scheduler/server/loop.h"
+#include "scheduler/server/startup.h"
+#include "scheduler/sys/helper.h"
+#include "scheduler/sys/log.h"
 #include "shm/doorbell.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
@@ -24,7 +26,7 @@
 
 enum { FAILURES_MAX = 10, RETRY_MS = 100 };
 
-static const struct pool_setup *setup;
+static const struct pool_setup *pool;
 static struct control *control;
 
 static pid_t scheduler;
@@ -60,10 +62,10 @@ static void mark_kept(int fd)
 }
 
 // Closes whatever the last scheduler had open and had not entered in the control region.
-static void close_litter(void)
+static void close_leaked(void)
 {
     memcpy(is_kept_fd, is_own_fd, sizeof is_kept_fd);
-    scheduler_list_fds(control, mark_kept);
+    startup_list_fds(control, mark_kept);
 
     int end = POOL_FDS_MAX;
     while (!is_kept_fd[end - 1])
@@ -77,7 +79,7 @@ static void close_litter(void)
 static void start_scheduler(void)
 {
     if (scheduler_started_ns)
-        close_litter();
+        close_leaked();
 
     scheduler_started_ns = clock_now_ns();
     long pid = syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
@@ -85,7 +87,7 @@ static void start_scheduler(void)
         // In a group of its own it gets SIGCONT if the keeper dies while it is stopped.
         setpgid(0, 0);
         prctl(PR_SET_NAME, "weir-scheduler");
-        _exit(scheduler_run(setup));
+        _exit(scheduler_run(pool));
     }
     scheduler = MAX((pid_t)pid, 0);
 }
@@ -102,15 +104,15 @@ static void note_scheduler_death(int status)
     control->counters.scheduler_restarts++;
 
     if (scheduler_was_stopped)
-        dprintf(setup->log, "%sthe scheduler was stopped; replacing it\n", log_stamp());
+        dprintf(pool->log, "%sthe scheduler was stopped; replacing it\n", log_stamp());
     else
-        dprintf(setup->log, "%sthe scheduler %s; starting another\n", log_stamp(),
+        dprintf(pool->log, "%sthe scheduler %s; starting another\n", log_stamp(),
                 process_ending(status).text);
     scheduler_was_stopped = false;
 }
 
 // The entry that goes with a flag among the calling workers'.
-static struct worker_entry *entry_of(unsigned flag)
+static struct process_entry *entry_of(unsigned flag)
 {
     return flag == GATEWAY_FLAG ? &control->gateway : &control->workers.at[flag];
 }
@@ -119,10 +121,10 @@ static struct worker_entry *entry_of(unsigned flag)
     for (unsigned flag = 0; (flag) < MAX(control->workers.end, 1); (flag)++) \
         if (entry_of(flag)->live)
 
-static struct worker_entry *find_helper(pid_t pid)
+static struct process_entry *find_helper(pid_t pid)
 {
     FOR_EACH_HELPER(flag)
-        if (entry_of(flag)->pid == pid && entry_of(flag)->fate == WORKER_ALIVE)
+        if (entry_of(flag)->pid == pid && entry_of(flag)->fate == PROCESS_ALIVE)
             return entry_of(flag);
     return NULL;
 }
@@ -150,10 +152,10 @@ static bool reap(void)
 
         // The fate is entered while the pid is still that of a zombie.
         int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
-        struct worker_entry *worker = find_helper(pid);
+        struct process_entry *worker = find_helper(pid);
         if (worker) {
             worker->wait_status = status;
-            worker->fate = WORKER_REAPED;
+            worker->fate = PROCESS_REAPED;
         }
         waitpid(pid, NULL, 0);
 
@@ -174,7 +176,7 @@ static bool report_deaths(void)
     bool waits = false;
 
     FOR_EACH_HELPER(worker) {
-        if (entry_of(worker)->fate != WORKER_REAPED)
+        if (entry_of(worker)->fate != PROCESS_REAPED)
             continue;
 
         waited_since_ns[worker] = waited_since_ns[worker] ?: clock_now_ns();
@@ -184,8 +186,8 @@ static bool report_deaths(void)
         }
 
         waited_since_ns[worker] = 0;
-        entry_of(worker)->fate = WORKER_GONE;
-        doorbell_call(&setup->segment, &setup->segment.shared->calling_workers, worker);
+        entry_of(worker)->fate = PROCESS_GONE;
+        doorbell_call(&pool->segment, &pool->segment.shared->calling_workers, worker);
     }
     return waits;
 }
@@ -212,9 +214,9 @@ static void supervise(int signals, int owner)
         poll(events, COUNT_OF(events), is_unsettled ? RETRY_MS : -1);
         if (read_signals(signals) || events[1].revents) {
             events[1].fd = -1;
-            end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, setup->settings.grace));
+            end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, pool->settings.grace));
             control->phase = POOL_ENDED;
-            doorbell_ring(&setup->segment, DOORBELL_SCHEDULER);
+            doorbell_ring(&pool->segment, DOORBELL_SCHEDULER);
         }
 
         if (reap())
@@ -224,8 +226,8 @@ static void supervise(int signals, int owner)
 
 int keeper_run(struct pool_setup *given, int owner)
 {
-    setup = given;
-    control = given->segment.control;
+    pool = given;
+    control = segment_writable_control(&given->segment);
 
     // The scheduler inherits the mask, so only SIGKILL and its own faults end it.
     sigset_t watched;
@@ -250,6 +252,6 @@ int keeper_run(struct pool_setup *given, int owner)
 
     control->phase = POOL_ENDED;
     process_end_descendants();
-    folder_remove(&setup->folder);
+    folder_remove(&pool->folder);
     return started && failures < FAILURES_MAX ? EXIT_SUCCESS : EXIT_FAILURE;
 }

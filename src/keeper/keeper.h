@@ -6,7 +6,7 @@
 // with no message between them that a death could cut in half.
 #pragma once
 
-#include "scheduler/scheduler.h"
+#include "scheduler/sys/ambient.h"
 
 // Runs the pool until it ends, and returns an exit status. `owner` is a pidfd, or -1.
 int keeper_run(struct pool_setup *given, int owner);

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "keeper/keeper.h"
 #include "keeper/setup.h"
-#include "scheduler/config.h"
+#include "scheduler/config/file.h"
 #include "shm/gateway_slot.h"
 #include "shm/wire.h"
 
@@ -25,7 +25,7 @@ struct invocation {
     struct gpus gpus;
 };
 
-static struct pool_setup setup;
+static struct pool_setup pool;
 
 static void print_help(void)
 {
@@ -56,7 +56,7 @@ static int set_cap(const char *assignment)
     char key[2 * CLASS_NAME_SIZE];
     text_copy(name, MIN(sizeof name, (size_t)(equals - assignment) + 1), assignment);
     snprintf(key, sizeof key, "class.%s.cap", text_trim(name));
-    return settings_set(&setup.settings, key, equals + 1);
+    return settings_set(&pool.settings, key, equals + 1);
 }
 
 static int read_config(const char *path)
@@ -65,7 +65,7 @@ static int read_config(const char *path)
     if (!file)
         return error_system("cannot read %s", path);
 
-    int error = config_read(&setup.settings, file, path);
+    int error = config_read(&pool.settings, file, path);
     fclose(file);
     return error;
 }
@@ -83,19 +83,19 @@ static int read_option(int letter, struct invocation *invocation)
     case 'C':
         return 0;
     case 'r':
-        return settings_set(&setup.settings, "resources", optarg);
+        return settings_set(&pool.settings, "resources", optarg);
     case 'w':
-        return settings_set(&setup.settings, "workers", optarg);
+        return settings_set(&pool.settings, "workers", optarg);
     case 'j':
-        return settings_set(&setup.settings, "join", optarg);
+        return settings_set(&pool.settings, "join", optarg);
     case 'k':
-        return settings_set(&setup.settings, "key", optarg);
+        return settings_set(&pool.settings, "key", optarg);
     case 'n':
-        return settings_set(&setup.settings, "node", optarg);
+        return settings_set(&pool.settings, "node", optarg);
     case 'c':
         return set_cap(optarg);
     case 's':
-        return settings_assign(&setup.settings, optarg);
+        return settings_assign(&pool.settings, optarg);
     case 'h':
         print_help();
         exit(EXIT_SUCCESS);
@@ -122,14 +122,14 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         {0},
     };
 
-    settings_init(&setup.settings);
+    settings_init(&pool.settings);
     argv[0] = "weir start";
 
     // The file is read first, wherever it is named, so that the other options override it.
     int error = 0;
     opterr = false;
     for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
-        setup.is_private |= letter == 'P';
+        pool.is_private |= letter == 'P';
         error = letter == 'C' ? read_config(optarg) : 0;
     }
 
@@ -147,20 +147,20 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         return error_set(WEIR_EINVAL, "WEIR_WAKEUPS is \"%s\"; it can be futex or io_uring",
                          wakeups);
 
-    setup.host = host_detect();
-    return gpus_detect(&invocation->gpus, &setup.settings.resources)
-               ?: settings_complete(&setup.settings, &setup.host);
+    pool.host = host_detect();
+    return gpus_detect(&invocation->gpus, &pool.settings.resources)
+               ?: settings_complete(&pool.settings, &pool.host);
 }
 
 // The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.
 static void tidy_fds(void)
 {
-    closefrom(setup.is_private ? LAUNCH_REPORT_FD + 1 : STDERR_FILENO + 1);
+    closefrom(pool.is_private ? LAUNCH_REPORT_FD + 1 : STDERR_FILENO + 1);
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
             open("/dev/null", O_RDWR);
 
-    if (setup.is_private)
+    if (pool.is_private)
         fcntl(LAUNCH_OWNER_FD, F_SETFD, FD_CLOEXEC);
 }
 
@@ -169,7 +169,7 @@ static int report(int error)
     struct reply reply = {.error = error};
     text_escape(reply.detail, sizeof reply.detail, error_detail(), strlen(error_detail()));
 
-    if (setup.is_private)
+    if (pool.is_private)
         file_write(LAUNCH_REPORT_FD, &reply, sizeof reply);
     else if (error)
         fprintf(stderr, "weir: %s\n", reply.detail);
@@ -179,8 +179,8 @@ static int report(int error)
 // A pool whose gateway cannot join ends, and leaves the reason in the gateway's slot.
 static int check_joined(void)
 {
-    const struct gateway_slot *gateway_slot = &setup.segment.shared->gateway_slot;
-    if (!control_is_clustered(setup.segment.control) || gateway_slot->has_joined ||
+    const struct gateway_slot *gateway_slot = &pool.segment.shared->gateway_slot;
+    if (!control_is_clustered(pool.segment.control) || gateway_slot->has_joined ||
         !*gateway_slot->remark)
         return 0;
     return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s", gateway_slot->remark);
@@ -188,8 +188,8 @@ static int check_joined(void)
 
 static int await_joining(pid_t keeper)
 {
-    const struct gateway_slot *gateway_slot = &setup.segment.shared->gateway_slot;
-    while (control_is_clustered(setup.segment.control) && !gateway_slot->has_joined) {
+    const struct gateway_slot *gateway_slot = &pool.segment.shared->gateway_slot;
+    while (control_is_clustered(pool.segment.control) && !gateway_slot->has_joined) {
         if (waitpid(keeper, NULL, WNOHANG) != 0)
             return check_joined() ?: error_set(WEIR_ECLOSED, "the pool ended before it had joined");
         poll(NULL, 0, JOIN_POLL_MS);
@@ -206,18 +206,18 @@ static void detach(void)
     pid_t pid = fork();
     if (pid < 0) {
         error_describe_errno("cannot start the keeper");
-        folder_remove(&setup.folder);
+        folder_remove(&pool.folder);
     }
     if (pid != 0)
         _exit(report(pid < 0 ? WEIR_ESYSTEM : await_joining(pid)));
 
     setsid();
-    dup2(setup.null, STDIN_FILENO);
-    if (setup.is_private) {
+    dup2(pool.null, STDIN_FILENO);
+    if (pool.is_private) {
         close(LAUNCH_REPORT_FD);
     } else {
-        dup2(setup.null, STDOUT_FILENO);
-        dup2(setup.log, STDERR_FILENO);
+        dup2(pool.null, STDOUT_FILENO);
+        dup2(pool.log, STDERR_FILENO);
     }
 }
 
@@ -227,18 +227,18 @@ int main(int argc, char **argv)
     int error = read_arguments(argc, argv, &invocation);
     if (!error) {
         tidy_fds();
-        error = setup_create(&setup, &invocation.gpus, invocation.pool_name);
+        error = setup_create(&pool, &invocation.gpus, invocation.pool_name);
     }
     if (error)
         return report(error);
 
-    if (*setup.settings.warning) {
-        dprintf(STDERR_FILENO, "weir: %s\n", setup.settings.warning);
-        dprintf(setup.log, "%s\n", setup.settings.warning);
+    if (*pool.settings.warning) {
+        dprintf(STDERR_FILENO, "weir: %s\n", pool.settings.warning);
+        dprintf(pool.log, "%s\n", pool.settings.warning);
     }
     if (!invocation.foreground)
         detach();
     (void)!chdir("/");
-    int status = keeper_run(&setup, setup.is_private ? LAUNCH_OWNER_FD : -1);
+    int status = keeper_run(&pool, pool.is_private ? LAUNCH_OWNER_FD : -1);
     return invocation.foreground && check_joined() ? report(WEIR_ESYSTEM) : status;
 }

@@ -15,8 +15,6 @@
 #include "base/install.h"
 #include "base/process.h"
 #include "base/text.h"
-#include "scheduler/classes.h"
-#include "scheduler/totals.h"
 #include "shm/client_slot.h"
 #include "shm/runtime_env.h"
 #include "shm/wire.h"
@@ -73,92 +71,90 @@ static int take_folder(struct folder *folder, const char *name)
     return error_set(WEIR_EEXIST, "the pool \"%s\" is already running", folder->pool);
 }
 
-static int open_files(struct pool_setup *setup)
+static int open_files(struct pool_setup *pool)
 {
-    const struct folder *folder = &setup->folder;
+    const struct folder *folder = &pool->folder;
     fchmod(folder->fd, 0700);
     folder_clear(folder);
 
-    setup->null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    setup->log = openat(folder->fd, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (setup->null < 0 || setup->log < 0)
+    pool->null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    pool->log = openat(folder->fd, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (pool->null < 0 || pool->log < 0)
         return error_system("cannot open the log in %s", folder->path);
 
     struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
-    setup->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (setup->listener < 0 || bind(setup->listener, (void *)&address, sizeof address) < 0 ||
-        listen(setup->listener, CLIENTS_MAX) < 0)
+    pool->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (pool->listener < 0 || bind(pool->listener, (void *)&address, sizeof address) < 0 ||
+        listen(pool->listener, CLIENTS_MAX) < 0)
         return error_system("cannot listen in %s", folder->path);
     return 0;
 }
 
-static int find_helpers(struct pool_setup *setup)
+static int find_helpers(struct pool_setup *pool)
 {
     char own_path[PATH_MAX];
     if (!realpath("/proc/self/exe", own_path))
         return error_system("cannot find /proc/self/exe");
 
     const char *folder = dirname(own_path);
-    char *worker = setup->helper_paths[HELPER_WORKER];
-    char *gateway = setup->helper_paths[HELPER_GATEWAY];
+    char *worker = pool->helper_paths[HELPER_WORKER];
+    char *gateway = pool->helper_paths[HELPER_GATEWAY];
     snprintf(worker, PATH_MAX, "%s/weir-worker", folder);
     snprintf(gateway, PATH_MAX, "%s/weir-gateway", folder);
 
     if (access(worker, X_OK) < 0)
         return error_system("cannot run %s", worker);
-    if (*setup->settings.membership.join && access(gateway, X_OK) < 0)
+    if (*pool->settings.membership.join && access(gateway, X_OK) < 0)
         return error_set(WEIR_ENOENT,
                          "this Weir was built without " GATEWAY_LIBRARIES ", which --join needs");
     return 0;
 }
 
-static int open_control(struct pool_setup *setup, const struct gpus *gpus)
+static int open_control(struct pool_setup *pool, const struct gpus *gpus)
 {
-    setup->segment_fd = segment_create(&setup->segment, setup->settings.shared_memory);
-    if (setup->segment_fd < 0)
-        return setup->segment_fd;
+    pool->segment_fd = segment_create(&pool->segment, pool->settings.shared_memory);
+    if (pool->segment_fd < 0)
+        return pool->segment_fd;
 
-    struct control *control = setup->segment.control;
-    control->spin_ns = setup->settings.spin;
-    control->log_size = setup->settings.log_size;
+    struct control *control = segment_writable_control(&pool->segment);
+    control->spin_ns = pool->settings.spin;
+    control->log_size = pool->settings.log_size;
     control->io_uring = strcmp(getenv("WEIR_WAKEUPS") ?: "", "futex") != 0;
-    text_copy(control->folder, sizeof control->folder, setup->folder.path);
-    control->membership = setup->settings.membership;
+    text_copy(control->folder, sizeof control->folder, pool->folder.path);
+    control->membership = pool->settings.membership;
     control->gpu_count = gpus->count;
     memcpy(control->gpu_names, gpus->names, sizeof control->gpu_names);
-    totals_found(control, &setup->settings);
-    classes_found(control, &setup->settings);
     return 0;
 }
 
 // Workers inherit these, and pass them on to their tasks. The pool may itself have been started
 // from inside a task.
-static void export_variables(const struct pool_setup *setup)
+static void export_variables(const struct pool_setup *pool)
 {
     char parent[PATH_MAX];
-    text_copy(parent, sizeof parent, setup->folder.path);
+    text_copy(parent, sizeof parent, pool->folder.path);
 
     runtime_env_unset_pools_variables();
-    setenv("WEIR_POOL", setup->folder.pool, true);
+    setenv("WEIR_POOL", pool->folder.pool, true);
     setenv("WEIR_RUNTIME_DIR", dirname(parent), true);
-    setenv("WEIR_NODE", setup->settings.membership.node, true);
+    setenv("WEIR_NODE", pool->settings.membership.node, true);
     setenv(WORKER_VARIABLE, "1", true);
 }
 
-int setup_create(struct pool_setup *setup, const struct gpus *gpus, const char *pool_name)
+int setup_create(struct pool_setup *pool, const struct gpus *gpus, const char *pool_name)
 {
-    getrlimit(RLIMIT_NOFILE, &setup->file_limit);
-    rlim_t raised = MIN(setup->file_limit.rlim_max, POOL_FDS_MAX);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){raised, setup->file_limit.rlim_max});
+    getrlimit(RLIMIT_NOFILE, &pool->file_limit);
+    rlim_t raised = MIN(pool->file_limit.rlim_max, POOL_FDS_MAX);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){raised, pool->file_limit.rlim_max});
 
-    int error = find_helpers(setup) ?: take_folder(&setup->folder, pool_name);
+    int error = find_helpers(pool) ?: take_folder(&pool->folder, pool_name);
     if (error)
         return error;
 
-    error = open_control(setup, gpus) ?: open_files(setup);
+    error = open_control(pool, gpus) ?: open_files(pool);
     if (error)
-        folder_remove(&setup->folder);
+        folder_remove(&pool->folder);
     else
-        export_variables(setup);
+        export_variables(pool);
     return error;
 }

@@ -22,20 +22,20 @@ void require(bool condition, const char *what)
 
 static void add_slab(uint32_t unit, client_id client, unsigned size_class)
 {
-    struct control *control = segment.control;
+    struct control *control = segment_writable_control(&segment);
     control->slabs.at[unit].client = client;
     control->slabs.at[unit].size_class = size_class;
-    control->slabs.at[unit].next = control->clients.at[client].slab_lists[size_class];
+    control->slabs.at[unit].next = control->slabs.lists[client][size_class];
     control->slabs.at[unit].units = 1;
     control->slabs.end = MAX(control->slabs.end, unit + 1);
-    control->clients.at[client].slab_lists[size_class] = unit;
+    control->slabs.lists[client][size_class] = unit;
     slab_unseal(&segment, unit);
 }
 
 void bare_open(void)
 {
     require(segment_create(&segment, 16 * MIB) >= 0, "a segment");
-    struct control *control = segment.control;
+    struct control *control = segment_writable_control(&segment);
     control->spin_ns = 5 * MICROSECOND_NS;
     control->workers.end = WORKERS + 1;
     control->queues.end = QUEUE + 1;
@@ -54,7 +54,8 @@ void bare_open(void)
         workers[id] = (struct worker){.segment = segment,
                                       .id = id,
                                       .slot = &segment.shared->worker_slots[id],
-                                      .entry = &control->workers.at[id]};
+                                      .process = &control->workers.at[id],
+                                      .lease = &control->leases[id]};
 }
 
 weir_task bare_submit(int number, size_t size)

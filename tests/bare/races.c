@@ -6,6 +6,7 @@
 
 #include "base/fault.h"
 #include "shm/channel.h"
+#include "shm/channel_lanes.h"
 #include "shm/eventcount.h"
 #include "shm/lease.h"
 #include "tests/bare/bare.h"
@@ -102,7 +103,7 @@ static void reuse_the_chunk(void)
 
 static void give_lane_to_another_channel(void)
 {
-    segment.control->queues.lane_channels[QUEUE] = CHANNEL + 1;
+    segment_writable_control(&segment)->queues.lane_channels[QUEUE] = CHANNEL + 1;
 }
 
 // ---- The races ----------------------------------------------------------------------------------
@@ -170,6 +171,30 @@ static void a_worker_that_leaves_a_task_behind_wakes_another(void)
     require(eventcount->word != ticket, __func__);
 }
 
+// Its submitter has looked too early to see that the lane is parked.
+static void a_lane_that_gets_a_task_while_it_is_being_parked_is_served(void)
+{
+    at(FAULT_lane_parked, submit);
+    channel_lanes_park(&segment, CHANNEL, QUEUE);
+    work(US, false);
+    require(runs_by[US] == 1, __func__);
+}
+
+static void submit_and_unpark(void)
+{
+    submit();
+    channel_lanes_unpark(&segment, CHANNEL, QUEUE);
+}
+
+static void a_worker_that_has_left_a_parked_lane_out_sees_it_come_back(void)
+{
+    channel_lanes_park(&segment, CHANNEL, QUEUE);
+    require(channel_lanes_is_parked(&segment, QUEUE), "an empty lane is parked");
+    at(FAULT_sleeper_listed, submit_and_unpark);
+    work(US, true);
+    require(runs_by[US] == 1, __func__);
+}
+
 int main(void)
 {
     void (*const races[])(void) = {
@@ -180,6 +205,8 @@ int main(void)
         a_lane_that_has_changed_channels_is_left_alone,
         a_spinner_on_its_way_to_sleep_sees_a_last_task,
         a_worker_that_leaves_a_task_behind_wakes_another,
+        a_lane_that_gets_a_task_while_it_is_being_parked_is_served,
+        a_worker_that_has_left_a_parked_lane_out_sees_it_come_back,
     };
 
     alarm(60);

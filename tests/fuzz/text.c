@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "scheduler/config.h"
+#include "scheduler/config/file.h"
 
 static void check_round_trip(const char *text)
 {

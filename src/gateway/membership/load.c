@@ -50,9 +50,10 @@ void load_measure(struct pool_load *pool_load)
     pool_load->tasks_run = control->counters.tasks_run + gateway_slot->tasks_spilled;
 
     FOR_EACH_LIVE(worker, control->workers) {
-        const struct worker_entry *entry = &control->workers.at[worker];
-        bool is_busy = entry->is_actor || worker_slot_task(segment, worker);
-        pool_load->used[control->channels.at[entry->channel].key.class] += is_busy;
+        channel_id channel = control_worker_channel(control, worker);
+        bool is_busy = control->channels.at[channel].key.kind == CHANNEL_ACTOR ||
+                       worker_slot_task(segment, worker);
+        pool_load->used[control->channels.at[channel].key.class] += is_busy;
         pool_load->has_work |= is_busy;
         pool_load->tasks_run += segment->shared->worker_slots[worker].tasks_run;
     }

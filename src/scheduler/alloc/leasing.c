@@ -1,0 +1,146 @@
+#include "scheduler/alloc/leasing.h"
+
+#include "base/fault.h"
+#include "base/id_set.h"
+#include "scheduler/alloc/gpus.h"
+#include "scheduler/state/channels.h"
+#include "scheduler/state/counters.h"
+#include "scheduler/state/groups.h"
+#include "scheduler/state/leases.h"
+#include "scheduler/state/workers.h"
+#include "scheduler/tasks/transitions.h"
+#include "shm/eventcount.h"
+
+static enum recall early_recalls[WORKER_SLOTS_MAX]; // of leases that are only promised
+static struct id_set seized;
+
+void leasing_start(void)
+{
+    FOR_EACH_WORKER(worker) {
+        if (leases_at(worker)->is_actor && leases_state(worker) == GRANT_EVICTED)
+            lease_seize(workers_slot(worker));
+        leasing_update(worker);
+        eventcount_notify(&workers_slot(worker)->eventcount);
+        id_set_add(&seized, worker);
+    }
+}
+
+static void offer_if_possible(worker_id worker)
+{
+    if (!gpus_make_room(worker))
+        return;
+
+    leases_advance(worker, GRANT_OFFERED);
+    lease_offer(workers_slot(worker), leases_channel(worker));
+    if (early_recalls[worker] != RECALL_NONE)
+        lease_recall(workers_slot(worker), early_recalls[worker]);
+}
+
+void leasing_grant(worker_id worker, channel_id channel, uint64_t devices)
+{
+    early_recalls[worker] = RECALL_NONE;
+    leases_promise(worker, channel, devices);
+    offer_if_possible(worker);
+}
+
+void leasing_update(worker_id worker)
+{
+    if (leases_state(worker) == GRANT_PROMISED) {
+        offer_if_possible(worker);
+        return;
+    }
+
+    enum lease_state state = lease_load(workers_slot(worker)).state;
+    bool is_back = (state == LEASE_NONE || state == LEASE_SEIZED) && !workers_task(worker);
+    if (leases_state(worker) == GRANT_NONE || !is_back)
+        return;
+
+    // An actor uses what it holds for as long as it lives.
+    if (!leases_at(worker)->is_actor) {
+        leases_end(worker);
+    } else if (!workers_is_ending(worker)) {
+        leases_advance(worker, GRANT_EVICTED);
+        workers_retire(worker);
+    }
+}
+
+void leasing_recall(worker_id worker, enum recall when)
+{
+    if (leases_state(worker) != GRANT_PROMISED) {
+        lease_recall(workers_slot(worker), when);
+        leasing_update(worker);
+    } else if (when == RECALL_AT_ONCE) {
+        leases_end(worker);
+    } else {
+        early_recalls[worker] = when;
+    }
+}
+
+bool leasing_reclaim(worker_id worker)
+{
+    if (lease_load(workers_slot(worker)).state == LEASE_IDLE)
+        leasing_recall(worker, RECALL_WHEN_IDLE);
+    return !leases_channel(worker);
+}
+
+void leasing_seize(worker_id worker)
+{
+    leases_advance(worker, GRANT_OFFERED);
+    id_set_add(&seized, worker);
+    lease_seize(workers_slot(worker));
+}
+
+bool leasing_take_seized(worker_id worker)
+{
+    bool was_seized = id_set_has(&seized, worker);
+    id_set_remove(&seized, worker);
+    return was_seized;
+}
+
+void leasing_evict(worker_id worker, int status)
+{
+    // After this it starts no task, so the one that it has is its last.
+    leases_advance(worker, GRANT_EVICTED);
+    if (lease_load(workers_slot(worker)).state != LEASE_SEIZED)
+        leasing_seize(worker);
+    FAULT_POINT(lease_evicted);
+
+    weir_task id = workers_task(worker);
+    if (id && status == WEIR_CANCELLED)
+        transitions_apply(id, TASK_EVENT(CANCEL), (struct cause){0});
+    else if (id && transitions_apply(id, TASK_EVENT(STOP, .status = status), (struct cause){0}))
+        COUNTER_ADD(preemptions, 1);
+    else if (!id && !workers_slot(worker)->prepared)
+        workers_kill(worker);
+
+    leasing_update(worker);
+}
+
+void leasing_dismiss(channel_id channel)
+{
+    FOR_EACH_HOLDER(worker, channel) {
+        if (leases_at(worker)->is_actor)
+            leasing_evict(worker, WEIR_CANCELLED);
+        else
+            leasing_recall(worker, RECALL_WHEN_IDLE);
+    }
+}
+
+void leasing_empty_bundles(group_id group)
+{
+    const struct group_entry *entry = groups_at(group);
+    if (entry->kept == entry->reserved)
+        return;
+
+    uint32_t end = entry->kept;
+    FOR_EACH_WORKER(worker) {
+        const struct channel_key *key = channels_key(leases_channel(worker));
+        if (key->as.work.group != group || key->as.work.bundle < entry->kept)
+            continue;
+
+        leasing_evict(worker, entry->id ? STATUS_PREEMPTED : WEIR_CANCELLED);
+        if (leases_channel(worker))
+            end = MAX(end, key->as.work.bundle + 1);
+    }
+    groups_free_bundles(group, end);
+}

@@ -1,0 +1,11 @@
+// Work that is to fail rather than wait: its group has gone, it is infeasible and asked to fail if
+// so, its actor is dead, or no worker can be set up for it.
+#pragma once
+
+#include "scheduler/alloc/holders.h"
+
+// Says once in the log that the channel's work is infeasible, if it is.
+void refusals_report_infeasible(channel_id channel);
+
+// That too. If the channel's work is to fail, this fails what waits, and returns true.
+bool refusals_apply(channel_id channel, const struct holders *holders);

@@ -1,0 +1,137 @@
+#include "scheduler/recovery/pressure.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "scheduler/state/channels.h"
+#include "scheduler/state/counters.h"
+#include "scheduler/state/workers.h"
+#include "scheduler/sys/log.h"
+#include "scheduler/tasks/lookup.h"
+#include "scheduler/tasks/transitions.h"
+
+#define CHECK_INTERVAL_NS (100 * MILLISECOND_NS)
+
+struct level {
+    const char *name;
+    uint64_t used_size;
+    uint64_t limit_size;
+};
+
+// The number after `label` in the file, or 0.
+static uint64_t read_field(const char *folder, const char *name, const char *label)
+{
+    char path[2 * PATH_MAX];
+    uint64_t number;
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+
+    return file_read_number(path, label, &number) ? number : 0;
+}
+
+static struct level host_level(void)
+{
+    uint64_t total = KIB * read_field("/proc", "meminfo", "MemTotal:");
+    uint64_t available = KIB * read_field("/proc", "meminfo", "MemAvailable:");
+    return (struct level){"the host", available ? total - available : 0, total};
+}
+
+// The page cache counts as used, but the kernel will drop it before it kills.
+static struct level cgroup_level(void)
+{
+    const char *folder = setup->host.memory_cgroup;
+    if (!*folder)
+        return (struct level){0};
+
+    uint64_t used = read_field(folder, "memory.current", "");
+    uint64_t cache = used ? read_field(folder, "memory.stat", "\ninactive_file ") +
+                                read_field(folder, "memory.stat", "\nactive_file ")
+                          : read_field(folder, "memory.stat", "\ntotal_inactive_file ") +
+                                read_field(folder, "memory.stat", "\ntotal_active_file ");
+    used = used ?: read_field(folder, "memory.usage_in_bytes", "");
+    return (struct level){"the cgroup", used - MIN(cache, used), setup->host.memory_size};
+}
+
+static struct level pool_level(void)
+{
+    struct level level = {"the pool", 0, settings->memory_limit};
+    FOR_EACH_WORKER(worker)
+        if (level.limit_size > 0)
+            level.used_size += process_tree_size(workers_at(worker)->pid);
+    return level;
+}
+
+static bool is_high(const struct level *level)
+{
+    return level->limit_size > 0 &&
+           (double)level->used_size >
+               (double)level->limit_size * (double)settings->memory_threshold / AMOUNT_ONE;
+}
+
+static void relieve(const struct level *level)
+{
+    static struct memory_user users[WORKER_SLOTS_MAX];
+    static weir_task ids[WORKER_SLOTS_MAX];
+    int count = 0;
+
+    FOR_EACH_WORKER(worker) {
+        union task_state state;
+        weir_task id = worker_slot_task_and_state(segment, worker, &state);
+        const struct queue_entry *queue = id ? lookup_queue(id) : NULL;
+
+        // One at a time: see first what the last one gives back.
+        if (state.phase == TASK_ENDING && state.status == WEIR_OUT_OF_MEMORY)
+            return;
+        if (!queue)
+            continue;
+
+        ids[count] = id;
+        users[count++] = (struct memory_user){
+            .size = process_tree_size(workers_at(worker)->pid),
+            .asked_size = channels_key(queue->channel)->needs.of[RESOURCE_MEMORY] / AMOUNT_ONE,
+            .retriable = lifecycle_has_retries(state, &queue->terms),
+            .started_ns = workers_slot(worker)->started_ns,
+        };
+    }
+
+    int chosen = policy_choose_for_memory(users, count, level->limit_size);
+    if (chosen < 0)
+        return;
+
+    char message[MESSAGE_SIZE];
+    const struct memory_user *user = &users[chosen];
+    snprintf(message, sizeof message,
+             "out of memory: %s had %s of %s in use; this task had %s, and had asked for %s",
+             level->name, units_size(level->used_size).text, units_size(level->limit_size).text,
+             units_size(user->size).text,
+             user->asked_size ? units_size(user->asked_size).text : "none");
+
+    // One that is ending already loses the rest of its grace period.
+    bool is_new = transitions_apply(ids[chosen], TASK_EVENT(STOP, .status = WEIR_OUT_OF_MEMORY),
+                                    (struct cause){0, message});
+    worker_id worker = lookup_worker(ids[chosen]);
+    if (worker && lookup_state(ids[chosen]).phase == TASK_ENDING)
+        workers_kill(worker);
+    if (is_new) {
+        log_line("task %" PRIu64 ": %s", ids[chosen], message);
+        COUNTER_ADD(memory_kills, 1);
+    }
+}
+
+void pressure_tick(void)
+{
+    static int64_t next_ns;
+    if (now_ns < next_ns || settings->memory_threshold >= AMOUNT_ONE)
+        return;
+
+    next_ns = now_ns + CHECK_INTERVAL_NS;
+    struct level levels[] = {pool_level(), cgroup_level(), host_level()};
+    for (size_t i = 0; i < COUNT_OF(levels); i++) {
+        if (is_high(&levels[i])) {
+            relieve(&levels[i]);
+            return;
+        }
+    }
+}

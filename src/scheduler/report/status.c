@@ -1,0 +1,157 @@
+#include "scheduler/report/status.h"
+
+#include <unistd.h>
+
+#include "scheduler/alloc/backlog.h"
+#include "scheduler/alloc/explain.h"
+#include "scheduler/alloc/holders.h"
+#include "scheduler/alloc/obstacles.h"
+#include "scheduler/report/cluster.h"
+#include "scheduler/report/json.h"
+#include "scheduler/state/channels.h"
+#include "scheduler/state/classes.h"
+#include "scheduler/state/clients.h"
+#include "scheduler/state/leases.h"
+#include "scheduler/state/memory.h"
+#include "scheduler/state/phase.h"
+#include "scheduler/state/queues.h"
+#include "scheduler/state/workers.h"
+#include "shm/lease.h"
+
+// What the workers are doing.
+struct usage {
+    int running[CLASSES_MAX];
+    uint64_t tasks_run;
+    bool wakeups[WAKEUPS_IO_URING + 1];
+};
+
+static const char *worker_state(worker_id worker, weir_task task)
+{
+    if (workers_is_ending(worker) || workers_at(worker)->fate != PROCESS_ALIVE)
+        return "ending";
+    if (task)
+        return leases_at(worker)->lends ? "blocked" : "running";
+    if (lease_load(workers_slot(worker)).state == LEASE_SEIZED)
+        return "stopped";
+    return leases_channel(worker) && !workers_slot(worker)->prepared ? "starting" : "idle";
+}
+
+static json_t *report_worker(worker_id worker, struct usage *usage)
+{
+    static const char *const wakeup_names[] = {NULL, "futex", "io_uring"};
+
+    const struct worker_slot *slot = workers_slot(worker);
+    class_id class = channels_key(leases_channel(worker))->class;
+    weir_task task = class ? workers_task(worker) : 0;
+    unsigned wakeups = slot->wakeups % COUNT_OF(wakeup_names);
+
+    usage->running[class] += task != 0;
+    usage->tasks_run += slot->tasks_run;
+    usage->wakeups[wakeups] = true;
+
+    json_t *seconds =
+        task ? json_real((double)(now_ns - past_ns(slot->started_ns)) / SECOND_NS) : json_null();
+    return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", workers_at(worker)->pid,
+                     "state", worker_state(worker, task), "class",
+                     class ? classes_at(class)->name : NULL, "task", json_id(task), "task_seconds",
+                     seconds, "tasks_run", (json_int_t)slot->tasks_run, "wakeups",
+                     wakeup_names[wakeups]);
+}
+
+static json_t *report_why(channel_id channel)
+{
+    char clause[MESSAGE_SIZE / 2] = "it depends on other tasks";
+    struct obstacle obstacle = obstacles_find(channel);
+    if (holders_has_actor(channel))
+        obstacle.kind = OBSTACLE_CAP;
+    if (backlog_count_queued(channel) > 0)
+        explain_clause(channel, &obstacle, clause, sizeof clause);
+    return json_text(clause);
+}
+
+static json_t *report_classes(const struct usage *usage)
+{
+    uint64_t queued[CLASSES_MAX] = {0};
+    channel_id waiting[CLASSES_MAX] = {0};
+    FOR_EACH_CHANNEL(channel) {
+        class_id class = channels_key(channel)->class;
+        uint64_t count = backlog_count_queued(channel) + backlog_count_dependent(channel);
+        waiting[class] = count > queued[class] ? channel : waiting[class];
+        queued[class] += count;
+    }
+
+    uint64_t away[CLASSES_MAX] = {0};
+    FOR_EACH_QUEUE(queue)
+        away[channels_key(queues_at(queue)->channel)->class] += queues_count_away(queue);
+
+    json_t *classes = json_array();
+    FOR_EACH_CLASS(class) {
+        const struct class_entry *entry = classes_at(class);
+        if (entry->unused_since_ns)
+            continue;
+
+        int cap = classes_cap(class);
+        json_array_append_new(classes,
+                              json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", entry->name,
+                                        "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap),
+                                        "weight", json_amount(entry->weight), "running",
+                                        usage->running[class], "queued", (json_int_t)queued[class],
+                                        "spilled", (json_int_t)away[class], "why",
+                                        waiting[class] ? report_why(waiting[class]) : json_null()));
+    }
+    return classes;
+}
+
+static json_t *report_clients(void)
+{
+    json_t *clients = json_array();
+    FOR_EACH_CLIENT(client)
+        json_array_append_new(clients,
+                              json_pack("{s:i, s:I}", "pid", clients_at(client)->pid,
+                                        "shared_memory", (json_int_t)memory_held_size(client)));
+    return clients;
+}
+
+static json_t *report_counters(const struct usage *usage)
+{
+    const struct counters *own = &segment->control->counters;
+    const struct gateway_slot *gateways = &segment->shared->gateway_slot;
+
+    json_t *counters =
+        json_pack("{s:I}", "tasks_run", (json_int_t)(own->tasks_run + usage->tasks_run));
+#define COUNTER_ITEM(name) \
+    json_object_set_new(counters, #name, json_integer((json_int_t)own->name));
+    COUNTER_MAP(COUNTER_ITEM)
+#define GATEWAY_COUNTER_ITEM(name) \
+    json_object_set_new(counters, #name, json_integer((json_int_t)gateways->name));
+    GATEWAY_COUNTER_MAP(GATEWAY_COUNTER_ITEM)
+    return counters;
+}
+
+json_t *report_status(void)
+{
+    static const char *const phases[] = {"running", "draining", "ending"};
+
+    struct usage usage = {0};
+    usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
+
+    json_t *workers = json_array();
+    FOR_EACH_WORKER(worker)
+        json_array_append_new(workers, report_worker(worker, &usage));
+
+    char log[PATH_MAX + sizeof FOLDER_LOG];
+    snprintf(log, sizeof log, "%s/" FOLDER_LOG, setup->folder.path);
+    const char *wakeups = !usage.wakeups[WAKEUPS_FUTEX]      ? "io_uring"
+                          : !usage.wakeups[WAKEUPS_IO_URING] ? "futex"
+                                                             : "mixed";
+
+    return json_pack(
+        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o}",
+        "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
+        "keeper_pid", setup->keeper_pid, "scheduler_pid", getpid(), "wakeups", wakeups, "log",
+        json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
+        workers, "clients", report_clients(), "shared_memory", "total",
+        (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
+        "counters", report_counters(&usage), "node", settings->membership.node, "cluster",
+        report_cluster());
+}

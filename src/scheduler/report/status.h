@@ -1,0 +1,6 @@
+// What `weir status` shows.
+#pragma once
+
+#include <jansson.h>
+
+json_t *report_status(void);

@@ -1,0 +1,141 @@
+#include "scheduler/report/task.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "scheduler/alloc/demand.h"
+#include "scheduler/alloc/explain.h"
+#include "scheduler/alloc/grants.h"
+#include "scheduler/alloc/holders.h"
+#include "scheduler/alloc/obstacles.h"
+#include "scheduler/report/ahead.h"
+#include "scheduler/state/leases.h"
+#include "scheduler/state/workers.h"
+#include "scheduler/tasks/dependencies.h"
+#include "scheduler/tasks/lookup.h"
+#include "scheduler/tasks/transitions.h"
+#include "shm/gateway_slot.h"
+#include "shm/task_record.h"
+
+static_assert(sizeof((weir_info){0}.node) == NODE_NAME_SIZE, "any node's name fits");
+
+#define SAY(report, ...) snprintf((report)->clause, sizeof(report)->clause, __VA_ARGS__)
+
+static void describe_queued(weir_task id, lane_id lane, channel_id channel, bool wants_clause,
+                            struct task_report *report)
+{
+    uint64_t idle_count = holders_count(channel).idle;
+    struct obstacle obstacle = obstacles_find(channel);
+    if (ahead_in_lane(id, lane, idle_count) < idle_count)
+        obstacle.kind = OBSTACLE_NONE;
+    else if (holders_has_actor(channel))
+        obstacle.kind = OBSTACLE_CAP;
+
+    report->info.reason = explain_reason(channel, &obstacle);
+    if (!wants_clause)
+        return;
+
+    char clause[MESSAGE_SIZE / 2];
+    explain_clause(channel, &obstacle, clause, sizeof clause);
+    if (report->info.reason == WEIR_WAITS_INFEASIBLE) {
+        SAY(report, "%s", clause);
+        return;
+    }
+
+    uint64_t ahead = ahead_in_pool(id, lane, channel, &obstacle);
+    SAY(report, "%s; %" PRIu64 "%s ahead", clause, ahead, ahead == AHEAD_MAX ? " or more" : "");
+}
+
+static void describe_held(weir_task id, struct task_report *report)
+{
+    weir_info *info = &report->info;
+    info->awaited = dependencies_awaited(id);
+    info->reason = info->awaited ? WEIR_WAITS_FOR_DEPENDENCY : WEIR_WAITS_FOR_WORKER;
+    if (info->awaited)
+        SAY(report, "it depends on task %" PRIu64 ", which has not finished", info->awaited);
+    else
+        SAY(report, "it is changing hands");
+}
+
+static void describe_running(worker_id worker, union task_state state, struct task_report *report)
+{
+    const char *remark = leases_at(worker)->lends ? "; it is waiting for other tasks" : "";
+    if (state.phase == TASK_ENDING)
+        remark =
+            state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended";
+
+    report->info.state = WEIR_RUNNING;
+    report->info.started_ns = past_ns(workers_slot(worker)->started_ns);
+    SAY(report, "on worker %d for %s, attempt %d%s", workers_at(worker)->pid,
+        units_duration(now_ns - report->info.started_ns).text, report->info.attempt, remark);
+}
+
+static void describe_finished(weir_task id, union task_state state, struct task_report *report)
+{
+    weir_info *info = &report->info;
+    struct task_record record = task_record_read(segment, id);
+    info->state = WEIR_FINISHED;
+    info->status = state.status;
+    info->started_ns = record.started_ns;
+    info->ended_ns = record.ended_ns;
+    SAY(report, "%s", status_name(state.status));
+
+    bool is_known = record.node == THIS_NODE
+                        ? record.task || !pool_is_clustered()
+                        : gateway_slot_name_node(segment, record.node, info->node);
+    if (!is_known)
+        memset(info->node, 0, sizeof info->node);
+}
+
+static void describe(weir_task id, union task_state state, bool wants_clause,
+                     struct task_report *report)
+{
+    weir_info *info = &report->info;
+    const struct queue_entry *queue = lookup_queue(id);
+    worker_id worker = lookup_worker(id);
+    *info = (weir_info){
+        .state = WEIR_WAITING,
+        .attempt = state.retries + 1,
+        .submitted_ns = state.phase == TASK_DRAFT ? 0 : task_at(segment, id)->submitted_ns,
+    };
+    text_copy(info->node, sizeof info->node, settings->membership.node);
+
+    if (state.phase == TASK_FINISHED) {
+        describe_finished(id, state, report);
+    } else if (state.phase == TASK_DRAFT) {
+        info->reason = WEIR_WAITS_FOR_COMMIT;
+        SAY(report, "it is reserved, and not yet committed");
+    } else if (state.phase == TASK_SPILLED) {
+        info->state = WEIR_RUNNING;
+        memset(info->node, 0, sizeof info->node);
+        SAY(report, "on another node");
+    } else if (worker) {
+        describe_running(worker, state, report);
+    } else if (state.phase == TASK_QUEUED && queue) {
+        describe_queued(id, state.owner % LANES_MAX, queue->channel, wants_clause, report);
+    } else {
+        describe_held(id, report);
+    }
+}
+
+int report_task(weir_task id, bool wants_clause, struct task_report *report)
+{
+    // It may have been submitted a moment ago.
+    transitions_review(id);
+    const struct queue_entry *queue = lookup_queue(id);
+    if (queue && lookup_state(id).phase == TASK_QUEUED)
+        demand_measure(queue->channel);
+    grants_run();
+
+    // A task that moves meanwhile is looked at again; it cannot do so often.
+    union task_state state = lookup_state(id);
+    for (int looks = 0; looks < 4 && state.phase != TASK_FREE; looks++) {
+        union task_state seen = state;
+        describe(id, seen, wants_clause, report);
+        state = lookup_state(id);
+        if (state.word == seen.word)
+            break;
+    }
+    return state.phase == TASK_FREE ? task_error_stale(id) : 0;
+}

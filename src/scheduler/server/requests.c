@@ -1,0 +1,128 @@
+#include "scheduler/server/requests.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "scheduler/alloc/grants.h"
+#include "scheduler/recovery/clients.h"
+#include "scheduler/recovery/gateway.h"
+#include "scheduler/server/handlers.h"
+#include "scheduler/state/clients.h"
+#include "scheduler/state/sweep.h"
+#include "scheduler/state/workers.h"
+#include "scheduler/sys/log.h"
+
+enum outcome { SERVED, HUNG_UP, MISBEHAVED };
+
+static int check(const struct exchange *exchange, ssize_t size, enum asker asker)
+{
+    const struct request *request = &exchange->request;
+    int error = wire_check_request(request, size);
+    if (!error && !(handlers[asker][request->kind].fd_counts & 1U << exchange->received.count))
+        return error_set(WEIR_EINVAL, "a request of kind %u with %d descriptors, out of turn",
+                         request->kind, exchange->received.count);
+    return error;
+}
+
+// A client that has been told of a failure must not find that a successor went on to do it.
+static int handle_for_client(struct exchange *exchange, const struct handler *handler)
+{
+    const struct answer *earlier = clients_recall(exchange->peer, exchange->request.serial);
+    if (earlier && earlier->error)
+        return error_set(earlier->error, "%s", earlier->detail);
+
+    // A table may be full of what nothing refers to any more.
+    int error = handler->handle(exchange);
+    if (error == WEIR_ELIMIT) {
+        sweep_unused();
+        error = handler->handle(exchange);
+    }
+
+    if (error)
+        clients_remember_error(exchange->peer, exchange->request.serial, error);
+    return error;
+}
+
+static int handle(struct exchange *exchange, enum asker asker)
+{
+    const struct handler *handler = &handlers[asker][exchange->request.kind];
+    int error =
+        asker == ASKER_CLIENT ? handle_for_client(exchange, handler) : handler->handle(exchange);
+
+    // A lower cap or total must have reached the workers by the time that the caller hears of it.
+    if (!error)
+        grants_run();
+
+    FAULT_POINT(request_handled);
+    return error;
+}
+
+static enum outcome serve(int socket, uint16_t peer, enum asker asker)
+{
+    struct exchange exchange = {.peer = peer, .given = -1};
+    ssize_t size = wire_receive(socket, &exchange.request, sizeof exchange.request,
+                                &exchange.received, MSG_PEEK | MSG_DONTWAIT);
+    if (size < 0 && errno == EAGAIN)
+        return SERVED;
+    if (size == 0 || (size < 0 && errno != EMFILE)) {
+        fds_close(&exchange.received);
+        return HUNG_UP;
+    }
+    FAULT_POINT(request_read);
+
+    int fault = size < 0 ? 0 : check(&exchange, size, asker);
+    struct reply reply = {.version = LAYOUT_VERSION, .serial = fault ? 0 : exchange.request.serial};
+    reply.error = size < 0 ? error_out_of_descriptors() : fault ?: handle(&exchange, asker);
+    reply.value = reply.error ? 0 : exchange.value;
+    if (reply.error)
+        text_copy(reply.detail, sizeof reply.detail, error_detail());
+
+    bool sent = wire_send(socket, &reply, sizeof reply, &exchange.lent, MSG_DONTWAIT);
+    bool hung_up = !sent && (errno == EPIPE || errno == ECONNRESET);
+    if (!sent && !fault)
+        error_describe_errno("cannot reply to it");
+    FAULT_POINT(request_answered);
+
+    recv(socket, NULL, 0, MSG_DONTWAIT);
+    fds_close(&exchange.received);
+    file_close(&exchange.given);
+    return fault ? MISBEHAVED : hung_up ? HUNG_UP : sent ? SERVED : MISBEHAVED;
+}
+
+void requests_serve_client(client_id client)
+{
+    const struct client_entry *entry = clients_at(client);
+    enum asker asker = entry->phase == CLIENT_GREETING ? ASKER_NEWCOMER : ASKER_CLIENT;
+    enum outcome outcome = serve(entry->socket, client, asker);
+    if (outcome != SERVED)
+        recovery_cut_off_client(client, outcome == MISBEHAVED ? error_detail() : NULL);
+}
+
+void requests_serve_worker(worker_id worker)
+{
+    const struct process_entry *entry = workers_at(worker);
+    enum outcome outcome = serve(entry->socket, worker, ASKER_WORKER);
+    if (outcome != SERVED)
+        events_forget(entry->socket);
+
+    if (outcome == MISBEHAVED) {
+        log_line("cut off worker %d: %s", entry->pid, error_detail());
+        workers_terminate(worker);
+    }
+}
+
+void requests_serve_gateway(uint16_t unused)
+{
+    int socket = segment->control->gateway.socket;
+    enum outcome outcome = serve(socket, unused, ASKER_GATEWAY);
+    if (outcome != SERVED)
+        events_forget(socket);
+
+    if (outcome == MISBEHAVED) {
+        log_line("cut off the gateway: %s", error_detail());
+        gateway_kill();
+    }
+}

@@ -1,0 +1,22 @@
+// The pool's own state.
+//
+//     OPEN ─▶ DRAINING ─▶ ENDED     the keeper may end it too, from either
+#pragma once
+
+#include "scheduler/sys/ambient.h"
+
+void phase_start(_Atomic enum pool_phase *given, atomic_bool *is_dormant);
+
+static inline enum pool_phase phase_now(void)
+{
+    return segment->control->phase;
+}
+
+// Begins to end the pool, at once or when its work is done.
+void phase_stop(bool drain);
+
+// While it is dormant the scheduler does not tick, and whoever gives it work must ring.
+void phase_set_dormant(bool is_dormant);
+
+// Another process has changed something in the shared region.
+void phase_answer_doorbell(void);

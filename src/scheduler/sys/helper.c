@@ -1,0 +1,151 @@
+#include "scheduler/sys/helper.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fault.h"
+#include "base/file.h"
+#include "base/process.h"
+#include "scheduler/sys/events.h"
+#include "shm/wire.h"
+
+#define EXIT_NS SECOND_NS
+
+static _Noreturn void become_helper(enum helper helper, int socket, int output)
+{
+    // When the keeper dies its workers get SIGHUP; and any that is stopped gets SIGCONT too, since
+    // its process group is then orphaned.
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGHUP);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (getppid() != setup->keeper_pid)
+        _exit(EXIT_FAILURE);
+
+    dup2(setup->null, STDIN_FILENO);
+    if (output >= 0) {
+        dup2(output, STDOUT_FILENO);
+        dup2(output, STDERR_FILENO);
+    }
+    dup2(socket, WORKER_SOCKET_FD);
+    fcntl(WORKER_SOCKET_FD, F_SETFD, 0);
+
+    // If the kernel must kill for memory, let it be a task and not the keeper.
+    if (helper == HELPER_WORKER) {
+        int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+        file_write(score, "1000", strlen("1000"));
+        setrlimit(RLIMIT_NOFILE, &setup->file_limit);
+    }
+    process_reset_signals();
+    const char *path = setup->helper_paths[helper];
+    execl(path, basename(path), NULL);
+    dprintf(STDERR_FILENO, "cannot run %s: %m\n", path);
+    _exit(EXIT_FAILURE);
+}
+
+bool helper_resume(struct process_entry *entry)
+{
+    if (entry->pid == 0 || entry->pidfd >= 0)
+        return entry->pid != 0;
+
+    // The keeper records a worker's fate before it reaps it, so the pid was not yet a stranger's.
+    int pidfd = process_open(entry->pid);
+    if (entry->fate != PROCESS_ALIVE)
+        file_close(&pidfd);
+    entry->pidfd = pidfd;
+    return true;
+}
+
+static int clone_helper(struct process_entry *entry, enum helper helper, int socket, int output)
+{
+    entry->live = true;
+    FAULT_POINT(worker_slot_entered);
+
+    // The kernel puts the pid in the control region, so there is never a worker that they do not
+    // name.
+    long pid = syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid,
+                       NULL, NULL);
+    if (pid == 0)
+        become_helper(helper, socket, output);
+    if (pid < 0) {
+        entry->live = false;
+        return error_system("cannot start a process");
+    }
+
+    FAULT_POINT(worker_cloned);
+    return 0;
+}
+
+int helper_spawn(struct process_entry *entry, enum helper helper)
+{
+    int sockets[2] = {-1, -1};
+    int output[2] = {-1, -1};
+    bool made = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0 &&
+                ((setup->is_private && helper == HELPER_WORKER) ||
+                 (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0));
+
+    *entry = (struct process_entry){
+        .started_ns = now_ns, .pidfd = -1, .socket = sockets[0], .output = output[0]};
+    int error = made ? clone_helper(entry, helper, sockets[1], output[1])
+                     : error_system("cannot make a worker's descriptors");
+
+    // Closing these first leaves room for the pidfd.
+    file_close(&sockets[1]);
+    file_close(&output[1]);
+    if (error) {
+        file_close(&entry->socket);
+        file_close(&entry->output);
+        return error;
+    }
+
+    helper_resume(entry);
+    return 0;
+}
+
+void helper_retire(struct process_entry *entry)
+{
+    if (entry->state != PROCESS_SERVING)
+        return;
+
+    entry->kill_ns = now_ns + EXIT_NS;
+    entry->state = PROCESS_RETIRING;
+}
+
+// The signal comes before the state, so that no death in between can lose it.
+void helper_terminate(struct process_entry *entry)
+{
+    if (entry->state != PROCESS_SERVING)
+        return;
+
+    entry->kill_ns = time_after(now_ns, settings->grace);
+    process_signal(entry->pidfd, SIGTERM);
+    entry->state = PROCESS_TERMINATING;
+}
+
+void helper_kill(struct process_entry *entry)
+{
+    entry->kill_ns = now_ns;
+    entry->state = PROCESS_KILLED;
+    process_signal(entry->pidfd, SIGKILL);
+}
+
+void helper_kill_if_due(struct process_entry *entry)
+{
+    if (entry->state != PROCESS_SERVING && now_ns >= entry->kill_ns)
+        helper_kill(entry);
+}
+
+void helper_vacate(struct process_entry *entry)
+{
+    entry->live = false;
+    events_close(&entry->socket);
+    events_close(&entry->output);
+    events_close(&entry->pidfd);
+}

@@ -1,0 +1,24 @@
+// A worker or the gateway, as a process. It is a child of the keeper, so that it outlives this
+// scheduler. shm/control.h draws its states.
+#pragma once
+
+#include "scheduler/sys/ambient.h"
+
+// The gateway's flag among the calling workers'.
+enum { GATEWAY_FLAG = 0 };
+
+// Fills in the entry and makes it live. If it fails, the entry is not live.
+int helper_spawn(struct process_entry *entry, enum helper helper);
+
+// Completes an entry that an earlier scheduler made. False if no process was started.
+bool helper_resume(struct process_entry *entry);
+
+// Three ways to end it: let it exit, once it has been woken; SIGTERM; SIGKILL. The first two do
+// nothing if it is ending already, and end in the third.
+void helper_retire(struct process_entry *entry);
+void helper_terminate(struct process_entry *entry);
+void helper_kill(struct process_entry *entry);
+void helper_kill_if_due(struct process_entry *entry);
+
+// Frees the entry of one that has gone, or never started.
+void helper_vacate(struct process_entry *entry);

@@ -1,0 +1,18 @@
+// Says what a task is, for people.
+#pragma once
+
+#include "shm/task.h"
+
+// Each is "" if the task is garbled.
+struct label {
+    char class_name[CLASS_NAME_SIZE];
+    char work[MESSAGE_SIZE]; // the function, or as much of the command as fits
+};
+
+// From its queue.
+void label_describe(weir_task id, struct label *label);
+
+// A detached task outlasts its queue, so it keeps its label after its input, as two strings. The
+// first returns their size, and with `bytes` NULL only measures.
+size_t label_store(unsigned char *bytes, const struct label *label);
+void label_load(weir_task id, struct label *label);
