@@ -22,21 +22,21 @@ uint64_t message_number(const char *from, const struct message *message)
 }
 
 // What has been sent and not yet answered. The sums show if any answer is lost or comes twice.
-struct flight {
+struct traffic {
     uint64_t sent;
     uint64_t received;
     uint64_t balance;
 };
 
-static void send_next(struct contender *contender, struct flight *flight)
+static void send_next(struct contender *contender, struct traffic *traffic)
 {
-    struct message message = message_for(flight->sent);
+    struct message message = message_for(traffic->sent);
     contender->send(contender, &message);
-    flight->balance += flight->sent * flight->sent;
-    flight->sent++;
+    traffic->balance += traffic->sent * traffic->sent;
+    traffic->sent++;
 }
 
-static int receive(struct contender *contender, struct flight *flight, int64_t timeout_ns,
+static int receive(struct contender *contender, struct traffic *traffic, int64_t timeout_ns,
                    uint64_t *numbers, int max)
 {
     struct message messages[BATCH];
@@ -44,11 +44,11 @@ static int receive(struct contender *contender, struct flight *flight, int64_t t
 
     for (int i = 0; i < count; i++) {
         numbers[i] = message_number(contender->name, &messages[i]);
-        flight->balance -= numbers[i] * numbers[i];
+        traffic->balance -= numbers[i] * numbers[i];
     }
 
-    flight->received += count;
-    if (flight->received == flight->sent && flight->balance != 0)
+    traffic->received += count;
+    if (traffic->received == traffic->sent && traffic->balance != 0)
         perf_fail("%s gave the wrong answers", contender->name);
     return count;
 }
@@ -56,18 +56,18 @@ static int receive(struct contender *contender, struct flight *flight, int64_t t
 static void round_trips(struct contender *contender, struct row *row, int64_t duration_ns,
                         int64_t gap_ns)
 {
-    struct flight flight = {0};
+    struct traffic traffic = {0};
     for (int64_t now_ns = clock_now_ns(), end_ns = now_ns + duration_ns; now_ns < end_ns;) {
         if (gap_ns)
             perf_sleep(gap_ns);
 
         int64_t start_ns = clock_now_ns();
-        send_next(contender, &flight);
-        receive(contender, &flight, WEIR_FOREVER, &(uint64_t){0}, 1);
+        send_next(contender, &traffic);
+        receive(contender, &traffic, WEIR_FOREVER, &(uint64_t){0}, 1);
         now_ns = clock_now_ns();
         row_add_sample(row, now_ns - start_ns);
     }
-    row->task_count += flight.received;
+    row->task_count += traffic.received;
 }
 
 void slice_back_to_back(struct contender *contender, struct row *row, int64_t duration_ns)
@@ -87,17 +87,17 @@ void slice_at_rate(struct contender *contender, struct row *row, int64_t duratio
     uint64_t total = duration_ns / interval_ns;
     int64_t start_ns = clock_now_ns();
 
-    for (struct flight flight = {0}; flight.received < total;) {
-        int64_t wait_ns = start_ns + (int64_t)flight.sent * interval_ns - clock_now_ns();
-        bool may_send = flight.sent < total && flight.sent - flight.received < WINDOW;
+    for (struct traffic traffic = {0}; traffic.received < total;) {
+        int64_t wait_ns = start_ns + (int64_t)traffic.sent * interval_ns - clock_now_ns();
+        bool may_send = traffic.sent < total && traffic.sent - traffic.received < WINDOW;
         if (may_send && wait_ns <= 0)
-            send_next(contender, &flight);
-        if (flight.sent == flight.received)
+            send_next(contender, &traffic);
+        if (traffic.sent == traffic.received)
             continue;
 
         uint64_t numbers[BATCH];
         int count =
-            receive(contender, &flight, may_send ? MAX(wait_ns, 0) : WEIR_FOREVER, numbers, BATCH);
+            receive(contender, &traffic, may_send ? MAX(wait_ns, 0) : WEIR_FOREVER, numbers, BATCH);
         int64_t now_ns = clock_now_ns();
         for (int i = 0; i < count; i++)
             row_add_sample(row, now_ns - (start_ns + (int64_t)numbers[i] * interval_ns));
@@ -107,18 +107,18 @@ void slice_at_rate(struct contender *contender, struct row *row, int64_t duratio
 
 void slice_throughput(struct contender *contender, struct row *row, int64_t duration_ns)
 {
-    struct flight flight = {0};
+    struct traffic traffic = {0};
     uint64_t numbers[BATCH];
 
     for (int64_t end_ns = clock_now_ns() + duration_ns; clock_now_ns() < end_ns;) {
-        while (flight.sent - flight.received < WINDOW)
-            send_next(contender, &flight);
-        receive(contender, &flight, WEIR_FOREVER, numbers, BATCH);
+        while (traffic.sent - traffic.received < WINDOW)
+            send_next(contender, &traffic);
+        receive(contender, &traffic, WEIR_FOREVER, numbers, BATCH);
     }
 
-    while (flight.received < flight.sent)
-        receive(contender, &flight, WEIR_FOREVER, numbers, BATCH);
-    row->task_count += flight.received;
+    while (traffic.received < traffic.sent)
+        receive(contender, &traffic, WEIR_FOREVER, numbers, BATCH);
+    row->task_count += traffic.received;
 }
 
 static int64_t cpu_time_ns(const struct contender *contender)

@@ -113,7 +113,7 @@ TEST(wait_any_returns_each_task_of_a_batch_once)
 
     weir_result results[7];
     for (int left = COUNT - 1; left > 0;) {
-        int count = weir_wait_any(pool, PATIENCE_NS, results, COUNT_OF(results));
+        int count = weir_wait_any(pool, WAIT_MAX_NS, results, COUNT_OF(results));
         assert_in_range(count, 1, COUNT_OF(results));
         for (int i = 0; i < count; i++, left--) {
             weir_task *task = &tasks[*(const int *)results[i].data];
@@ -149,7 +149,7 @@ TEST(the_poll_descriptor_is_readable_while_there_are_results)
     weir_result result;
     for (int count = 0; count < 2000; count++) {
         do {
-            assert_int_equal(poll(&event, 1, PATIENCE_NS / MILLISECOND_NS), 1);
+            assert_int_equal(poll(&event, 1, WAIT_MAX_NS / MILLISECOND_NS), 1);
         } while (weir_wait_any(pool, 0, &result, 1) == 0);
         if (count % 2 == 0) {
             submit_job(queue, (struct job){0});
@@ -159,7 +159,7 @@ TEST(the_poll_descriptor_is_readable_while_there_are_results)
 
     EVENTUALLY(weir_wait_any(pool, 0, &result, 1) == 0 && poll(&event, 1, 0) == 0);
     assert_shell(0, "", "weir stop");
-    assert_int_equal(poll(&event, 1, PATIENCE_NS / MILLISECOND_NS), 1);
+    assert_int_equal(poll(&event, 1, WAIT_MAX_NS / MILLISECOND_NS), 1);
 }
 
 TEST(a_stale_id_is_an_error_and_never_another_task)
@@ -203,7 +203,7 @@ static void *submit_and_wait(void *queue)
         size_t size = i % 2 ? sizeof words : 2 * sizeof *words;
         weir_task task;
         weir_result result;
-        if (weir_submit(queue, words, size, &task) || weir_wait(pool, task, PATIENCE_NS, &result) ||
+        if (weir_submit(queue, words, size, &task) || weir_wait(pool, task, WAIT_MAX_NS, &result) ||
             result.size != size || memcmp(result.data, words, size) != 0 ||
             weir_release(pool, task))
             return queue;
@@ -215,7 +215,7 @@ static void *collect_any(void *count)
 {
     weir_result result;
     for (int i = 0; i < THREAD_TASKS; i++)
-        if (weir_wait_any(pool, PATIENCE_NS, &result, 1) == 1 &&
+        if (weir_wait_any(pool, WAIT_MAX_NS, &result, 1) == 1 &&
             weir_release(pool, result.task) == 0)
             ++*(atomic_int *)count;
     return NULL;

@@ -43,6 +43,6 @@ TEST(batching_has_no_delay_for_a_trickle_a_poll_or_a_fresh_task)
         assert_int_equal(batching_delay_ns(&batching, 1000, ++now_ns), 0);
 
     begin_stream();
-    batching_want(&batching, now_ns + 100 * INTERVAL_NS);
+    batching_await(&batching, now_ns + 100 * INTERVAL_NS);
     assert_int_equal(take_results(INTERVAL_NS, SECOND_NS, 1000), 0);
 }

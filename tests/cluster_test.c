@@ -426,7 +426,7 @@ static void drain_b(void)
     assert_shell(0, "", "weir stop --drain --pool b");
 }
 
-TEST(cluster_draining_node_finishes_its_guests_and_takes_no_more)
+TEST(cluster_draining_node_finishes_its_inbound_tasks_and_takes_no_more)
 {
     broker_start("");
     node_start("a", "--resources cpu=0");

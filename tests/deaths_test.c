@@ -211,7 +211,7 @@ static void assert_pool_ends(pid_t keeper, bool with_scheduler)
     assert_error(weir_wait(pool, task, WEIR_FOREVER, &result), WEIR_ECLOSED, "has ended");
     assert_int_equal(weir_wait(pool, command, WEIR_FOREVER, &result), WEIR_ECLOSED);
     assert_int_equal(weir_wait_any(pool, WEIR_FOREVER, &result, 1), WEIR_ECLOSED);
-    assert_int_equal(poll(&event, 1, PATIENCE_NS / MILLISECOND_NS), 1);
+    assert_int_equal(poll(&event, 1, WAIT_MAX_NS / MILLISECOND_NS), 1);
     EVENTUALLY(!process_exists(scheduler) && !process_exists(arena->gauges[0].pid) &&
                !process_exists(descendant) && !process_exists(sleeper));
 }

@@ -38,7 +38,7 @@ TEST(removing_a_group_twice_ends_its_work_and_frees_everything)
 {
     pool_start("--resources cpu=2,gpu=1");
     weir_group group = GROUP(.bundles = WORDS("cpu=1,gpu=1", "cpu=1"));
-    assert_int_equal(weir_group_wait(pool, group, PATIENCE_NS), 2);
+    assert_int_equal(weir_group_wait(pool, group, WAIT_MAX_NS), 2);
 
     weir_queue *actor = queue_open(.function = "own_pid", .actor = true, .restarts = 9,
                                    .needs = "gpu=1", .group = group);

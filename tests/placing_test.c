@@ -20,7 +20,7 @@ static const char *layout(weir_group group, int count)
 {
     static char letters[16];
     memset(letters, 0, sizeof letters);
-    EVENTUALLY(weir_group_wait(pool, group, PATIENCE_NS) == count);
+    EVENTUALLY(weir_group_wait(pool, group, WAIT_MAX_NS) == count);
     for (int bundle = 0; bundle < count; bundle++)
         letters[bundle] =
             *run_for_node(queue_open(.function = "where", .group = group, .bundle = bundle));
@@ -117,7 +117,7 @@ TEST(placing_moves_only_the_bundle_of_a_node_that_dies)
     node_kill("c");
     EVENTUALLY(report_number("demand.groups.#") == 1);
     node_start("d", "--resources cpu=1 " BRISK);
-    assert_int_equal(weir_group_wait(pool, group, PATIENCE_NS), 3);
+    assert_int_equal(weir_group_wait(pool, group, WAIT_MAX_NS), 3);
     for (int bundle = 0; bundle < 3; bundle++)
         assert_int_equal(run_for_number(actors[bundle], "") == pids[bundle], bundle != lost);
 }
@@ -144,7 +144,7 @@ TEST(placing_two_origins_on_the_same_nodes_never_deadlock)
         assert_ok(weir_group_remove(origins[first], groups[first]));
 
         pool = origins[!first];
-        assert_int_equal(weir_group_wait(pool, groups[!first], PATIENCE_NS), 2);
+        assert_int_equal(weir_group_wait(pool, groups[!first], WAIT_MAX_NS), 2);
         remove_group(groups[!first]);
     }
 }

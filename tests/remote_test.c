@@ -16,7 +16,7 @@ TEST(spill_result_waits_for_room_at_home)
     assert_shell(0, "", "weir run true");
     for (size_t i = 0; i < COUNT_OF(tasks); i++) {
         weir_result result;
-        assert_int_equal(weir_wait_any(pool, PATIENCE_NS, &result, 1), 1);
+        assert_int_equal(weir_wait_any(pool, WAIT_MAX_NS, &result, 1), 1);
         assert_int_equal(result.size, 3000000);
         assert_ok(weir_release(pool, result.task));
     }

@@ -59,7 +59,7 @@ TEST(a_warm_worker_keeps_its_device_and_exits_before_another_runtime_env_gets_it
         (pid_t)run_for_number(queue_open(.function = "linger_at_exit", .needs = "gpu=1"), "");
     assert_int_equal(run_for_number(queue_open(.function = "own_pid", .needs = "gpu=1"), ""), warm);
 
-    setenv("ANOTHER", "identity", true);
+    setenv("ANOTHER", "environment", true);
     run_for_number(queue_open(.function = "own_pid", .needs = "gpu=1"), "");
     assert_false(process_exists(warm));
 }

@@ -165,7 +165,7 @@ TEST(lone_tasks_at_the_edge_of_sleep_all_finish_unaided)
     for (long i = 0; i < count; i++) {
         weir_task task = submit_text(queue, "");
         weir_result result;
-        for (int64_t end_ns = clock_now_ns() + PATIENCE_NS; weir_wait(pool, task, 0, &result);
+        for (int64_t end_ns = clock_now_ns() + WAIT_MAX_NS; weir_wait(pool, task, 0, &result);
              sched_yield())
             assert_true(clock_now_ns() < end_ns);
         assert_ok(weir_release(pool, task));

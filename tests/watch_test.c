@@ -98,7 +98,7 @@ TEST(watch_spans_are_recorded_only_while_traced_and_losses_are_counted)
     static weir_span spans[SPANS_KEPT];
     assert_int_equal(weir_trace(pool, 0, spans, SPANS_KEPT), 0);
     weir_result result = expect(submit_text(queue, ""), WEIR_DONE);
-    assert_int_equal(weir_trace(pool, PATIENCE_NS, spans, SPANS_KEPT), 1);
+    assert_int_equal(weir_trace(pool, WAIT_MAX_NS, spans, SPANS_KEPT), 1);
     assert_true(spans->task == result.task && spans->worker_pid == *(const int64_t *)result.data &&
                 spans->status == WEIR_DONE);
     assert_true(spans->submitted_ns <= spans->started_ns && spans->started_ns <= spans->ended_ns);
@@ -108,7 +108,7 @@ TEST(watch_spans_are_recorded_only_while_traced_and_losses_are_counted)
         run_for_number(queue, "");
     uint64_t seen = 0;
     for (int count; seen < 3 * SPANS_KEPT; seen += count + spans->lost_before)
-        assert_in_range(count = weir_trace(pool, PATIENCE_NS, spans, SPANS_KEPT), 1,
+        assert_in_range(count = weir_trace(pool, WAIT_MAX_NS, spans, SPANS_KEPT), 1,
                         SPANS_KEPT - 1);
     assert_int_equal(seen, 3 * SPANS_KEPT);
 }
@@ -122,7 +122,7 @@ TEST(watch_spans_name_the_class_that_a_reused_channel_has_now)
     for (const char *const *name = WORDS("a", "b", "c", "d"); *name; name++) {
         weir_queue *queue = queue_open(.function = "own_pid", .class_name = *name);
         run_for_number(queue, "");
-        assert_int_equal(weir_trace(pool, PATIENCE_NS, &span, 1), 1);
+        assert_int_equal(weir_trace(pool, WAIT_MAX_NS, &span, 1), 1);
         assert_string_equal(span.class_name, *name);
 
         weir_queue_close(queue);

@@ -176,14 +176,14 @@ static bool start_jobs(void)
 
 // ---- The loop -----------------------------------------------------------------------------------
 
-static void take_results(bool wants_input)
+static void take_results(bool needs_input)
 {
     weir_result results[RESULTS_AT_ONCE];
-    int64_t wait_ns = wants_input && !items_are_all_read() ? INPUT_LOOK_NS : PROGRESS_LOOK_NS;
+    int64_t wait_ns = needs_input && !items_are_all_read() ? INPUT_LOOK_NS : PROGRESS_LOOK_NS;
     int count = weir_wait_any(pool, wait_ns, results, RESULTS_AT_ONCE);
     cli_check(count);
 
-    if (count == 0 && !wants_input)
+    if (count == 0 && !needs_input)
         window_note_silence(pool, newest);
     for (int i = 0; i < count; i++)
         take_result(&jobs[results[i].tag], &results[i]);
@@ -193,10 +193,10 @@ static void take_results(bool wants_input)
 static void run_jobs(void)
 {
     for (;;) {
-        bool wants_input = start_jobs();
+        bool needs_input = start_jobs();
         if (written_count < taken_count)
-            take_results(wants_input);
-        else if (wants_input && items_are_all_read())
+            take_results(needs_input);
+        else if (needs_input && items_are_all_read())
             break;
         else
             items_read(true);

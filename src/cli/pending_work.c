@@ -87,7 +87,7 @@ static void read_demand(const json_t *demand, const char *labels)
 }
 
 // Slurm gives whole CPUs and GPUs, and memory in MiB.
-static void size_for_wants(struct resource_list *resources)
+static void size_for_items(struct resource_list *resources)
 {
     for (int i = RESOURCE_CPU; i < RESOURCES_BUILT_IN; i++) {
         int64_t step = i == RESOURCE_MEMORY ? AMOUNT_ONE * (int64_t)MIB : AMOUNT_ONE;
@@ -110,7 +110,7 @@ int pending_work_count_nodes(const json_t *demand, const json_t *nodes, const ch
     unselected_count = 0;
     read_demand(demand, labels);
     if (resources->count == 0)
-        size_for_wants(resources);
+        size_for_items(resources);
 
     struct amounts node = {0};
     for (int i = 0; i < resources->count; i++)

@@ -6,7 +6,7 @@
 
 enum { STREAK_MIN = 64, FRACTION = 4 };
 
-void batching_want(struct batching *batching, int64_t submitted_ns)
+void batching_await(struct batching *batching, int64_t submitted_ns)
 {
     batching->youngest_ns = MAX(batching->youngest_ns, submitted_ns);
 }
@@ -14,7 +14,7 @@ void batching_want(struct batching *batching, int64_t submitted_ns)
 void batching_count(struct batching *batching, int64_t submitted_ns)
 {
     batching->count++;
-    batching_want(batching, submitted_ns);
+    batching_await(batching, submitted_ns);
 }
 
 int64_t batching_delay_ns(struct batching *batching, uint64_t backlog, int64_t now_ns)

@@ -25,8 +25,8 @@ struct batching {
 
 void batching_count(struct batching *batching, int64_t submitted_ns);
 
-// The waiter wants this task, and no other.
-void batching_want(struct batching *batching, int64_t submitted_ns);
+// The waiter waits for this task, and no other.
+void batching_await(struct batching *batching, int64_t submitted_ns);
 
 // The waiter is about to look for more of its `backlog` tasks. Returns how long to wait first.
 int64_t batching_delay_ns(struct batching *batching, uint64_t backlog, int64_t now_ns);

@@ -127,7 +127,7 @@ static int open_log(const weir_pool *pool, weir_task id, bool older)
     return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static bool pour(int from, int to)
+static bool copy_file(int from, int to)
 {
     char buffer[16 * KIB];
     ssize_t size = 0;
@@ -150,7 +150,7 @@ int weir_logs(weir_pool *pool, weir_task task, int fd)
     if (file_is_same(newer, older))
         file_close(&older);
 
-    error = pour(older, fd) && pour(newer, fd) ? 0 : error_system("cannot copy the log");
+    error = copy_file(older, fd) && copy_file(newer, fd) ? 0 : error_system("cannot copy the log");
     file_close(&older);
     file_close(&newer);
     return error;

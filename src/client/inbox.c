@@ -51,7 +51,7 @@ static bool has_completions(const weir_pool *pool)
            atomic_load(&pool->inbox.holds_completions);
 }
 
-struct harvest {
+struct collection {
     weir_pool *pool;
     weir_result *results;
     int max;
@@ -60,30 +60,30 @@ struct harvest {
 
 BUSY_PATH static bool gather(void *context)
 {
-    struct harvest *harvest = context;
-    weir_pool *pool = harvest->pool;
+    struct collection *collection = context;
+    weir_pool *pool = collection->pool;
     const struct segment *segment = &pool->connection.segment;
     if (!has_completions(pool))
         return false;
 
-    // Set before any notice leaves the shared region, so that another thread always finds it
+    // Set before any completion leaves the shared region, so that another thread always finds it
     // somewhere.
     pool_relock(pool);
     atomic_store(&pool->inbox.holds_completions, true);
 
     cell_id cell;
-    while (harvest->count < harvest->max && (cell = completions_next(&pool->inbox.reader))) {
+    while (collection->count < collection->max && (cell = completions_next(&pool->inbox.reader))) {
         weir_task id = task_in_cell(segment, cell);
         union task_state state = task_state(task_at(segment, id), id);
         struct task_entry *entry = task_table_find(&pool->table, id);
         if (entry && state.phase == TASK_FINISHED && task_table_mark_collected(&pool->table, entry))
-            inbox_hand_out(pool, id, state, &harvest->results[harvest->count++]);
+            inbox_hand_out(pool, id, state, &collection->results[collection->count++]);
     }
 
     if (!completions_held(&pool->inbox.reader))
         atomic_store(&pool->inbox.holds_completions, false);
     pool_unlock(pool);
-    return harvest->count > 0;
+    return collection->count > 0;
 }
 
 // Makes the descriptor readable if there are completions, and arms it for the next if not.
@@ -110,17 +110,18 @@ int weir_wait_any(weir_pool *pool, int64_t timeout_ns, weir_result *results, siz
         timeout_ns = inbox_let_gather(pool, timeout_ns);
     }
 
-    struct harvest harvest = {pool, results, .max = (int)MIN(max, INT_MAX)};
+    struct collection collection = {pool, results, .max = (int)MIN(max, INT_MAX)};
     struct eventcount *eventcount =
         &connection->segment.shared->client_slots[connection->client].eventcount;
-    error = connection_wait(
-        connection, &(struct waiting){eventcount, gather, &harvest, AWAITS_ANY_TASK}, timeout_ns);
+    error = connection_wait(connection,
+                            &(struct waiting){eventcount, gather, &collection, AWAITS_ANY_TASK},
+                            timeout_ns);
     if (error && error != WEIR_EAGAIN)
         return error;
 
-    if (harvest.count < harvest.max && atomic_load(&pool->inbox.is_polled))
+    if (collection.count < collection.max && atomic_load(&pool->inbox.is_polled))
         rearm(pool);
-    return harvest.count;
+    return collection.count;
 }
 
 // The descriptor is an epoll set, so that the end of the pool makes it readable too.

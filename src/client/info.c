@@ -7,9 +7,9 @@
 #include "client/options.h"
 #include "client/pool.h"
 
-static int ask(weir_pool *pool, weir_task task, bool wants_clause, struct task_report *report)
+static int ask(weir_pool *pool, weir_task task, bool with_clause, struct task_report *report)
 {
-    struct request request = {.kind = REQUEST_TASK_INFO, .subject = task, .number = wants_clause};
+    struct request request = {.kind = REQUEST_TASK_INFO, .subject = task, .number = with_clause};
     char *bytes;
     int error = pool_ask_for_file(pool, &request, true, &bytes);
     if (error)

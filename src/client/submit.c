@@ -25,7 +25,7 @@ struct listener {
     uint32_t ticket;
 };
 
-static bool has_rung(void *context)
+static bool was_notified(void *context)
 {
     const struct listener *listener = context;
     return atomic_load(&listener->eventcount->word) != listener->ticket;
@@ -52,7 +52,7 @@ RARE static int make_room(weir_pool *pool, unsigned size_class, bool nonblocking
         &connection->segment.shared->client_slots[connection->client].eventcount;
     struct listener listener = {eventcount, eventcount_prepare_wait(eventcount)};
     pool_unlock(pool);
-    connection_wait(connection, &(struct waiting){eventcount, has_rung, &listener, AWAITS_TIME},
+    connection_wait(connection, &(struct waiting){eventcount, was_notified, &listener, AWAITS_TIME},
                     ROOM_RETRY_NS);
     pool_relock(pool);
     return 0;

@@ -30,7 +30,7 @@ BUSY_PATH int weir_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_
 
     const struct task *task = task_at(&pool->connection.segment, id);
     if (!task_has_ended(task, id)) {
-        batching_want(&pool->inbox.batching, task->submitted_ns);
+        batching_await(&pool->inbox.batching, task->submitted_ns);
         error = task_await(pool, id, inbox_let_gather(pool, timeout_ns));
         pool_relock(pool);
     }

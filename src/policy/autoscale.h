@@ -18,9 +18,9 @@ struct vacancy {
     int apart_from; // for autoscale_count()
 };
 
-// Packs the wants, largest first, into the vacancies and then into new nodes with `node` each.
+// Packs the items, largest first, into the vacancies and then into new nodes with `node` each.
 // Returns how many of those it takes, up to `max`. `vacancies` must have room for that many more.
-// It reorders the wants, and uses up the vacancies.
+// It reorders the items, and uses up the vacancies.
 int autoscale_count(const struct amounts *node, struct work_item *items, int item_count,
                     struct vacancy *vacancies, int vacancy_count, int max);
 

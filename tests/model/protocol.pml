@@ -183,7 +183,7 @@ begin:
     d_step { spinner = (spinner == NOBODY -> w : spinner) }
     if
     :: spinner == w && (backlog > 0 || lease[w] != IDLE)
-    :: true -> /* its patience runs out */
+    :: true -> /* it has spun for long enough */
 #ifdef WITHOUT_ANNOUNCING_FIRST
         sleeper[w] = true;
         stop_spinning();

@@ -62,7 +62,7 @@ weir_task submit_job(weir_queue *queue, struct job job)
 weir_result expect(weir_task task, weir_status status)
 {
     weir_result result;
-    assert_ok(weir_wait(pool, task, PATIENCE_NS, &result));
+    assert_ok(weir_wait(pool, task, WAIT_MAX_NS, &result));
     if (result.status != status)
         fail_msg("status %d (%s, code %d), not %d", result.status, result.message, result.code,
                  status);

@@ -23,7 +23,7 @@
 #include "tests/support/arena.h"
 
 // Far longer than anything should take, even under a sanitizer on a busy host.
-#define PATIENCE_NS (60 * SECOND_NS)
+#define WAIT_MAX_NS (60 * SECOND_NS)
 
 // ---- main.c ----
 
@@ -45,7 +45,7 @@ extern struct arena *arena;
 
 // Waits for a condition that nothing announces.
 #define EVENTUALLY(condition)                                                          \
-    for (int64_t give_up_ns = clock_now_ns() + PATIENCE_NS; !(condition); usleep(500)) \
+    for (int64_t give_up_ns = clock_now_ns() + WAIT_MAX_NS; !(condition); usleep(500)) \
         if (clock_now_ns() > give_up_ns)                                               \
     fail_msg("never happened: %s", #condition)
 

@@ -16,7 +16,8 @@ from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from . import _core, _errors, _shelf, _wire
+from . import _core, _errors, _pickle_file, _wire
+from ._pickle_file import PickleRef
 
 _LOOK_NS = 20_000_000
 _ROOM_PAUSE_SECONDS = 0.002
@@ -50,9 +51,9 @@ class Session:
         self._pool: _core.Pool | None = pool
         self._pid = os.getpid()
         self._setup = setup
-        self._shelf = _shelf.Shelf()
-        self._parcels: weakref.WeakKeyDictionary[Any, tuple[_shelf.Parcel, bytes]]
-        self._parcels = weakref.WeakKeyDictionary()
+        self._shelf = _pickle_file.PickleFile()  # released tests reach it by this name
+        self._refs: weakref.WeakKeyDictionary[Any, tuple[PickleRef, bytes]]
+        self._refs = weakref.WeakKeyDictionary()
         self._queues: dict[tuple[Any, ...], _core.Queue] = {}
 
         # The comment makes the command, and so the workers, this executor's alone.
@@ -70,7 +71,7 @@ class Session:
         self._unsent: list[tuple[Future, bytes]] = []  # for the collector, when there is room
         self._tags = itertools.count()
         self._is_closing = False
-        self._breakage: BaseException | None = None
+        self._broken_by: BaseException | None = None
 
         self._thread = threading.Thread(target=self._collect, name="weir", daemon=True)
         self._thread.start()
@@ -79,8 +80,8 @@ class Session:
     # ---- Submitting
 
     def _open_pool(self) -> _core.Pool:
-        if self._breakage:
-            raise BrokenProcessPool(str(self._breakage)) from self._breakage.__cause__
+        if self._broken_by:
+            raise BrokenProcessPool(str(self._broken_by)) from self._broken_by.__cause__
         if self._pool is None or self._is_closing:
             raise RuntimeError("cannot schedule new futures after shutdown")
         return self._pool
@@ -96,7 +97,7 @@ class Session:
                     raise _errors.from_call(error) from None
             return self._queues[terms]
 
-    def _wrap(self, function: Callable[..., Any]) -> tuple[_shelf.Parcel | None, bytes | None]:
+    def _function_ref(self, function: Callable[..., Any]) -> tuple[PickleRef | None, bytes | None]:
         """Only a plain function is sent once. Any other callable may have state that changes."""
         is_builtin = isinstance(function, types.BuiltinFunctionType)
         if not isinstance(function, types.FunctionType) and not (
@@ -104,12 +105,12 @@ class Session:
         ):
             return None, None
 
-        if function not in self._parcels:
+        if function not in self._refs:
             data = _wire.dump_bytes(function)
             with self._lock:
                 self._open_pool()
-                self._parcels[function] = self._shelf.add(data), data
-        return self._parcels[function]
+                self._refs[function] = self._shelf.add(data), data
+        return self._refs[function]
 
     def submit(
         self, queue: _core.Queue, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -122,9 +123,9 @@ class Session:
 
         future = Future(self, queue)
         try:
-            parcel, future._function_data = self._wrap(function)
-            call = parcel, None if parcel else function, args, kwargs
-            is_plain = bool(parcel) and _wire.are_plain(args) and _wire.are_plain(kwargs.values())
+            ref, future._function_data = self._function_ref(function)
+            call = ref, None if ref else function, args, kwargs
+            is_plain = bool(ref) and _wire.are_plain(args) and _wire.are_plain(kwargs.values())
             pieces = _wire.dump(call, is_plain)
         except Exception as error:
             self._open_pool()
@@ -175,7 +176,7 @@ class Session:
 
     def _take(self, status: int, code: int, message: bytes, output: memoryview) -> tuple[int, Any]:
         """Copies a result out of the pool's memory. _settle() gets it once that is released."""
-        if status == _core.FAILED and code == _wire.LACKS_PARCEL:
+        if status == _core.FAILED and code == _wire.LACKS_PICKLE:
             return _SEND_AGAIN, bytes(output)
         if status == _core.CANCELLED:
             return _CANCEL, None
@@ -206,8 +207,8 @@ class Session:
         if status == _core.DONE:
             return _wire.load(output)
         if status == _core.NOT_STARTED:
-            self._breakage = BrokenProcessPool(message.decode(errors="replace"))
-            raise self._breakage
+            self._broken_by = BrokenProcessPool(message.decode(errors="replace"))
+            raise self._broken_by
         if status != _core.FAILED or not output:
             raise _errors.from_status(status, code, message.decode(errors="replace"))
 
@@ -217,7 +218,7 @@ class Session:
         except Exception as problem:
             error = _errors.TaskError(f"cannot unpickle the task's exception: {problem!r}")
         if code == _wire.INITIALIZER_FAILED:
-            error = self._breakage = BrokenProcessPool(f"the initializer raised {error!r}")
+            error = self._broken_by = BrokenProcessPool(f"the initializer raised {error!r}")
         raise error from _errors.RemoteTraceback(f'\n"""\n{text}"""')
 
     def _send_unsent(self, pool: _core.Pool) -> None:
@@ -228,15 +229,15 @@ class Session:
         pool = self._pool
         assert pool is not None
         try:
-            while not self._breakage and (self._pending or self._unsent or self._await_work(pool)):
+            while not self._broken_by and (self._pending or self._unsent or self._await_work(pool)):
                 _core.collect(pool, _LOOK_NS, self._take, self._settle)
                 self._send_unsent(pool)
         except _core.Error as error:
-            self._breakage = BrokenProcessPool(error.args[1])
+            self._broken_by = BrokenProcessPool(error.args[1])
         except BrokenProcessPool as error:
-            self._breakage = error
+            self._broken_by = error
         except BaseException as error:
-            self._breakage = BrokenProcessPool(f"a future's callback raised {error!r}")
+            self._broken_by = BrokenProcessPool(f"a future's callback raised {error!r}")
 
         with self._lock:
             self._pool = None
@@ -244,7 +245,7 @@ class Session:
         self._shelf.close()
         for future in [*self._pending.values(), *(future for future, _ in self._unsent)]:
             with contextlib.suppress(concurrent.futures.InvalidStateError):
-                future.set_exception(self._breakage)
+                future.set_exception(self._broken_by)
             if future.cancelled():
                 future.set_running_or_notify_cancel()
 

@@ -1,7 +1,7 @@
 """What passes between an executor and its workers.
 
-A task's input is a pickle of (parcel, function, args, kwargs), and its output one of the result. A
-pickle is a list of pieces, in which a large buffer is the caller's own and not a copy.
+A task's input is a pickle of (PickleRef, function, args, kwargs), and its output one of the result.
+A pickle is a list of pieces, in which a large buffer is the caller's own and not a copy.
 """
 
 import dataclasses
@@ -15,7 +15,7 @@ from typing import Any
 import cloudpickle
 
 # A task's code.
-RETURNED, RAISED, LACKS_PARCEL, INITIALIZER_FAILED = range(4)
+RETURNED, RAISED, LACKS_PICKLE, INITIALIZER_FAILED = range(4)
 
 _PROTOCOL = 5
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
@@ -73,7 +73,7 @@ _MARKS = {
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    homeward = False
+    is_result = False
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type):
@@ -89,25 +89,25 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
         return super().reducer_override(value)
 
     def _reduce_class(self, cls: type) -> Any:
-        if self.homeward and cls in _class_tokens:
+        if self.is_result and cls in _class_tokens:
             return _sent_class, (_class_tokens[cls],)
 
         reduced = super().reducer_override(cls)
-        if self.homeward or reduced is NotImplemented or len(reduced) < 6:
+        if self.is_result or reduced is NotImplemented or len(reduced) < 6:
             return reduced
         make, arguments, attributes, _, _, fill = reduced
         _sent_classes[id(cls)] = cls
         return make, arguments, (id(cls), fill, attributes), None, None, _fill_class_once
 
 
-def dump(value: Any, is_plain: bool = False, homeward: bool = False) -> list[Any]:
+def dump(value: Any, is_plain: bool = False, is_result: bool = False) -> list[Any]:
     pieces = _Pieces()
     if is_plain:
         pickle.dump((value, None), pieces, _PROTOCOL)
     else:
         pickler = _Pickler(pieces, _PROTOCOL)
-        pickler.homeward = homeward
-        pickler.dump((value, None if homeward else _Namespaces(pickler)))
+        pickler.is_result = is_result
+        pickler.dump((value, None if is_result else _Namespaces(pickler)))
     return pieces
 
 

@@ -8,7 +8,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from . import _core, _shelf, _wire
+from . import _core, _pickle_file, _wire
+from ._pickle_file import PickleRef
 
 _FUNCTIONS_KEPT = 1024
 
@@ -16,12 +17,12 @@ Answer = tuple[int, list[Any]]
 
 
 class _Worker:
-    def __init__(self, setup: _shelf.Parcel) -> None:
-        self._functions: dict[_shelf.Parcel, Callable[..., Any]] = {}
+    def __init__(self, setup: PickleRef) -> None:
+        self._functions: dict[PickleRef, Callable[..., Any]] = {}
         self._pid = os.getpid()
         self._is_set_up = False
         self._failure: Answer | None = None
-        self._set_up(_shelf.fetch(setup))
+        self._set_up(_pickle_file.fetch(setup))
 
     def _set_up(self, data: bytes | None) -> None:
         if data is None:
@@ -44,13 +45,13 @@ class _Worker:
         if namespace.get("__name__") == "__main__":
             _wire.initialized.update(namespace)
 
-    def _unwrap(self, parcel: _shelf.Parcel, data: bytes | None) -> Callable[..., Any] | None:
-        data = data or _shelf.fetch(parcel)
+    def _load_function(self, ref: PickleRef, data: bytes | None) -> Callable[..., Any] | None:
+        data = data or _pickle_file.fetch(ref)
         if data is None:
             return None
         if len(self._functions) >= _FUNCTIONS_KEPT:
             self._functions.clear()
-        function: Callable[..., Any] = self._functions.setdefault(parcel, _wire.load(data))
+        function: Callable[..., Any] = self._functions.setdefault(ref, _wire.load(data))
         return function
 
     def _call(self, view: memoryview) -> Answer:
@@ -63,14 +64,14 @@ class _Worker:
         if self._failure:
             return self._failure
 
-        parcel, function, args, kwargs = call
-        if parcel and self._is_set_up:
-            function = self._functions.get(parcel) or self._unwrap(parcel, data)
+        ref, function, args, kwargs = call
+        if ref and self._is_set_up:
+            function = self._functions.get(ref) or self._load_function(ref, data)
         if function is None or not self._is_set_up:
-            return _wire.LACKS_PARCEL, [view]
+            return _wire.LACKS_PICKLE, [view]
 
         result = function(*args, **kwargs)
-        return _wire.RETURNED, _wire.dump(result, _wire.are_plain((result,)), homeward=True)
+        return _wire.RETURNED, _wire.dump(result, _wire.are_plain((result,)), is_result=True)
 
     def run(self, view: memoryview) -> Answer:
         try:
@@ -92,13 +93,13 @@ def _describe(error: BaseException) -> list[Any]:
     text = "".join(traceback.format_exception(type(error), error, frames))
 
     try:
-        pieces = _wire.dump(error, homeward=True)
+        pieces = _wire.dump(error, is_result=True)
     except Exception as problem:
         pieces = _wire.dump(RuntimeError(f"cannot pickle the task's {error!r}: {problem}"))
     return _wire.dump((b"".join(pieces), text), is_plain=True)
 
 
-def main(setup: _shelf.Parcel, argv: list[str]) -> None:
+def main(setup: PickleRef, argv: list[str]) -> None:
     sys.argv = argv
 
     # What a task prints just before it crashes is what its author most wants to see.
