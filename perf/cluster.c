@@ -3,7 +3,12 @@
 
 #include "base/error.h"
 #include "perf/broker.h"
-#include "perf/perf.h"
+#include "perf/nats.h"
+#include "perf/pool.h"
+#include "perf/race.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 
 enum { NODES = 4, NAP_US = 10000 };
 

@@ -5,7 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "perf/perf.h"
+#include "perf/pool.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 
 enum { CROWD_CLIENTS = 16, CROWD_WORKERS = 64, CROWD_CLASSES = 100 };
 

@@ -1,7 +1,9 @@
 // What the policy's decisions cost, by the size of what it decides about. No process is involved.
 #include <stdlib.h>
 
-#include "perf/perf.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 #include "policy/policy.h"
 
 enum { CPUS = 64, DECISIONS_PER_SAMPLE = 100, VICTIMS = 10000 };

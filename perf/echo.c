@@ -1,7 +1,13 @@
 // The scenarios in which Weir and the other contenders do the same work.
 #include <sched.h>
 
-#include "perf/perf.h"
+#include "perf/floor.h"
+#include "perf/mutex.h"
+#include "perf/pool.h"
+#include "perf/race.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 
 enum { CONTENDED_RUNS = 9 };
 

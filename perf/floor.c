@@ -1,11 +1,12 @@
-// The machine's floor: a ring of processes, each with a word. The message itself does not cross.
+#include "perf/floor.h"
+
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "perf/perf.h"
+#include "perf/support.h"
 #include "shm/ring.h"
 
 static struct line {

@@ -5,7 +5,11 @@
 #include "base/json.h"
 #include "base/limits.h"
 #include "base/process.h"
-#include "perf/perf.h"
+#include "perf/pool.h"
+#include "perf/race.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 
 enum { IDLE_WORKERS = 64, IDLE_SAMPLES = 20, QUEUED_AT_RESTART = 100000 };
 

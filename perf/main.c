@@ -8,7 +8,11 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "perf/perf.h"
+#include "perf/pool.h"
+#include "perf/print.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
+#include "perf/svg.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -35,8 +39,8 @@ static _Noreturn void print_help(void)
          "  --workers N     for the private pool and the mutex queue (2)\n"
          "  --gap TIME      between the round trips of `sleeping` (1ms)\n"
          "  --rate N        tasks a second in `rate` (50000)\n\n"
-         "Scenarios; by default, all but those marked *, which need gigabytes or start a "
-         "nats-server:");
+         "Scenarios; those that take gigabytes or minutes, or start a nats-server, run only if "
+         "named:");
     for (size_t i = 0; i < COUNT_OF(scenarios); i++)
         printf("  %-15s %s%s\n", scenarios[i].name, scenarios[i].title,
                scenarios[i].manner == COSTLY ? " (only if named)" : "");

@@ -1,9 +1,11 @@
 // What a C programmer would write instead. It counts no resources, applies no caps, and hangs if a
 // process dies at the wrong moment.
+#include "perf/mutex.h"
+
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include "perf/perf.h"
+#include "perf/support.h"
 
 enum { SLOTS = 2 * WINDOW, TASKS = 0, RESULTS = 1 };
 

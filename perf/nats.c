@@ -1,9 +1,11 @@
 // A bare NATS echo: a queue group of responders, with nothing sealed.
+#include "perf/nats.h"
+
 #include <nats/nats.h>
 #include <string.h>
 
 #include "perf/broker.h"
-#include "perf/perf.h"
+#include "perf/support.h"
 
 static bool batches;
 static natsConnection *connection;

@@ -1,9 +1,10 @@
-// Weir as a contender, through the public API and with default settings.
+#include "perf/pool.h"
+
 #include <stdlib.h>
 
 #include "base/install.h"
 #include "base/json.h"
-#include "perf/perf.h"
+#include "perf/support.h"
 
 static weir_task last_task;
 static weir_queue *other_queue;

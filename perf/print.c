@@ -1,6 +1,8 @@
 // A scenario's results as a table, with a histogram of its first row.
+#include "perf/print.h"
+
 #include "base/json.h"
-#include "perf/perf.h"
+#include "perf/support.h"
 
 enum { BAR_WIDTH = 50 };
 

@@ -1,10 +1,12 @@
 // Turns raw samples into figures. Percentiles are exact, by the nearest rank.
+#include "perf/rows.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
-#include "perf/perf.h"
+#include "perf/support.h"
 
 void row_add_sample(struct row *row, int64_t sample_ns)
 {

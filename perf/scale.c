@@ -6,7 +6,11 @@
 
 #include "base/json.h"
 #include "base/limits.h"
-#include "perf/perf.h"
+#include "perf/pool.h"
+#include "perf/race.h"
+#include "perf/rows.h"
+#include "perf/scenarios.h"
+#include "perf/support.h"
 #include "perf/work.h"
 
 static const struct payload {

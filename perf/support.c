@@ -1,14 +1,17 @@
-// What every scenario needs: the plan, a way to fail, and processes.
+#include "perf/support.h"
+
 #include <signal.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <weir.h>
+
 #include "base/file.h"
-#include "perf/perf.h"
 
 struct plan plan = {
     .workers = 2,

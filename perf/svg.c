@@ -1,9 +1,11 @@
 // Latency by percentile, with a panel for each scenario that has samples. Both axes are
 // logarithmic, so that each further nine of the tail gets the same width.
+#include "perf/svg.h"
+
 #include <math.h>
 
 #include "base/json.h"
-#include "perf/perf.h"
+#include "perf/support.h"
 
 enum { WIDTH = 760, PANEL_HEIGHT = 290, LEFT = 64, RIGHT = 560, TOP = 44, BOTTOM = 240, NINES = 4 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "perf/peers/peers.h"
+#include "perf/support.h"
 
 static gearman_client_st *client;
 static struct message sent[WINDOW];

@@ -6,7 +6,14 @@
 
 #include "base/error.h"
 #include "perf/broker.h"
+#include "perf/floor.h"
+#include "perf/mutex.h"
+#include "perf/nats.h"
 #include "perf/peers/peers.h"
+#include "perf/pool.h"
+#include "perf/race.h"
+#include "perf/rows.h"
+#include "perf/support.h"
 
 static struct broker broker;
 

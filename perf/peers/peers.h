@@ -2,7 +2,7 @@
 // this process.
 #pragma once
 
-#include "perf/perf.h"
+#include "perf/contender.h"
 
 struct contender zeromq_pipeline(void);
 struct contender gearman_jobs(void);

@@ -3,6 +3,7 @@
 #include <zmq.h>
 
 #include "perf/peers/peers.h"
+#include "perf/support.h"
 
 static void *outgoing;
 static void *incoming;
