@@ -23,4 +23,4 @@ bench: all python $(BUILD)/bench/contender
 	    PYTHONPATH=$(abspath $(BUILD))/python unshare --map-root-user --net --pid --fork --mount-proc \
 	    sh -c 'ip link set lo up && $(or $(PEER_PYTHON),$(PYTHON)) perf/peers/bench.py $(ROUNDS)'
 	$(BUILD)/bin/weir perf --svg $(BUILD)/bench/latency.svg \
-	    spinning sleeping turns throughput crowd work contended payloads depth idle
+	    spinning sleeping turns throughput crowd work contended payloads depth growth idle

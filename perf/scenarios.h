@@ -42,6 +42,7 @@ enum manner {
     X(stall, HARSH, "a task submitted just after the worker that would take it was stopped")    \
     X(restart, HARSH, "from the scheduler's death to the next lease, 100,000 tasks queued")     \
     X(depth, COSTLY, "ten million queued tasks beside one million")                             \
+    X(growth, COSTLY, "the whole time for ten times the shapes, classes, queues and so on")     \
     CLUSTER_SCENARIO_MAP(X)
 
 #define SCENARIO_DECLARATION(name, ...) void scenario_##name(json_t *scenario);
