@@ -2,12 +2,14 @@
 
 #include <string.h>
 
+#include "base/fault.h"
 #include "base/text.h"
 #include "shm/block.h"
 #include "shm/channel.h"
 #include "shm/client_slot.h"
 #include "shm/completions.h"
 #include "shm/doorbell.h"
+#include "shm/lifecycle.h"
 
 enum { REACH_BITS = 2 };
 
@@ -28,75 +30,38 @@ union task_state gateway_slot_claim(const struct segment *segment, lane_id lane,
     union task_state spilled = task_next(queued, TASK_SPILLED, 0, queued.status);
 
     count_away(segment, queue, 1);
+    FAULT_POINT(spill_counted);
     if (queued.phase != TASK_QUEUED || queued.owner != lane || !task_swap(task, queued, spilled)) {
         count_away(segment, queue, -1);
         return (union task_state){.phase = TASK_FREE};
     }
 
-    // Its priority may have changed and changed back since the caller looked.
-    if (task->queue == queue)
-        return spilled;
-    gateway_slot_return(segment, queue, id, false);
-    return (union task_state){.phase = TASK_FREE};
+    FAULT_POINT(spill_claimed);
+    return spilled;
 }
 
-// The scheduler marks a task at most once, so each of these loops goes round at most twice.
-
-void gateway_slot_note_attempts(const struct segment *segment, weir_task id, unsigned retries,
-                                bool was_preempted)
-{
-    union task_state state;
-    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED) {
-        union task_state noted = state;
-        noted.retries = MAX((unsigned)state.retries, retries);
-        noted.status = was_preempted && !state.status ? STATUS_PREEMPTED : state.status;
-        if (task_swap(task_at(segment, id), state, noted))
-            break;
-    }
-}
-
-void gateway_slot_note_interrupted(const struct segment *segment, weir_task id)
-{
-    union task_state state;
-    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED)
-        if (task_swap(task_at(segment, id), state, task_next(state, TASK_SPILLED, 1, state.status)))
-            break;
-}
-
-void gateway_slot_return(const struct segment *segment, queue_id queue, weir_task id,
-                         bool spend_retry)
-{
-    union task_state state;
-    while ((state = task_state(task_at(segment, id), id)).phase == TASK_SPILLED) {
-        bool spends = spend_retry && state.status != WEIR_CANCELLED;
-        union task_state held = task_next(state, TASK_HELD, 0, spends ? 0 : state.status);
-        held.retries += spends;
-        if (task_move(segment, CLIENT_POOL, id, state, held))
-            break;
-    }
-    count_away(segment, queue, -1);
-}
-
-client_id gateway_slot_finish(const struct segment *segment, queue_id queue, weir_task id,
-                              weir_status status, unsigned retries)
+bool gateway_slot_settle(const struct segment *segment, queue_id queue, weir_task id,
+                         union task_state from, union task_state to)
 {
     struct task *task = task_at(segment, id);
     block_id input_block = task->input_block;
     client_id client = segment->control->queues.at[queue].client;
+    if (from.phase == TASK_SPILLED && !task_swap(task, from, to))
+        return false;
 
-    union task_state state;
-    while ((state = task_state(task, id)).phase == TASK_SPILLED) {
-        union task_state finished = task_next(state, TASK_FINISHED, 0, status);
-        finished.retries = retries;
-        if (task_swap(task, state, finished))
-            break;
+    if (to.phase == TASK_FINISHED) {
+        FAULT_POINT(spill_finished);
+        if (client != CLIENT_POOL)
+            block_give(segment, input_block, id);
+        completions_post(segment, client, task_cell(id));
+    } else {
+        FAULT_POINT(spill_handed_back);
+        client_slot_notify(segment, CLIENT_POOL, task_cell(id));
     }
 
-    if (client != CLIENT_POOL)
-        block_give(segment, input_block, id);
-    completions_post(segment, client, task_cell(id));
+    FAULT_POINT(spill_settled);
     count_away(segment, queue, -1);
-    return client;
+    return true;
 }
 
 void gateway_slot_watch(const struct segment *segment, channel_id channel, bool watches)
@@ -124,8 +89,8 @@ enum reach gateway_slot_reach(const struct segment *segment, channel_id channel)
 
 bool gateway_slot_cancel(const struct segment *segment, weir_task id, union task_state from)
 {
-    if (!task_swap(task_at(segment, id), from,
-                   task_next(from, TASK_SPILLED, from.owner, WEIR_CANCELLED)))
+    union task_state to = lifecycle_next(from, &(struct queue_terms){0}, TASK_EVENT(CANCEL));
+    if (!task_swap(task_at(segment, id), from, to))
         return false;
 
     atomic_store(&segment->shared->gateway_slot.has_cancellations, true);

@@ -20,30 +20,15 @@ static inline bool control_is_clustered(const struct control *control)
 
 // ---- For the gateway ----
 
-// Returns the task's new state, which is FREE unless it was queued in this lane, from this queue.
+// Returns the task's new state, which is FREE unless it was queued in this lane.
 union task_state gateway_slot_claim(const struct segment *segment, lane_id lane, queue_id queue,
                                     weir_task id);
 
-// Notes in a spilled task what has happened to it elsewhere, so that this outlives the gateway.
-void gateway_slot_note_attempts(const struct segment *segment, weir_task id, unsigned retries,
-                                bool was_preempted);
-void gateway_slot_note_interrupted(const struct segment *segment, weir_task id);
-
-// Whether it has been sent a signal that rules out a retry. A spilled task has no other use for an
-// owner.
-static inline bool gateway_slot_was_interrupted(union task_state state)
-{
-    return state.phase == TASK_SPILLED && state.owner != 0;
-}
-
-// Gives a task to the scheduler to be queued again; or, if it has been cancelled, finished.
-void gateway_slot_return(const struct segment *segment, queue_id queue, weir_task id,
-                         bool spend_retry);
-
-// The output must be in place. It wakes nobody: task_announce() must follow, for the client that
-// this returns, and does best after a whole batch has been finished.
-client_id gateway_slot_finish(const struct segment *segment, queue_id queue, weir_task id,
-                              weir_status status, unsigned retries);
+// Lets go of a task, unless its state is no longer `from`. `to` is from lifecycle_next(). If that
+// is FINISHED, the output must be in place, and nobody is woken: task_announce() must follow, and
+// does best after a whole batch. A task that its client has overwritten is only counted back.
+bool gateway_slot_settle(const struct segment *segment, queue_id queue, weir_task id,
+                         union task_state from, union task_state to);
 
 void gateway_slot_watch(const struct segment *segment, channel_id channel, bool watches);
 

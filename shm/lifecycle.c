@@ -132,14 +132,6 @@ static union task_state while_ending(union task_state state, const struct queue_
     }
 }
 
-static union task_state with_progress(union task_state state, unsigned retries, bool was_preempted)
-{
-    state.retries = MAX((unsigned)state.retries, retries);
-    if (was_preempted && !state.status)
-        state.status = STATUS_PREEMPTED;
-    return state;
-}
-
 // A cancellation takes time to arrive, so an outcome that is final anyway stands.
 static union task_state while_spilled(union task_state state, const struct queue_terms *terms,
                                       struct task_event event)
@@ -157,8 +149,6 @@ static union task_state while_spilled(union task_state state, const struct queue
     case EVENT_SIGNAL:
         return task_next(state, TASK_SPILLED,
                          was_signalled || lifecycle_signal_is_final(event.signal), state.status);
-    case EVENT_PROGRESS:
-        return with_progress(state, event.progress.retries, event.progress.was_preempted);
     case EVENT_RETURNED:
         return is_cancelled || was_signalled ? cancelled : held(state);
     case EVENT_ENDED:

@@ -19,7 +19,6 @@ enum task_event_kind {
     EVENT_RAN,      // its attempt began `duration_ns` ago
     EVENT_STOP,     // the scheduler wants it ended with `status`, or with STATUS_PREEMPTED
     EVENT_SIGNAL,   // somebody is sending it `signal`
-    EVENT_PROGRESS, // its node says what it has been through there
     EVENT_RETURNED, // it is handed back, and this attempt has not begun
     EVENT_ENDED,    // its attempt is over, with `status`
     EVENT_LOST,     // its worker, the gateway or its node has died
@@ -40,10 +39,6 @@ struct task_event {
         int64_t duration_ns;
         weir_status status;
         int signal;
-        struct {
-            uint8_t retries;
-            bool was_preempted;
-        } progress;
     };
 };
 

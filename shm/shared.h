@@ -182,8 +182,9 @@ struct gateway_slot {
     APART _Atomic int64_t pulse_ns; // when it last went round its loop
     atomic_bool has_joined;         // ever
     atomic_bool is_connected;
-    atomic_bool is_busy;       // it has work, or a result that is not yet delivered
-    char remark[MESSAGE_SIZE]; // why it cannot join, or a warning
+    _Atomic uint32_t peer_count; // the nodes that it last knew, its own among them
+    atomic_bool is_busy;         // it has work, or a result that is not yet delivered
+    char remark[MESSAGE_SIZE];   // why it cannot join, or a warning
 #define GATEWAY_COUNTER_FIELD(name) _Atomic uint64_t name;
     GATEWAY_COUNTER_MAP(GATEWAY_COUNTER_FIELD)
 

@@ -68,7 +68,7 @@ static void answer(int node, int origin, int now_ms, bool is_refusal)
     if (is_refusal)
         known->rest_until_ms =
             now_ms +
-            (int)(spill_rest_ns(known->refusals, HEARTBEAT_MS * MILLISECOND_NS) / MILLISECOND_NS);
+            (int)(spill_backoff_ns(known->refusals, HEARTBEAT_MS * MILLISECOND_NS) / MILLISECOND_NS);
     origins[origin].backlog += is_refusal;
 }
 

@@ -50,8 +50,6 @@ static const struct row {
     {IS(TASK_RUNNING) | IS(TASK_ENDING), ANY, IS(EVENT_CANCEL),  ANY, 0,                         0,         TASK_ENDING,   WEIR_CANCELLED, 0},
     {IS(TASK_SPILLED), ANY,                  IS(EVENT_CANCEL),   ANY, 0,                         0,         TASK_SPILLED,  WEIR_CANCELLED, 0},
     {IS(TASK_SPILLED), ANY,                  IS(EVENT_SIGNAL),   ANY, 0,                         0,         TASK_SPILLED,  SAME, 0},
-    {IS(TASK_SPILLED), IS(0),                IS(EVENT_PROGRESS), ANY, PAST_LIMIT,                0,         TASK_SPILLED,  STATUS_PREEMPTED, 1},
-    {IS(TASK_SPILLED), ANY,                  IS(EVENT_PROGRESS), ANY, PAST_LIMIT,                0,         TASK_SPILLED,  SAME, 1},
 
     {IS(TASK_SPILLED), ANY,                  IS(EVENT_RETURNED), ANY, SIGNALLED,                 0,         TASK_FINISHED, WEIR_CANCELLED, 0},
     {AWAY,             ANY,                  IS(EVENT_RETURNED), ANY, 0,                         0,         TASK_HELD,     SAME, 0},
@@ -112,10 +110,6 @@ static struct task_event event_of(const struct trial *trial)
         event.duration_ns = LIMIT_NS - !is_past;
     if (trial->kind == EVENT_SIGNAL)
         event.signal = is_past ? SIGSTOP : SIGUSR1;
-    if (trial->kind == EVENT_PROGRESS) {
-        event.progress.retries = is_past ? trial->state.retries + 1 : 0;
-        event.progress.was_preempted = is_past;
-    }
     return event;
 }
 

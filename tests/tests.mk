@@ -16,15 +16,13 @@ SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
                                         tests/support/server.c) \
-                         $(filter %/stream.o %/buffer.o %.pb-c.o,$(GATEWAY)) \
+                         $(filter %/seal.o %/session.o %/stream.o %/buffer.o,$(GATEWAY)) \
                          $(call objects,src/client/batching.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lprotobuf-c)
+	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lsodium)
 
 $(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests/support/,main.c \
                                               processes.c pools.c cluster.c)) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-lcmocka -ljansson)
-
-$(call objects,tests/transport_test.c): $(PROTOCOL).h
 
 $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
@@ -71,10 +69,11 @@ soak: all $(CHAOS_PROGRAMS)
 variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
 
 faults: | $(AFTER_DEPS)
-	+$(call variant,faults,FAULTS=1 LTO= CLUSTER= SCREEN= HTTP= all \
+	+$(call variant,faults,FAULTS=1 LTO= SCREEN= HTTP= all \
 	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS) $(TESTS_BIN)/weir-fault-tests))
 	$(BUILD)/faults/tests/weir-fault-tests
 	$(call both_ways,$(BUILD)/faults/tests/weir-chaos points)
+	$(if $(CLUSTER),$(BUILD)/faults/tests/weir-chaos cluster-points)
 
 model: | $(AFTER_DEPS)
 	tests/model/check.sh $(BUILD)/model
@@ -133,7 +132,8 @@ threads:
 FUZZ_SECONDS ?= 10
 fuzz: $(patsubst tests/fuzz/%.c,fuzz-%,$(wildcard tests/fuzz/*.c))
 
-fuzz-cluster: FUZZED = $(addprefix src/gateway/,transport/seal.c transport/stream.c core/buffer.c) $(PROTOCOL).c \
+fuzz-cluster: FUZZED = $(addprefix src/gateway/,transport/seal.c transport/session.c \
+                       transport/stream.c membership/message.c core/buffer.c) $(PROTOCOL).c \
                        src/policy/spill.c -lprotobuf-c -lsodium
 fuzz-cluster: $(PROTOCOL).c
 

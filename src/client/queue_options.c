@@ -3,18 +3,23 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "client/nesting.h"
 #include "client/options.h"
+#include "shm/gateway_slot.h"
 #include "shm/runtime_env.h"
+
+enum { GATEWAY_POLL_MS = 5 };
 
 static const char *contradiction(const weir_queue_options *options)
 {
@@ -178,12 +183,25 @@ static int seal_runtime_env(const weir_queue_options *options)
     });
 }
 
+// A gateway that is being replaced, or has yet to hear its peers, cannot say. The open waits for
+// it, but for no longer than it takes to give a node up.
 static bool is_on_another_node(weir_pool *pool, const char *actor_name)
 {
-    uint64_t found = false;
+    struct connection *connection = &pool->connection;
+    const struct control *control = connection->segment.control;
+    int64_t end_ns = time_after(clock_now_ns(), control->membership.node_timeout_ns);
     struct request request = {.kind = REQUEST_FIND_ACTOR};
     text_copy(request.name, sizeof request.name, actor_name);
-    return connection_ask_gateway(&pool->connection, &request, &found, NULL) == 0 && found;
+
+    while (control_is_clustered(control) && connection_check_owner(connection) == 0) {
+        uint64_t is_found;
+        if (connection_ask_gateway(connection, &request, &is_found, NULL) == 0)
+            return is_found;
+        if (clock_now_ns() >= end_ns || connection_probe(connection, clock_now_ns()) < 0)
+            break;
+        poll(NULL, 0, GATEWAY_POLL_MS);
+    }
+    return false;
 }
 
 int queue_ask_to_open(weir_pool *pool, const weir_queue_options *options, uint64_t *id)

@@ -46,9 +46,9 @@ static struct site *best_site(enum strategy strategy, const struct amounts *need
 
     struct site *best = NULL;
     for (struct site *site = sites; site < sites + count; site++) {
-        bool is_barred = site->bundle_count > 0 ? strategy == STRATEGY_STRICT_SPREAD
-                                                : strategy == STRATEGY_STRICT_PACK && has_begun;
-        if (!is_barred && amounts_cover(&site->room, needs) &&
+        bool is_ruled_out = site->bundle_count > 0 ? strategy == STRATEGY_STRICT_SPREAD
+                                                   : strategy == STRATEGY_STRICT_PACK && has_begun;
+        if (!is_ruled_out && amounts_cover(&site->room, needs) &&
             (!best || compare_sites(site, best, strategy, needs) < 0))
             best = site;
     }

@@ -7,10 +7,10 @@
 #define AMOUNT_MAX (INT64_MAX / 4)
 #define TRIP_MIN_NS MILLISECOND_NS // however near the node, a trip takes both gateways' time
 #define STAY_MIN_NS (2 * MILLISECOND_NS)
-#define FOLLOWED_STAY_MAX_NS (30 * MILLISECOND_NS) // well within a node's patience
-#define REST_MAX_NS (5 * SECOND_NS)
+#define FOLLOWED_STAY_MAX_NS (30 * MILLISECOND_NS) // well within a node's time-out for a start
+#define BACKOFF_MAX_NS (5 * SECOND_NS)
 
-enum { DEPTH_MAX = 256, BEST_FRACTION = 5, NEWS_FRACTION = 4, REST_DOUBLINGS_MAX = 16 };
+enum { DEPTH_MAX = 256, BEST_FRACTION = 5, NEWS_FRACTION = 4, BACKOFF_DOUBLINGS_MAX = 16 };
 
 static int64_t in_range(int64_t amount)
 {
@@ -74,10 +74,10 @@ uint64_t pace_keeps(const struct pace *pace, int64_t trip_ns)
     return pace->idle + (uint64_t)(pace->tasks_per_ns * (double)MAX(trip_ns, TRIP_MIN_NS));
 }
 
-unsigned spill_depth(unsigned depth, unsigned in_flight, int64_t stay_ns, int64_t trip_ns)
+unsigned spill_depth(unsigned depth, unsigned away_count, int64_t stay_ns, int64_t trip_ns)
 {
     int64_t short_ns = MAX(trip_ns, STAY_MIN_NS);
-    if (stay_ns < short_ns && in_flight >= depth)
+    if (stay_ns < short_ns && away_count >= depth)
         return MIN(depth + 1, DEPTH_MAX);
     return stay_ns > 2 * short_ns ? MAX(depth - 1, 1U) : depth;
 }
@@ -87,10 +87,10 @@ bool spill_is_worth_following(int64_t stay_ns)
     return stay_ns > 0 && stay_ns < FOLLOWED_STAY_MAX_NS;
 }
 
-int64_t spill_rest_ns(unsigned refusals, int64_t heartbeat_ns)
+int64_t spill_backoff_ns(unsigned refusals, int64_t heartbeat_ns)
 {
-    return MIN(heartbeat_ns << MIN(MAX(refusals, 1U) - 1, REST_DOUBLINGS_MAX),
-               MAX(REST_MAX_NS, heartbeat_ns));
+    return MIN(heartbeat_ns << MIN(MAX(refusals, 1U) - 1, BACKOFF_DOUBLINGS_MAX),
+               MAX(BACKOFF_MAX_NS, heartbeat_ns));
 }
 
 // From the best to the worst. A full node never wins over a free one.

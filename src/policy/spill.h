@@ -50,13 +50,13 @@ void pace_add(struct pace *pace, int64_t running_ns, double tasks_per_ns);
 uint64_t pace_keeps(const struct pace *pace, int64_t trip_ns);
 
 // How many tasks to send to a slot, now that one has come back from a stay of `stay_ns`.
-unsigned spill_depth(unsigned depth, unsigned in_flight, int64_t stay_ns, int64_t trip_ns);
+unsigned spill_depth(unsigned depth, unsigned away_count, int64_t stay_ns, int64_t trip_ns);
 
 // Whether such tasks are short enough for a second to be sent, to start when the first ends.
 bool spill_is_worth_following(int64_t stay_ns);
 
 // How long to leave a node alone after its `refusals`-th refusal in a row.
-int64_t spill_rest_ns(unsigned refusals, int64_t heartbeat_ns);
+int64_t spill_backoff_ns(unsigned refusals, int64_t heartbeat_ns);
 
 // ---- Where --------------------------------------------------------------------------------------
 

@@ -35,8 +35,8 @@ struct ledger {
     atomic_int violations;
     bool is_cluster;
 
-    // A node that has been given up may go on with its guests for a moment: after their final
-    // status, and beyond a client's cap.
+    // A node that has been given up may go on with its inbound tasks for a moment: after their
+    // final status, and beyond a client's cap.
     atomic_bool loses_nodes;
 
     struct pen pens[NODES][PENS];

@@ -1,9 +1,10 @@
-// usage: weir-chaos random KILLS TASKS [SEED]   kills and stops processes at random, until it has
-//                                               done at least that many of each
-//        weir-chaos cluster KILLS TASKS [SEED]  the same on three nodes, with the broker; and in
-//        the
-//                                               second half, with the gateways
-//        weir-chaos points [PATTERN]            kills, and then stops, at each fault point in turn
+// usage: weir-chaos random KILLS TASKS [SEED]    kills and stops processes at random, until it has
+//                                                done at least that many of each
+//        weir-chaos cluster KILLS TASKS [SEED]   the same on three nodes, with the broker; and in
+//                                                the second half, with the gateways
+//        weir-chaos points [PATTERN]             kills, and then stops, at each fault point in turn
+//        weir-chaos cluster-points [PATTERN]     the same on three nodes, at the points of a
+//        cluster
 #include <fnmatch.h>
 #include <inttypes.h>
 #include <jansson.h>
@@ -18,6 +19,7 @@
 #include "base/fault.h"
 #include "base/limits.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "perf/broker.h"
 #include "tests/chaos/ledger.h"
 
@@ -283,8 +285,10 @@ static bool has_task_or_is_actor(pid_t pid)
 
 static void assert_pool_takes_work(void)
 {
-    weir_queue_options options = {
-        .size = sizeof options, .command = (const char *[]){"true", NULL}, .needs = "cpu=0"};
+    weir_queue_options options = {.size = sizeof options,
+                                  .command = (const char *[]){"true", NULL},
+                                  .needs = "cpu=0",
+                                  .strategy = "local"};
     weir_queue *queue;
     weir_task task;
     weir_result result;
@@ -296,29 +300,57 @@ static void assert_pool_takes_work(void)
     weir_queue_close(queue);
 }
 
+static const struct role_in_map {
+    const char *process_name;
+    char letter;
+    bool needs_cluster;
+} roles_in_map[] = {
+    {"chaos-client", 'c', false},  {"weir-worker", 'w', false}, {"weir-scheduler", 's', false},
+    {"weir-scheduler", 'S', true}, {"weir-gateway", 'g', true},
+};
+
+// A cluster's scheduler comes by some points only when its gateway has died.
+static void await_victim(const struct fault_trap *trap, const struct role_in_map *role)
+{
+    for (int64_t end_ns = clock_now_ns() + PATIENCE_NS, turn = 1; !trap->victim; turn++) {
+        pause_unless_late(end_ns, "nobody came by the point");
+        if (role->letter == 'S' && turn % 500 == 0)
+            strike(GATEWAY, SIGKILL);
+    }
+    pool = nodes[0];
+}
+
+// A stopped task or actor keeps its resources, which others may need, and a stopped gateway the
+// tasks that it has. Nothing else holds them up.
+static void check_others_go_on(pid_t victim, const struct role_in_map *role)
+{
+    AWAIT(process_is_stopped(victim) || kill(victim, 0) < 0, "it never stopped");
+    if (role->letter == 'g' || has_task_or_is_actor(victim))
+        assert_pool_takes_work();
+    else
+        AWAIT(clients_have_left(victim), "a stopped process held the others up");
+}
+
 // The clients stop submitting as soon as the trap has sprung, so that nothing which comes later can
 // make up for what the victim left undone.
-static void spring(struct fault_trap *trap, enum fault fault, const char *process_name, int signal)
+static void spring(struct fault_trap *trap, enum fault fault, const struct role_in_map *role,
+                   int signal)
 {
+    ledger->loses_nodes = role->letter == 'S' || (role->letter == 'g' && signal == SIGKILL);
     start_clients();
     usleep(roll(20000));
 
-    scheduler_strikes += strcmp(process_name, "weir-scheduler") == 0;
+    scheduler_strikes += role->letter == 's' || role->letter == 'S';
+    gateway_strikes += role->letter == 'g' && signal == SIGKILL;
     trap->victim = 0;
     trap->signal = signal;
-    snprintf(trap->process_name, sizeof trap->process_name, "%s", process_name);
+    snprintf(trap->process_name, sizeof trap->process_name, "%s", role->process_name);
     trap->armed = fault;
-    AWAIT(trap->victim, "nobody came by the point");
+    await_victim(trap, role);
     ledger->closing = true;
 
-    // A stopped task or actor keeps its resources, which others may need. Nothing else holds them
-    // up.
     if (signal == SIGSTOP) {
-        AWAIT(process_is_stopped(trap->victim) || kill(trap->victim, 0) < 0, "it never stopped");
-        if (has_task_or_is_actor(trap->victim))
-            assert_pool_takes_work();
-        else
-            AWAIT(clients_have_left(trap->victim), "a stopped process held the others up");
+        check_others_go_on(trap->victim, role);
         kill(trap->victim, SIGCONT);
     }
     close_ledger();
@@ -337,15 +369,17 @@ static int run_at_points(struct fault_trap *trap, const char *pattern)
     ledger->rarity = 30;
     ledger->window = 16;
     for (enum fault fault = 0; fault < FAULT_COUNT; fault++) {
-        for (const char *role = points[fault].roles;
-             *role && !fnmatch(pattern, points[fault].name, 0); role++) {
-            const char *name = *role == 'c'   ? "chaos-client"
-                               : *role == 'w' ? "weir-worker"
-                                              : "weir-scheduler";
+        for (size_t i = 0; i < COUNT_OF(roles_in_map); i++) {
+            const struct role_in_map *role = &roles_in_map[i];
+            if (role->needs_cluster != ledger->is_cluster ||
+                !strchr(points[fault].roles, role->letter) ||
+                fnmatch(pattern, points[fault].name, 0) != 0)
+                continue;
+
             for (int stops = 0; stops <= 1; stops++, count++) {
-                snprintf(circumstance, sizeof circumstance, "with %s %s at %s", name,
+                snprintf(circumstance, sizeof circumstance, "with %s %s at %s", role->process_name,
                          stops ? "stopped" : "killed", points[fault].name);
-                spring(trap, fault, name, stops ? SIGSTOP : SIGKILL);
+                spring(trap, fault, role, stops ? SIGSTOP : SIGKILL);
             }
         }
     }
@@ -406,7 +440,9 @@ int main(int argc, char **argv)
 {
     bool at_random =
         argc >= 4 && (strcmp(argv[1], "random") == 0 || strcmp(argv[1], "cluster") == 0);
-    if ((!at_random && (argc < 2 || strcmp(argv[1], "points") != 0)) || !mkdtemp(folder))
+    bool at_points =
+        argc >= 2 && (strcmp(argv[1], "points") == 0 || strcmp(argv[1], "cluster-points") == 0);
+    if ((!at_random && !at_points) || !mkdtemp(folder))
         return 2;
 
     snprintf(library, sizeof library, "%s/chaos-tasks.so", dirname(argv[0]));
@@ -418,7 +454,7 @@ int main(int argc, char **argv)
     struct fault_trap *trap = map_new_file("WEIR_FAULT_FILE", sizeof *trap);
     trap->armed = FAULT_COUNT;
 
-    ledger->is_cluster = strcmp(argv[1], "cluster") == 0;
+    ledger->is_cluster = text_starts_with(argv[1], "cluster");
     node_count = ledger->is_cluster ? NODES : 1;
     if (ledger->is_cluster && broker_start(&broker) < 0) {
         fprintf(stderr, "%s\n", error_detail());

@@ -1,12 +1,13 @@
 // Fuzzes what a gateway reads from the broker: the seal, and then, as if the input had the key, the
-// packet, the reliable stream, the messages and the envelopes on it.
+// packet, the stream, the messages and the envelopes on it.
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/placement.h"
+#include "gateway/membership/message.h"
 #include "gateway/transport/seal.h"
-#include "gateway/transport/stream.h"
+#include "gateway/transport/session.h"
 #include "policy/spill.h"
 #include "shm/envelope.h"
 #include "shm/preamble.h"
@@ -31,28 +32,21 @@ static void check_seal(const uint8_t *data, size_t size)
     free(message);
 }
 
-static void check_envelope(struct body body)
+static void check_envelope(struct bytes body)
 {
     struct contents contents;
-    if (!envelope_read(body.bytes, body.size, &contents))
+    if (!envelope_read(body.data, body.size, &contents))
         return;
 
-    const unsigned char *end = body.bytes + body.size;
+    const unsigned char *end = body.data + body.size;
     assert(contents.input >= contents.preamble + contents.preamble_size &&
            contents.input + contents.input_size <= end);
     for (size_t i = preamble_dependency_count(contents.preamble, contents.preamble_size); i > 0;
          i--) {
         weir_result result;
-        envelope_dependency(body.bytes, i - 1, &result);
+        envelope_dependency(body.data, i - 1, &result);
         assert((const unsigned char *)result.data + result.size <= end);
     }
-}
-
-static void check_message(void *unused, const Message *message, struct body body)
-{
-    (void)unused;
-    assert(message->text && (!message->terms || message->terms->needs));
-    check_envelope(body);
 }
 
 static void check_heartbeat(const Heartbeat *heartbeat)
@@ -70,22 +64,39 @@ static void check_heartbeat(const Heartbeat *heartbeat)
     placement_selects(heartbeat->node, "a", heartbeat->labels);
 }
 
+static bool check_frame(void *unused, const struct frame *frame)
+{
+    (void)unused;
+    Message message;
+    if (!message_unpack(frame, &message))
+        return false;
+
+    if (message.kind_case == MESSAGE__KIND_HEARTBEAT)
+        check_heartbeat(message.heartbeat);
+    if (message.kind_case == MESSAGE__KIND_OPEN_ROUTE)
+        assert(message.open_route->function &&
+               (!message.open_route->work || message.open_route->work->needs));
+    check_envelope(frame->body);
+    message_free(&message);
+    return true;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    struct bytes input = {data, size};
     check_seal(data, size);
-    check_envelope((struct body){data, size});
+    check_envelope(input);
+    if (size > 0)
+        check_frame(NULL, &(struct frame){data[0], {data + 1, size - 1}, input});
 
-    struct reliable_stream line = {0};
-    Packet *packet = packet__unpack(NULL, size, data);
-    if (packet && packet->heartbeat)
-        check_heartbeat(packet->heartbeat);
-    if (packet && stream_accept(&line, packet, 1))
-        stream_read(&line, check_message, NULL);
-    packet__free_unpacked(packet, NULL);
-    stream_free(&line);
+    // With a token of 0, the fuzzer has a chance of naming it.
+    struct session session = {0};
+    if (session_accept(&session, input, 1) != SESSION_GARBLED)
+        stream_read(&session.stream, check_frame, NULL);
+    stream_free(&session.stream);
 
-    memcpy(buffer_extend(&line.in, size), data, size);
-    stream_read(&line, check_message, NULL);
-    stream_free(&line);
+    memcpy(buffer_extend(&session.stream.in, size), data, size);
+    stream_read(&session.stream, check_frame, NULL);
+    stream_free(&session.stream);
     return 0;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "gateway/core/gateway.h"
 #include "gateway/membership/peers.h"
 
 static json_t *report_node(const struct peer *peer)
@@ -20,7 +19,7 @@ static json_t *report_node(const struct peer *peer)
     }
 
     const char *state = "silent";
-    if (peer_is_near(peer))
+    if (peer_is_live(peer))
         state = peer_takes_work(peer) ? "running" : "draining";
     return json_pack("{s:s, s:b, s:s, s:s, s:o}", "name", heartbeat->node, "local", false, "state",
                      state, "labels", heartbeat->labels, "resources", resources);
@@ -44,48 +43,58 @@ static void insert_by_name(json_t *array, json_t *item)
 static bool has_newer_namesake(const struct peer *peer)
 {
     FOR_EACH_PEER(other)
-        if (other->heartbeat->founded_ns > peer->heartbeat->founded_ns && peer_is_node(other) &&
+        if (other->heartbeat->founded_ns > peer->heartbeat->founded_ns && peer_has_joined(other) &&
             strcmp(other->heartbeat->node, peer->heartbeat->node) == 0)
             return true;
     return false;
 }
 
-json_t *reports_add_nodes(json_t *nodes)
+json_t *reports_list_peers(void)
 {
+    json_t *nodes = json_array();
     FOR_EACH_PEER(peer)
-        if (peer != self && peer_is_node(peer) && !has_newer_namesake(peer))
-            insert_by_name(nodes, report_node(peer));
+        if (!peer_is_self(peer) && peer_has_joined(peer) && !has_newer_namesake(peer))
+            json_array_append_new(nodes, report_node(peer));
     return nodes;
 }
 
-static bool have_same(const json_t *one, const json_t *other, const char *key)
+json_t *reports_merge_nodes(json_t *own, json_t *peers)
 {
-    return json_equal(json_object_get(one, key), json_object_get(other, key));
-}
-
-static void add_shape(json_t *shapes, json_t *shape)
-{
-    static const char *const counts[] = {"ready", "infeasible", "backlog"};
     size_t index;
-    json_t *known;
-    json_array_foreach(shapes, index, known) {
-        if (!have_same(known, shape, "needs") || !have_same(known, shape, "on"))
-            continue;
-        for (size_t i = 0; i < COUNT_OF(counts); i++) {
-            json_t *count = json_object_get(known, counts[i]);
-            json_integer_set(count, json_integer_value(count) + json_integer_at(shape, counts[i]));
-        }
-        return;
-    }
-    json_array_append(shapes, shape);
+    json_t *peer;
+    json_array_foreach(peers, index, peer)
+        insert_by_name(own, json_incref(peer));
+    return json_incref(own);
 }
 
-static void add_demand(json_t *sum, json_t *node, const json_t *demand)
+// `index` has each of the shapes under its needs and its selector, as text.
+static void add_shape(json_t *shapes, json_t *index, json_t *shape)
 {
+    json_t *pair =
+        json_pack("[O?O?]", json_object_get(shape, "needs"), json_object_get(shape, "on"));
+    char *key = json_dumps(pair, JSON_COMPACT | JSON_SORT_KEYS);
+    const json_t *known = json_object_get(index, key);
+    if (!known) {
+        json_object_set(index, key, shape);
+        json_array_append(shapes, shape);
+    }
+
+    static const char *const counts[] = {"ready", "infeasible", "backlog"};
+    for (size_t i = 0; known && i < COUNT_OF(counts); i++) {
+        json_t *count = json_object_get(known, counts[i]);
+        json_integer_set(count, json_integer_value(count) + json_integer_at(shape, counts[i]));
+    }
+    free(key);
+    json_decref(pair);
+}
+
+static void add_demand(json_t *sum, json_t *shape_index, json_t *node, const char *text)
+{
+    json_t *demand = text ? json_loads(text, 0, NULL) : NULL;
     size_t index;
     json_t *item;
     json_array_foreach(json_object_get(demand, "shapes"), index, item)
-        add_shape(json_object_get(sum, "shapes"), item);
+        add_shape(json_object_get(sum, "shapes"), shape_index, item);
 
     static const char *const lists[] = {"actors", "groups"};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
@@ -97,8 +106,9 @@ static void add_demand(json_t *sum, json_t *node, const json_t *demand)
 
     if (json_is_true(json_object_get(demand, "cluster_full")))
         json_object_set_new(sum, "cluster_full", json_true());
-    if (json_is_null(demand))
+    if (!demand)
         json_array_append(json_object_get(sum, "unanswered"), node);
+    json_decref(demand);
 }
 
 json_t *reports_merge_demand(json_t *demands)
@@ -110,10 +120,12 @@ json_t *reports_merge_demand(json_t *demands)
         insert_by_name(nodes, json_pack("{s:s, s:O}", "name", name, "demand", item));
 
     size_t index;
+    json_t *shape_index = json_object();
     json_t *sum = json_pack("{s:[], s:[], s:[], s:b, s:[]}", "shapes", "actors", "groups",
                             "cluster_full", false, "unanswered");
     json_array_foreach(nodes, index, item)
-        add_demand(sum, json_object_get(item, "name"), json_object_get(item, "demand"));
+        add_demand(sum, shape_index, json_object_get(item, "name"), json_string_at(item, "demand"));
+    json_decref(shape_index);
     json_decref(nodes);
     return sum;
 }

@@ -3,9 +3,12 @@
 
 #include <jansson.h>
 
-// Adds the peers to the scheduler's list of this one node, which it takes over.
-json_t *reports_add_nodes(json_t *nodes);
+// The other nodes, as an array.
+json_t *reports_list_peers(void);
 
-// `demands` has each node's own report under its name, or null. The result is the same whichever
-// node makes it.
+// These two touch nothing but their arguments, and so may run in a job. Each returns a new value.
+json_t *reports_merge_nodes(json_t *own, json_t *peers);
+
+// `demands` has the text of each node's own report under its name, or null. The result is the same
+// whichever node makes it.
 json_t *reports_merge_demand(json_t *demands);

@@ -9,179 +9,227 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/folder.h"
 #include "base/text.h"
 #include "client/pool.h"
 #include "gateway/admin/reports.h"
-#include "gateway/core/gateway.h"
 #include "gateway/inbound/tasks.h"
 #include "gateway/membership/heartbeat.h"
-#include "gateway/outbound/destinations.h"
+#include "gateway/outbound/outbound.h"
+#include "gateway/outbound/results.h"
 #include "gateway/outbound/tasks.h"
 
 #define ANSWER_NS SECOND_NS
 
-struct inquiry {
-    struct watch watch;
+struct query {
     struct list link;
-    int socket;
-    uint64_t number;
+    struct watch watch;
+    struct job job;
+    enum { QUERY_READING, QUERY_ASKING_NODES, QUERY_ASKING_POOL } state;
     struct request request;
-    int64_t end_ns; // 0 until the request has come
+    uint64_t number; // given by the node that asks
+    int64_t end_ns;
     int awaited_count;
-    json_t *demands;           // by node, null for those that have not answered
-    struct task_report report; // what is said of a task unless its node says more
+
+    int socket;               // of the client that asks; or -1, and then...
+    const struct peer *asker; // ...the node that does, until that is lost
+
+    struct task_report report;
+    json_t *parts; // of a report: what the other nodes add to it
+    char *answer;  // from the pool; NULL if that failed
+    int error;
+    char detail[MESSAGE_SIZE];
 };
 
 static int listener;
-static struct list inquiries = {&inquiries, &inquiries};
+static struct list queries = {&queries, &queries};
 
-// What this pool's scheduler says, to be freed; or NULL.
-static char *ask_here(enum request_kind kind, const char *name, weir_task subject)
+static struct query *create(int socket, const struct peer *asker, uint64_t number)
 {
-    char *text = NULL;
-    struct request request = {.kind = kind, .subject = subject, .number = true};
-    text_copy(request.name, sizeof request.name, name);
-    return pool_ask_for_file(pool, &request, false, &text) == 0 ? text : NULL;
+    struct query *query = gateway_allocate(sizeof *query);
+    query->socket = socket;
+    query->asker = asker;
+    query->number = number;
+    list_append(&queries, &query->link);
+    return query;
 }
 
-static json_t *report_here(const char *subject)
+static void destroy(struct query *query)
 {
-    char *text = ask_here(REQUEST_REPORT, subject, 0);
-    json_t *json = text ? json_loads(text, 0, NULL) : NULL;
-    free(text);
-    return json;
+    loop_close(&query->socket);
+    json_decref(query->parts);
+    free(query->answer);
+    list_remove(&query->link);
+    free(query);
 }
 
-static void reply(struct inquiry *inquiry, int error, uint64_t value, const void *text)
+// With an error, its detail goes too. `file` may be NULL.
+static void reply(struct query *query, int error, uint64_t value, const void *file, size_t size)
 {
-    struct fds fds = {
-        text != NULL,
-        {text ? file_seal("weir-answer", text,
-                          inquiry->request.kind == REQUEST_TASK_INFO ? sizeof(struct task_report)
-                                                                     : strlen(text))
-              : -1}};
-    struct reply reply = {.version = LAYOUT_VERSION,
-                          .error = error,
-                          .serial = inquiry->request.serial,
-                          .value = value};
+    struct reply reply = {LAYOUT_VERSION, error, query->request.serial, .value = value};
     text_copy(reply.detail, sizeof reply.detail, error ? error_detail() : "");
-    wire_send(inquiry->socket, &reply, sizeof reply, &fds, MSG_DONTWAIT);
-
+    struct fds fds = {file != NULL, {file ? file_seal("weir-answer", file, size) : -1}};
+    wire_send(query->socket, &reply, sizeof reply, &fds, MSG_DONTWAIT);
     fds_close(&fds);
-    gateway_close(&inquiry->socket);
-    json_decref(inquiry->demands);
-    list_remove(&inquiry->link);
-    free(inquiry);
+    destroy(query);
 }
 
-static void reply_with_json(struct inquiry *inquiry, json_t *json)
+// ---- Asking the pool, in a job ------------------------------------------------------------------
+
+static bool is_for_demand(const struct query *query)
 {
-    char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
-    reply(inquiry, text ? 0 : WEIR_ECLOSED, 0, text);
-    free(text);
-    json_decref(json);
+    return query->request.kind == REQUEST_REPORT && strcmp(query->request.name, "demand") == 0;
 }
 
-static void ask_for_demand(struct inquiry *inquiry)
+static void merge_report(struct query *query)
 {
-    inquiry->demands = json_object();
-    json_object_set_new(inquiry->demands, membership->node, report_here("demand"));
-    FOR_EACH_PEER(peer) {
-        if (peer == self || !peer_is_node(peer))
-            continue;
-        json_object_set_new(inquiry->demands, peer->heartbeat->node, json_null());
-        SEND(peer, DEMAND, .number = inquiry->number);
-        inquiry->awaited_count += peer_is_near(peer);
+    json_t *own = is_for_demand(query) ? NULL : json_loads(query->answer, 0, NULL);
+    if (is_for_demand(query))
+        json_object_set_new(query->parts, membership->node, json_string_nocheck(query->answer));
+    json_t *merged =
+        own ? reports_merge_nodes(own, query->parts) : reports_merge_demand(query->parts);
+
+    free(query->answer);
+    query->answer = json_dumps(merged, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
+    query->error = query->answer ? 0 : WEIR_ECLOSED;
+    json_decref(merged);
+    json_decref(own);
+}
+
+static void ask_pool(struct job *job)
+{
+    struct query *query = LIST_OWNER(job, struct query, job);
+    struct request request = query->request;
+    query->error = pool_ask_for_file(gateway_client(), &request, false, &query->answer);
+    text_copy(query->detail, sizeof query->detail, error_detail());
+
+    if (!query->error && request.kind == REQUEST_TASK_INFO)
+        memcpy(&query->report, query->answer, sizeof query->report);
+    else if (!query->error && query->parts)
+        merge_report(query);
+}
+
+static void start_job(struct query *query, void (*finish)(struct job *))
+{
+    query->state = QUERY_ASKING_POOL;
+    loop_start_job(&query->job, ask_pool, finish);
+}
+
+// ---- For this pool's clients --------------------------------------------------------------------
+
+static void reply_with_report(struct job *job)
+{
+    struct query *query = LIST_OWNER(job, struct query, job);
+    error_describe("%s", query->detail);
+    reply(query, query->error, 0, query->answer, query->answer ? strlen(query->answer) : 0);
+}
+
+// Returns false if the gateway does not have the task.
+static bool ask_node(struct query *query)
+{
+    weir_task id = query->request.subject;
+    struct whereabouts where;
+    if (!outbound_tasks_locate(id, &where))
+        return false;
+
+    weir_info *info = &query->report.info;
+    *info = (weir_info){.state = WEIR_RUNNING,
+                        .attempt = task_look_up(segment, id).retries + 1,
+                        .submitted_ns = task_at(segment, id)->submitted_ns,
+                        .started_ns = where.started_ns};
+    query->state = QUERY_ASKING_NODES;
+    query->awaited_count = where.peer != NULL;
+    if (!where.peer) {
+        results_name_node(where.node, info->node);
+        text_copy(query->report.clause, sizeof query->report.clause, "on another node");
+        return true;
     }
+
+    text_copy(info->node, sizeof info->node, where.peer->heartbeat->node);
+    snprintf(query->report.clause, sizeof query->report.clause,
+             "on node \"%s\", which does not answer", where.peer->heartbeat->node);
+    SEND(where.peer, task_query, query->number, where.number, query->request.number != 0);
+    return true;
 }
 
-// The scheduler calls a task infeasible by the outbound channel's reach, so that is brought up to
-// date first.
-static void explain_here(struct inquiry *inquiry, weir_task id)
+// The task may have left while the scheduler was being asked, and even have come back.
+static void reply_with_task_info(struct job *job)
 {
-    queue_id queue = task_look_up(segment, id).phase == TASK_QUEUED
-                         ? task_at(segment, id)->queue % QUEUES_MAX
-                         : 0;
-    channel_id channel = control->queues.at[queue].channel;
-    group_id group = channel_group(&control->channels.at[channel].key);
-    struct outbound_channel *outbound_channel =
-        queue ? outbound_channels_get(group ? control->groups.at[group].channel : channel) : NULL;
-    if (outbound_channel)
-        outbound_channel_set_reach(outbound_channel);
+    struct query *query = LIST_OWNER(job, struct query, job);
+    if (ask_node(query))
+        return;
 
-    struct task_report *sentence = (void *)ask_here(REQUEST_TASK_INFO, "", id);
-    char clause[MESSAGE_SIZE] = "";
-    if (sentence && outbound_channel && !group && !outbound_channel->hold &&
-        sentence->info.reason != WEIR_WAITS_FOR_ACTOR &&
-        (outbound_channel_obstacle(outbound_channel) ||
-         sentence->info.reason == WEIR_WAITS_INFEASIBLE))
-        destinations_explain(outbound_channel, queue, stpcpy(clause, "; "),
-                             sizeof clause - strlen("; "));
-
-    if (sentence)
-        text_copy(strchr(sentence->clause, '\0'), MESSAGE_SIZE, clause);
-    reply(inquiry, sentence ? 0 : WEIR_ESTALE, 0, sentence);
-    free(sentence);
-}
-
-static void ask_why(struct inquiry *inquiry)
-{
-    uint64_t outbound_task;
-    struct peer *peer = outbound_tasks_locate(inquiry->request.subject, &outbound_task);
-    if (!peer) {
-        explain_here(inquiry, inquiry->request.subject);
+    enum task_phase phase = task_look_up(segment, query->request.subject).phase;
+    if (!query->error && query->report.info.state == WEIR_RUNNING && phase != TASK_RUNNING &&
+        phase != TASK_ENDING && now_ns < query->end_ns) {
+        free(query->answer);
+        query->answer = NULL;
+        start_job(query, reply_with_task_info);
         return;
     }
 
-    inquiry->report.info.state = WEIR_RUNNING;
-    snprintf(inquiry->report.clause, sizeof inquiry->report.clause,
-             "on node \"%s\", which does not answer", peer->heartbeat->node);
-    SEND(peer, WHY, .number = inquiry->number, .route = outbound_task);
-    inquiry->awaited_count = 1;
+    if (query->request.number && !query->error)
+        outbound_explain(query->request.subject, &query->report);
+    error_describe("%s", query->detail);
+    reply(query, query->error, 0, query->error ? NULL : &query->report, sizeof query->report);
 }
 
-static void pass_signal_on(struct inquiry *inquiry)
+static void ask_for_demand(struct query *query)
 {
-    bool is_away = outbound_tasks_signal(inquiry->request.subject, (int)inquiry->request.number);
-    reply(inquiry, is_away ? 0 : error_set(WEIR_EAGAIN, "the task is not running"), 0, NULL);
+    query->state = QUERY_ASKING_NODES;
+    query->parts = json_object();
+    FOR_EACH_PEER(peer) {
+        if (peer_is_self(peer) || !peer_has_joined(peer))
+            continue;
+        json_object_set_new(query->parts, peer->heartbeat->node, json_null());
+        SEND(peer, demand_query, .query = query->number);
+        query->awaited_count += peer_is_live(peer);
+    }
 }
 
-static void take_request(struct inquiry *inquiry)
+static void take_request(struct query *query)
 {
-    const struct request *request = &inquiry->request;
-    inquiry->end_ns = now_ns + ANSWER_NS;
+    const struct request *request = &query->request;
+    query->end_ns = now_ns + ANSWER_NS;
 
-    if (request->kind == REQUEST_TASK_INFO)
-        ask_why(inquiry);
-    else if (request->kind == REQUEST_FIND_ACTOR)
-        reply(inquiry, 0, heartbeat_find_actor(request->name) != NULL, NULL);
-    else if (request->kind == REQUEST_SIGNAL)
-        pass_signal_on(inquiry);
-    else if (strcmp(request->name, "demand") == 0)
-        ask_for_demand(inquiry);
-    else
-        reply_with_json(inquiry, reports_add_nodes(report_here("nodes")));
+    if (request->kind == REQUEST_FIND_ACTOR) {
+        bool is_found = heartbeat_find_actor(request->name) != NULL;
+        error_describe("the gateway has yet to hear from the other nodes");
+        reply(query, is_found || heartbeat_knows_all_actors() ? 0 : WEIR_EAGAIN, is_found, NULL, 0);
+    } else if (request->kind == REQUEST_SIGNAL) {
+        bool is_away = outbound_tasks_signal(request->subject, (int)request->number);
+        reply(query, is_away ? 0 : error_set(WEIR_EAGAIN, "the task is not running"), 0, NULL, 0);
+    } else if (request->kind == REQUEST_TASK_INFO) {
+        outbound_refresh_reach(request->subject);
+        if (!ask_node(query))
+            start_job(query, reply_with_task_info);
+    } else if (is_for_demand(query)) {
+        ask_for_demand(query);
+    } else if (request->kind == REQUEST_REPORT && strcmp(request->name, "nodes") == 0) {
+        query->parts = reports_list_peers();
+        start_job(query, reply_with_report);
+    } else {
+        reply(query, error_set(WEIR_EINVAL, "that request is not for the gateway"), 0, NULL, 0);
+    }
 }
 
 static void on_request(struct watch *watch)
 {
-    struct inquiry *inquiry = LIST_OWNER(watch, struct inquiry, watch);
-    if (inquiry->end_ns)
+    struct query *query = LIST_OWNER(watch, struct query, watch);
+    if (query->state != QUERY_READING)
         return;
 
     struct fds fds;
-    ssize_t size = wire_receive(inquiry->socket, &inquiry->request, sizeof inquiry->request, &fds,
-                                MSG_DONTWAIT);
+    ssize_t size =
+        wire_receive(query->socket, &query->request, sizeof query->request, &fds, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return;
 
     fds_close(&fds);
-    int error = wire_check_request(&inquiry->request, size);
+    int error = wire_check_request(&query->request, size);
     if (error)
-        reply(inquiry, error, 0, NULL);
+        reply(query, error, 0, NULL, 0);
     else
-        take_request(inquiry);
+        take_request(query);
 }
 
 // Only the pool's user can enter the folder that the socket is in.
@@ -190,15 +238,13 @@ static void on_caller(struct watch *watch)
     static uint64_t last_number;
     (void)watch;
     for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
-        struct inquiry *inquiry = gateway_allocate(sizeof *inquiry);
-        *inquiry =
-            (struct inquiry){.watch = {on_request}, .socket = socket, .number = ++last_number};
-        list_append(&inquiries, &inquiry->link);
-        gateway_watch(socket, &inquiry->watch);
+        struct query *query = create(socket, NULL, ++last_number);
+        query->watch.ready = on_request;
+        loop_watch(socket, &query->watch);
     }
 }
 
-int inquiries_open(void)
+int requests_open(void)
 {
     static struct watch watch = {on_caller};
     int folder = open(control->folder, O_PATH | O_CLOEXEC);
@@ -212,55 +258,108 @@ int inquiries_open(void)
                     : 0;
     file_close(&folder);
     if (!error)
-        gateway_watch(listener, &watch);
+        loop_watch(listener, &watch);
     return error;
 }
 
-void inquiries_step(void)
+void requests_step(void)
 {
-    FOR_EACH_SAFELY(struct inquiry, inquiry, &inquiries, link) {
-        if (!inquiry->end_ns)
+    FOR_EACH_SAFELY(struct query, query, &queries, link) {
+        if (query->state != QUERY_ASKING_NODES)
             continue;
-        if (inquiry->awaited_count > 0 && now_ns < inquiry->end_ns)
-            gateway_wake_by(inquiry->end_ns);
-        else if (inquiry->demands)
-            reply_with_json(inquiry, reports_merge_demand(inquiry->demands));
+        if (query->awaited_count > 0 && now_ns < query->end_ns)
+            loop_wake_by(query->end_ns);
+        else if (is_for_demand(query))
+            start_job(query, reply_with_report);
         else
-            reply(inquiry, 0, 0, &inquiry->report);
+            reply(query, 0, 0, &query->report, sizeof query->report);
     }
 }
 
-void inquiries_on_question(struct peer *peer, const Message *message, struct body body)
+static struct query *take_answer(uint64_t number, enum request_kind kind)
 {
-    (void)body;
-    char *text = message->kind == MESSAGE__KIND__DEMAND
-                     ? ask_here(REQUEST_REPORT, "demand", 0)
-                     : ask_here(REQUEST_TASK_INFO, "", inbound_tasks_find(peer, message->route));
-    struct task_report *report = message->kind == MESSAGE__KIND__DEMAND ? NULL : (void *)text;
-    SEND(peer, ANSWER, .number = message->number, .text = report ? report->clause : text,
-         .status = report && report->info.reason != WEIR_WAITS_INFEASIBLE ? report->info.state : 0);
-    free(text);
+    FOR_EACH(struct query, query, &queries, link) {
+        if (query->state == QUERY_ASKING_NODES && query->number == number &&
+            query->request.kind == kind) {
+            query->awaited_count--;
+            return query;
+        }
+    }
+    return NULL;
 }
 
-void inquiries_on_answer(struct peer *peer, const Message *message, struct body body)
+// Whatever its node calls it, here it has not finished.
+void requests_on_task_status(const struct peer *peer, const TaskStatus *status)
 {
-    (void)body;
-    const char *node = peer->heartbeat->node;
-    FOR_EACH(struct inquiry, inquiry, &inquiries, link) {
-        if (inquiry->number != message->number)
-            continue;
+    struct query *query = take_answer(status->query, REQUEST_TASK_INFO);
+    if (!query)
+        return;
 
-        // Whatever its node calls it, here it has not finished.
-        bool is_waiting = message->status == WEIR_WAITING;
-        bool is_running = message->status == WEIR_RUNNING;
-        inquiry->report.info.state = is_waiting ? WEIR_WAITING : WEIR_RUNNING;
-        inquiry->awaited_count--;
-        if (inquiry->demands)
-            json_object_set_new(inquiry->demands, node,
-                                json_loads(message->text, 0, NULL) ?: json_null());
-        else
-            snprintf(inquiry->report.clause, sizeof inquiry->report.clause,
-                     "on node \"%s\", %.800s", node,
-                     is_waiting || is_running ? message->text : "and on its way back");
+    weir_info *info = &query->report.info;
+    if (status->state == WEIR_WAITING) {
+        info->state = WEIR_WAITING;
+        info->reason = status->reason;
     }
+    if (status->started_ago_ns > 0)
+        info->started_ns = MAX(now_ns - status->started_ago_ns, info->submitted_ns);
+    snprintf(query->report.clause, sizeof query->report.clause, "on node \"%s\", %.800s",
+             peer->heartbeat->node,
+             status->state == WEIR_FINISHED ? "and on its way back" : status->clause);
+}
+
+void requests_on_demand_report(const struct peer *peer, const DemandReport *report,
+                               struct bytes text)
+{
+    struct query *query = take_answer(report->query, REQUEST_REPORT);
+    if (query)
+        json_object_set_new(query->parts, peer->heartbeat->node,
+                            json_stringn_nocheck((const char *)text.data, text.size));
+}
+
+// ---- For other nodes ----------------------------------------------------------------------------
+
+static void send_task_status(struct job *job)
+{
+    struct query *query = LIST_OWNER(job, struct query, job);
+    const weir_info *info = &query->report.info;
+    bool is_over = query->error || info->reason == WEIR_WAITS_INFEASIBLE;
+    if (query->asker)
+        SEND(query->asker, task_status, .query = query->number,
+             .state = is_over ? WEIR_FINISHED : info->state, .reason = info->reason,
+             .started_ago_ns = info->started_ns ? MAX(now_ns - info->started_ns, 1) : 0,
+             .clause = query->report.clause);
+    destroy(query);
+}
+
+void requests_on_task_query(const struct peer *peer, const TaskQuery *asked)
+{
+    struct query *query = create(-1, peer, asked->query);
+    query->request.kind = REQUEST_TASK_INFO;
+    query->request.subject = inbound_tasks_find(peer, asked->task);
+    query->request.number = asked->wants_clause;
+    start_job(query, send_task_status);
+}
+
+static void send_demand_report(struct job *job)
+{
+    struct query *query = LIST_OWNER(job, struct query, job);
+    const char *text = query->answer ?: "";
+    const DemandReport *report = MESSAGE(demand_report, .query = query->number);
+    if (query->asker)
+        memcpy(peer_write(query->asker, &report->base, strlen(text)), text, strlen(text));
+    destroy(query);
+}
+
+void requests_on_demand_query(const struct peer *peer, const DemandQuery *asked)
+{
+    struct query *query = create(-1, peer, asked->query);
+    query->request = (struct request){.kind = REQUEST_REPORT, .name = "demand"};
+    start_job(query, send_demand_report);
+}
+
+void requests_on_lost(const struct peer *peer)
+{
+    FOR_EACH(struct query, query, &queries, link)
+        if (query->asker == peer)
+            query->asker = NULL;
 }

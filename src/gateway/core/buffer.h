@@ -3,6 +3,12 @@
 
 #include <stddef.h>
 
+// Bytes that somebody else owns.
+struct bytes {
+    const unsigned char *data;
+    size_t size;
+};
+
 struct buffer {
     unsigned char *bytes;
     size_t start;
@@ -23,11 +29,6 @@ static inline unsigned char *buffer_front(const struct buffer *buffer)
 // Adds `size` bytes at the end, for the caller to fill. The rest may move. It does not return if
 // there is no memory.
 unsigned char *buffer_extend(struct buffer *buffer, size_t size);
-
-static inline void buffer_retract(struct buffer *buffer, size_t size)
-{
-    buffer->end -= size;
-}
 
 void buffer_consume(struct buffer *buffer, size_t size);
 void buffer_free(struct buffer *buffer);

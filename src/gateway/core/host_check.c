@@ -2,21 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/limits.h"
 #include "base/text.h"
-#include "base/units.h"
 
-enum { DIGESTS_KEPT = 64 };
+enum { DIGESTS_KEPT = 1021 };
 
 static bool hash_file(int fd, struct digest *digest)
 {
-    static unsigned char data[256 * KIB];
+    unsigned char data[64 * KIB];
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, sizeof digest->bytes);
 
@@ -27,10 +27,13 @@ static bool hash_file(int fd, struct digest *digest)
     return size == 0;
 }
 
-static int digest_open_file(int fd, const char *path, struct digest *digest)
+// A file that has not changed is not read again, and those who want the same one share a reading.
+static int digest_library(int fd, const char *path, struct digest *digest)
 {
-    static struct digest kept[DIGESTS_KEPT];
-    static unsigned next;
+    static struct kept_digest {
+        pthread_mutex_t lock;
+        struct digest digest;
+    } cache[DIGESTS_KEPT];
 
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
@@ -39,25 +42,17 @@ static int digest_open_file(int fd, const char *path, struct digest *digest)
         return error_set(WEIR_ELIMIT, "the library %s is not a file of at most %s", path,
                          units_size(SPILL_SIZE_MAX).text);
 
+    int error = 0;
+    struct kept_digest *kept = &cache[status.st_ino % DIGESTS_KEPT];
     digest->fingerprint = runtime_env_fingerprint(&status);
-    for (size_t i = 0; i < DIGESTS_KEPT; i++) {
-        if (strcmp(kept[i].fingerprint.text, digest->fingerprint.text) == 0) {
-            *digest = kept[i];
-            return 0;
-        }
-    }
-
-    if (!hash_file(fd, digest))
-        return error_system("cannot read the library %s", path);
-    kept[next++ % DIGESTS_KEPT] = *digest;
-    return 0;
-}
-
-int host_digest_library(const char *path, struct digest *digest)
-{
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    int error = digest_open_file(fd, path, digest);
-    file_close(&fd);
+    pthread_mutex_lock(&kept->lock);
+    if (strcmp(kept->digest.fingerprint.text, digest->fingerprint.text) == 0)
+        *digest = kept->digest;
+    else if (hash_file(fd, digest))
+        kept->digest = *digest;
+    else
+        error = error_system("cannot read the library %s", path);
+    pthread_mutex_unlock(&kept->lock);
     return error;
 }
 
@@ -91,24 +86,64 @@ static bool has_program(int directory, const struct runtime_env *runtime_env)
     return false;
 }
 
-static int check_program(int directory, const struct runtime_env *runtime_env, int *code)
+static int check_place(int directory, struct host_check *check)
 {
-    const char *program = runtime_env->program[0];
-    if (!program || has_program(directory, runtime_env))
+    const char *program = check->runtime_env.program[0];
+    if (directory < 0 || faccessat(directory, ".", X_OK, 0) < 0)
+        return error_system("cannot enter the directory %s", check->runtime_env.directory);
+    if (!program || has_program(directory, &check->runtime_env))
         return 0;
 
     bool exists = strchr(program, '/') && faccessat(directory, program, F_OK, 0) == 0;
-    *code = exists ? EACCES : ENOENT;
+    check->command_errno = exists ? EACCES : ENOENT;
     return error_set(WEIR_ENOENT, exists ? "it cannot run \"%s\"" : "it has no command \"%s\"",
                      program);
 }
 
-int host_check_place(const struct runtime_env *runtime_env, int *code)
+static void work(struct job *job)
 {
-    int directory = open(runtime_env->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int error = directory < 0 || faccessat(directory, ".", X_OK, 0) < 0
-                    ? error_system("cannot enter the directory %s", runtime_env->directory)
-                    : check_program(directory, runtime_env, code);
-    file_close(&directory);
-    return error;
+    struct host_check *check = LIST_OWNER(job, struct host_check, job);
+    struct runtime_env *runtime_env = &check->runtime_env;
+    char *copy = gateway_copy(check->encoded.data, check->encoded.size);
+
+    check->verdict = HOST_LACKS_LIBRARY;
+    int error = runtime_env_decode(copy, check->encoded.size, runtime_env);
+    if (!error && runtime_env->library) {
+        int fd = open(runtime_env->library, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        error = digest_library(fd, runtime_env->library, &check->digest);
+        file_close(&fd);
+    }
+    if (!error) {
+        int directory = open(runtime_env->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        check->verdict = check_place(directory, check) < 0 ? HOST_LACKS_PLACE : HOST_HAS_ALL;
+        file_close(&directory);
+    }
+    text_copy(check->reason, sizeof check->reason, error_detail());
+}
+
+static void finish(struct job *job)
+{
+    struct host_check *check = LIST_OWNER(job, struct host_check, job);
+    if (check->owner)
+        check->done(check->owner, check);
+    runtime_env_free(&check->runtime_env);
+    free((void *)check->encoded.data);
+    free(check);
+}
+
+struct host_check *host_check_start(struct bytes runtime_env, void *owner,
+                                    void (*done)(void *owner, const struct host_check *check))
+{
+    struct host_check *check = gateway_allocate(sizeof *check);
+    check->done = done;
+    check->owner = owner;
+    check->encoded.data = gateway_copy(runtime_env.data, runtime_env.size);
+    check->encoded.size = runtime_env.size;
+    loop_start_job(&check->job, work, finish);
+    return check;
+}
+
+void host_check_abandon(struct host_check *check)
+{
+    check->owner = NULL;
 }

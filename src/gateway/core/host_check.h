@@ -1,9 +1,11 @@
 // Whether this host has what a runtime environment names. Weir sends no files, so the library, the
-// directory and the command must be there already.
+// directory and the command must be there already. Finding out may be slow, so it is a job.
 #pragma once
 
 #include <sodium.h>
 
+#include "gateway/core/buffer.h"
+#include "gateway/core/loop.h"
 #include "shm/runtime_env.h"
 
 struct digest {
@@ -11,9 +13,23 @@ struct digest {
     unsigned char bytes[crypto_generichash_BYTES];
 };
 
-// A file that has not changed since a recent call is not read again.
-int host_digest_library(const char *path, struct digest *digest);
+struct host_check {
+    struct job job;
+    void (*done)(void *owner, const struct host_check *check);
+    void *owner;
+    struct bytes encoded;
 
-// Checks the directory and the command. If the command is at fault, `code` gets the errno that
-// running it would give.
-int host_check_place(const struct runtime_env *runtime_env, int *code);
+    // What it has found. It stops at the first fault.
+    enum { HOST_HAS_ALL, HOST_LACKS_LIBRARY, HOST_LACKS_PLACE } verdict;
+    char reason[MESSAGE_SIZE];
+    int command_errno; // what running the command would give, if that is the fault
+    struct runtime_env runtime_env;
+    struct digest digest;
+};
+
+// The check is freed when `done` returns. That is never called from within this.
+struct host_check *host_check_start(struct bytes runtime_env, void *owner,
+                                    void (*done)(void *owner, const struct host_check *check));
+
+// `done` will not be called.
+void host_check_abandon(struct host_check *check);

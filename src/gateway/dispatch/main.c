@@ -1,59 +1,82 @@
 // weir-gateway: the loop, which the scheduler starts in a pool that joins a cluster. It is also
 // what `weir keygen` runs, so that only this program needs the cluster's libraries.
+//
+// Each folder is a layer, and uses only those above it:
+//
+//     core         the pool, the loop and its jobs
+//     transport    frames, once and in order, through the broker
+//     membership   the peers, their heartbeats, and the messages of cluster.proto
+//     stdio        a command's streams
+//     inbound      other nodes' work here       outbound   this node's work on others
+//     admin        clients' questions
+//     dispatch     which module gets each message, and the order of a round
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/clock.h"
 #include "base/error.h"
+#include "base/invariant.h"
 #include "gateway/admin/requests.h"
-#include "gateway/core/gateway.h"
+#include "gateway/dispatch/messages.h"
 #include "gateway/inbound/bundles.h"
 #include "gateway/inbound/queues.h"
 #include "gateway/inbound/tasks.h"
 #include "gateway/membership/heartbeat.h"
-#include "gateway/membership/peers.h"
-#include "gateway/outbound/channels.h"
+#include "gateway/outbound/outbound.h"
+#include "gateway/outbound/results.h"
 #include "gateway/outbound/tasks.h"
 #include "gateway/transport/broker.h"
 
 #define FAREWELL_NS (300 * MILLISECOND_NS)
 
-// Sleeps until there is something to do, and takes in what has come.
-static void listen_to_all(void)
+static void check_invariants(void)
 {
-    struct pollfd broker = broker_events();
-    bool has_ready_watches = gateway_sleep(&broker);
-
-    peers_expire();
-    broker_read(broker.revents & ~POLLOUT, peers_receive);
-    if (has_ready_watches)
-        gateway_dispatch_watches();
-    peers_read_own_messages();
-    inbound_tasks_announce();
-    outbound_tasks_announce();
+    peers_check();
+    inbound_queues_check();
+    inbound_tasks_check();
+    outbound_check();
 }
 
-static void speak_to_all(void)
+static void transmit(void)
 {
     peers_transmit();
-    broker_flush();
-    outbound_tasks_announce();
+    results_announce();
     gateway_set_busy(outbound_tasks_exist() || inbound_tasks_exist() || peers_have_undelivered());
 }
 
-// Guests that have not started go back to their origins unharmed.
+// Sleeps until there is something to do, and takes in what has come.
+static void receive(void)
+{
+    struct pollfd broker = broker_events();
+    loop_sleep(&broker);
+    peers_receive(broker.revents & ~POLLOUT);
+    loop_dispatch();
+    results_announce();
+}
+
+static void (*const steps[])(void) = {
+    inbound_tasks_step,
+    inbound_queues_step,
+    inbound_bundles_step,
+    heartbeat_step,
+    outbound_tasks_step,
+    outbound_step,
+    requests_step,
+    transmit,
+    receive,
+};
+
+// Inbound tasks that have not started go back to their origins unharmed.
 static void say_farewell(void)
 {
     int64_t end_ns = now_ns + FAREWELL_NS;
     do {
-        inbound_tasks_withdraw_all(NULL);
+        inbound_tasks_withdraw_all();
         inbound_tasks_step();
-        speak_to_all();
-        gateway_wake_by(peers_have_undelivered() ? end_ns : now_ns);
-        listen_to_all();
-    } while (peers_have_undelivered() && gateway_slot->is_connected && now_ns < end_ns);
+        transmit();
+        loop_wake_by(peers_have_undelivered() ? end_ns : now_ns);
+        receive();
+    } while (peers_have_undelivered() && gateway_slot()->is_connected && now_ns < end_ns);
 
     heartbeat_leave();
 }
@@ -72,27 +95,18 @@ int main(int argc, char **argv)
     }
 
     signal(SIGPIPE, SIG_IGN);
-    if (gateway_open() < 0 || peers_open() < 0 || inquiries_open() < 0)
+    if (gateway_open() < 0 || loop_open() < 0 || peers_open(&message_handlers) < 0 ||
+        requests_open() < 0)
         gateway_fail();
 
-    now_ns = clock_now_ns();
-    peers_expire();
-    while (control->phase != POOL_ENDED) {
-        inbound_tasks_step();
-        inbound_queues_step();
-        inbound_bundles_step();
-        heartbeat_step();
-        outbound_tasks_step();
-        outbound_channels_step();
-        inquiries_step();
-        speak_to_all();
+    do {
+        for (size_t i = 0; i < COUNT_OF(steps); i++) {
+            steps[i]();
+            if (invariants_are_checked())
+                check_invariants();
+        }
+    } while (control->phase != POOL_ENDED);
 
-        if (!gateway_slot->has_joined && self->heartbeat->phase != HEARTBEAT__PHASE__JOINING)
-            gateway_slot->has_joined = true;
-        listen_to_all();
-    }
-
-    if (self->heartbeat)
-        say_farewell();
+    say_farewell();
     gateway_exit();
 }

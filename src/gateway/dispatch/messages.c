@@ -1,70 +1,73 @@
 #include "gateway/dispatch/messages.h"
 
-#include <stdio.h>
-#include <string.h>
-
 #include "gateway/admin/requests.h"
-#include "gateway/core/gateway.h"
 #include "gateway/inbound/bundles.h"
 #include "gateway/inbound/queues.h"
 #include "gateway/inbound/tasks.h"
+#include "gateway/membership/heartbeat.h"
+#include "gateway/outbound/actors.h"
 #include "gateway/outbound/groups.h"
-#include "gateway/outbound/routes.h"
+#include "gateway/outbound/outbound.h"
 #include "gateway/outbound/tasks.h"
+#include "gateway/stdio/relay.h"
 
-static message_handler *const handlers[] = {
-    [MESSAGE__KIND__OPEN] = inbound_queues_on_open,
-    [MESSAGE__KIND__CLOSE] = inbound_queues_on_close,
-    [MESSAGE__KIND__OFFER] = inbound_tasks_on_offer,
-    [MESSAGE__KIND__RECALL] = inbound_tasks_on_order,
-    [MESSAGE__KIND__CANCEL] = inbound_tasks_on_order,
-    [MESSAGE__KIND__SIGNAL] = inbound_tasks_on_order,
-    [MESSAGE__KIND__INPUT] = inbound_tasks_on_stream,
-    [MESSAGE__KIND__WRITTEN] = inbound_tasks_on_stream,
-    [MESSAGE__KIND__PREPARE] = inbound_bundles_on_prepare,
-    [MESSAGE__KIND__COMMIT] = inbound_bundles_on_verdict,
-    [MESSAGE__KIND__RELEASE] = inbound_bundles_on_verdict,
-    [MESSAGE__KIND__WHY] = inquiries_on_question,
-    [MESSAGE__KIND__DEMAND] = inquiries_on_question,
-
-    [MESSAGE__KIND__OPENED] = routes_on_news,
-    [MESSAGE__KIND__REFUSED] = routes_on_news,
-    [MESSAGE__KIND__DEATHS] = routes_on_news,
-    [MESSAGE__KIND__REFUSAL] = outbound_tasks_on_answer,
-    [MESSAGE__KIND__RESULT] = outbound_tasks_on_answer,
-    [MESSAGE__KIND__OUTPUT] = outbound_tasks_on_stream,
-    [MESSAGE__KIND__WANTED] = outbound_tasks_on_stream,
-    [MESSAGE__KIND__PREPARED] = groups_on_news,
-    [MESSAGE__KIND__EVICTED] = groups_on_news,
-    [MESSAGE__KIND__ANSWER] = inquiries_on_answer,
-};
-
-void messages_deliver(void *peer, const Message *message, struct body body)
+static void on_heard(const struct peer *peer)
 {
-    if ((size_t)message->kind < COUNT_OF(handlers) && handlers[message->kind])
-        handlers[message->kind](peer, message, body);
+    heartbeat_check_name(peer);
+    capacity_on_heard(peer);
 }
 
-void messages_part_with(struct peer *peer, const char *reason)
-{
-    char cause[MESSAGE_SIZE];
-    snprintf(cause, sizeof cause, "it was on node \"%s\", which %s", peer->heartbeat->node, reason);
+#define CASE(kind, call)       \
+    case MESSAGE__KIND_##kind: \
+        call;                  \
+        break
 
-    outbound_tasks_lose(peer, cause);
-    routes_lose(peer, cause);
-    groups_lose(peer);
-    inbound_tasks_lose(peer);
-    inbound_queues_lose(peer);
-    inbound_bundles_lose(peer);
+// There is no default, so the compiler names a kind that has no case.
+static void on_message(const struct peer *peer, const Message *message, struct bytes body)
+{
+    switch (message->kind_case) {
+        CASE(OPEN_ROUTE, inbound_queues_on_open(peer, message->open_route));
+        CASE(CLOSE_ROUTE, inbound_queues_on_close(peer, message->close_route));
+        CASE(OFFER, inbound_queues_on_offer(peer, message->offer, body));
+        CASE(RECALL_TASK, inbound_tasks_on_recall(peer, message->recall_task));
+        CASE(CANCEL_TASK, inbound_tasks_on_cancel(peer, message->cancel_task));
+        CASE(SIGNAL_TASK, inbound_tasks_on_signal(peer, message->signal_task));
+        CASE(PREPARE_BUNDLE, inbound_bundles_on_prepare(peer, message->prepare_bundle));
+        CASE(COMMIT_BUNDLE, inbound_bundles_on_commit(peer, message->commit_bundle));
+        CASE(RELEASE_BUNDLE, inbound_bundles_on_release(peer, message->release_bundle));
+
+        CASE(ROUTE_OPENED, routes_on_opened(peer, message->route_opened));
+        CASE(ROUTE_REFUSED, outbound_on_refused(peer, message->route_refused));
+        CASE(ACTOR_DIED, actors_on_died(peer, message->actor_died));
+        CASE(RESULT, outbound_tasks_on_result(peer, message->result, body));
+        CASE(TASK_RETURNED, outbound_on_returned(peer, message->task_returned));
+        CASE(TASK_REJECTED, outbound_tasks_on_rejected(peer, message->task_rejected));
+        CASE(BUNDLE_PREPARED, groups_on_prepared(peer, message->bundle_prepared));
+        CASE(BUNDLE_LOST, groups_on_bundle_lost(peer, message->bundle_lost));
+
+        CASE(STDIO_DATA, relay_on_data(peer, message->stdio_data, body));
+        CASE(STDIO_CREDIT, relay_on_credit(peer, message->stdio_credit));
+        CASE(STDIO_CLOSE, relay_on_close(peer, message->stdio_close));
+
+        CASE(TASK_QUERY, requests_on_task_query(peer, message->task_query));
+        CASE(TASK_STATUS, requests_on_task_status(peer, message->task_status));
+        CASE(DEMAND_QUERY, requests_on_demand_query(peer, message->demand_query));
+        CASE(DEMAND_REPORT, requests_on_demand_report(peer, message->demand_report, body));
+
+    case MESSAGE__KIND_HEARTBEAT: // peers.c keeps these
+    case MESSAGE__KIND__NOT_SET:
+    case _MESSAGE__KIND__CASE_IS_INT_SIZE:
+        break;
+    }
 }
 
-struct kept_message *message_keep(const Message *message, struct body body)
+static void on_lost(const struct peer *peer, const char *reason)
 {
-    struct kept_message *kept = gateway_allocate(sizeof *kept + body.size);
-    *kept = (struct kept_message){
-        *message, {memcpy(kept + 1, body.bytes, body.size), body.size}, now_ns};
-    kept->message.base = (ProtobufCMessage){.descriptor = message->base.descriptor};
-    kept->message.text = "";
-    kept->message.terms = NULL;
-    return kept;
+    outbound_on_lost(peer, reason);
+    inbound_tasks_on_lost(peer);
+    inbound_queues_on_lost(peer);
+    inbound_bundles_on_lost(peer);
+    requests_on_lost(peer);
 }
+
+const struct peer_handlers message_handlers = {on_heard, on_message, on_lost};

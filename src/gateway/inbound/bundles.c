@@ -3,30 +3,28 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fault.h"
 #include "base/file.h"
-#include "client/handle.h"
-#include "gateway/core/gateway.h"
-#include "gateway/inbound/queues.h"
-#include "gateway/outbound/terms.h"
+#include "gateway/inbound/terms.h"
 
 #define EXPIRY_NS (2 * SECOND_NS)
-#define LOOK_NS (5 * MILLISECOND_NS)
+#define POLL_NS (5 * MILLISECOND_NS)
 
-struct inbound_bundle {
+struct bundle {
     struct list link;
-    struct peer *peer;
+    enum { BUNDLE_ASKED, BUNDLE_PREPARED, BUNDLE_COMMITTED } state;
+    const struct peer *peer;
     uint64_t number;
     weir_group group;
-    enum { BUNDLE_ASKED, BUNDLE_PREPARED, BUNDLE_COMMITTED } state;
     int64_t asked_ns;
 };
 
-static struct list inbound_bundles = {&inbound_bundles, &inbound_bundles};
-static int64_t next_look_ns;
+static struct list bundles = {&bundles, &bundles}; // at most GROUPS_MAX
+static int64_t poll_ns;
 
-static struct inbound_bundle *find(const struct peer *peer, uint64_t number)
+static struct bundle *find(const struct peer *peer, uint64_t number)
 {
-    FOR_EACH(struct inbound_bundle, bundle, &inbound_bundles, link)
+    FOR_EACH(struct bundle, bundle, &bundles, link)
         if (bundle->peer == peer && bundle->number == number)
             return bundle;
     return NULL;
@@ -34,94 +32,91 @@ static struct inbound_bundle *find(const struct peer *peer, uint64_t number)
 
 weir_group inbound_bundles_find(const struct peer *peer, uint64_t number)
 {
-    const struct inbound_bundle *bundle = find(peer, number);
+    const struct bundle *bundle = find(peer, number);
     return bundle ? bundle->group : 0;
 }
 
-static void remove_bundle(struct inbound_bundle *bundle)
+static void destroy(struct bundle *bundle)
 {
-    weir_group_remove(pool, bundle->group);
+    weir_group_remove(gateway_client(), bundle->group);
     list_remove(&bundle->link);
     free(bundle);
 }
 
-static int open_group(const Terms *terms, weir_group *group)
+static int open_group(const Work *work, weir_group *group)
 {
     struct request request = {.kind = REQUEST_OPEN_GROUP};
-    if (terms_read(terms, &request) < 0)
+    if (terms_read_work(work, &request) < 0)
         return WEIR_EINVAL;
 
-    struct fds bundles = {1, {file_seal("weir-bundles", request.needs, strlen(request.needs) + 1)}};
-    if (bundles.at[0] < 0)
-        return WEIR_EINVAL;
-
-    int error = connection_ask(&pool->connection, &request, &bundles, group, NULL);
-    fds_close(&bundles);
+    struct fds needs = {1, {file_seal("weir-bundles", request.needs, strlen(request.needs) + 1)}};
+    int error = needs.at[0] < 0 ? WEIR_ESYSTEM : gateway_ask_as_client(&request, &needs, group);
+    fds_close(&needs);
     return error;
 }
 
-void inbound_bundles_on_prepare(struct peer *peer, const Message *message, struct body body)
+void inbound_bundles_on_prepare(const struct peer *peer, const PrepareBundle *prepare)
 {
-    (void)body;
     weir_group group;
-    if (!peer_is_welcome(peer) || open_group(message->terms, &group) < 0) {
-        SEND(peer, EVICTED, .number = message->number);
+    if (!peer_is_welcome(peer) || open_group(prepare->work, &group) < 0) {
+        SEND(peer, bundle_lost, .bundle = prepare->bundle);
         return;
     }
 
-    struct inbound_bundle *bundle = gateway_allocate(sizeof *bundle);
-    *bundle = (struct inbound_bundle){
-        .peer = peer, .number = message->number, .group = group, .asked_ns = now_ns};
-    list_append(&inbound_bundles, &bundle->link);
-    next_look_ns = 0;
+    FAULT_POINT(inbound_bundle_opened);
+    struct bundle *bundle = gateway_allocate(sizeof *bundle);
+    *bundle = (struct bundle){
+        .peer = peer, .number = prepare->bundle, .group = group, .asked_ns = now_ns};
+    list_append(&bundles, &bundle->link);
+    poll_ns = 0;
 }
 
-void inbound_bundles_on_verdict(struct peer *peer, const Message *message, struct body body)
+void inbound_bundles_on_commit(const struct peer *peer, const CommitBundle *commit)
 {
-    (void)body;
-    struct inbound_bundle *bundle = find(peer, message->number);
-    if (bundle && message->kind == MESSAGE__KIND__COMMIT)
+    struct bundle *bundle = find(peer, commit->bundle);
+    if (bundle)
         bundle->state = BUNDLE_COMMITTED;
-    else if (bundle)
-        remove_bundle(bundle);
 }
 
-void inbound_bundles_lose(struct peer *peer)
+void inbound_bundles_on_release(const struct peer *peer, const ReleaseBundle *release)
 {
-    FOR_EACH_SAFELY(struct inbound_bundle, bundle, &inbound_bundles, link)
+    struct bundle *bundle = find(peer, release->bundle);
+    if (bundle)
+        destroy(bundle);
+}
+
+void inbound_bundles_on_lost(const struct peer *peer)
+{
+    FOR_EACH_SAFELY(struct bundle, bundle, &bundles, link)
         if (bundle->peer == peer)
-            remove_bundle(bundle);
+            destroy(bundle);
 }
 
-static bool has_expired(const struct inbound_bundle *bundle)
+static void poll_bundle(struct bundle *bundle)
 {
-    int64_t limit_ns = bundle->state == BUNDLE_ASKED ? TIMEOUT_NS : EXPIRY_NS;
-    return bundle->state != BUNDLE_COMMITTED && now_ns - bundle->asked_ns > limit_ns;
-}
-
-static void step(struct inbound_bundle *bundle)
-{
-    bool is_reserved = weir_group_wait(pool, bundle->group, 0) > 0;
+    bool is_reserved = weir_group_wait(gateway_client(), bundle->group, 0) > 0;
     if (is_reserved && bundle->state == BUNDLE_ASKED) {
         bundle->state = BUNDLE_PREPARED;
-        SEND(bundle->peer, PREPARED, .number = bundle->number);
+        SEND(bundle->peer, bundle_prepared, .bundle = bundle->number);
     }
 
+    int64_t limit_ns = bundle->state == BUNDLE_ASKED ? START_TIMEOUT_NS : EXPIRY_NS;
+    bool has_expired = bundle->state != BUNDLE_COMMITTED && now_ns - bundle->asked_ns > limit_ns;
     bool was_preempted = !is_reserved && bundle->state != BUNDLE_ASKED;
-    if (was_preempted || has_expired(bundle)) {
-        SEND(bundle->peer, EVICTED, .number = bundle->number, .waits = was_preempted);
-        remove_bundle(bundle);
+    if (was_preempted || has_expired) {
+        SEND(bundle->peer, bundle_lost, .bundle = bundle->number, .was_preempted = was_preempted);
+        destroy(bundle);
     } else if (bundle->state == BUNDLE_ASKED) {
-        gateway_wake_by(next_look_ns);
+        loop_wake_by(poll_ns);
     }
 }
 
 void inbound_bundles_step(void)
 {
-    if (now_ns < next_look_ns)
+    if (now_ns < poll_ns)
         return;
 
-    next_look_ns = now_ns + LOOK_NS;
-    FOR_EACH_SAFELY(struct inbound_bundle, bundle, &inbound_bundles, link)
-        step(bundle);
+    poll_ns = now_ns + POLL_NS;
+    FOR_EACH_SAFELY(struct bundle, bundle, &bundles, link)
+        poll_bundle(bundle);
 }

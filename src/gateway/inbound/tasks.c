@@ -1,412 +1,470 @@
 #include "gateway/inbound/tasks.h"
 
-#include <signal.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/fault.h"
 #include "base/file.h"
+#include "base/invariant.h"
 #include "client/handle.h"
-#include "gateway/core/gateway.h"
+#include "client/queue.h"
+#include "gateway/core/map.h"
 #include "gateway/stdio/pipes.h"
 #include "shm/channel.h"
 #include "shm/envelope.h"
+#include "shm/lifecycle.h"
+#include "shm/task_record.h"
 #include "shm/worker_slot.h"
 
-#define LOOK_NS (10 * MILLISECOND_NS)
-#define START_LOOK_NS MILLISECOND_NS
+#define POLL_NS (10 * MILLISECOND_NS)
+#define POLL_EACH_NS (20 * MICROSECOND_NS) // so that thousands may wait at little cost
+#define START_POLL_NS MILLISECOND_NS       // of a command that is to get its stdin
 
 enum { RESULTS_AT_ONCE = 256 };
 
 struct inbound_task {
-    struct list link;  // oldest first
-    struct peer *peer; // NULL once it has been lost
-    struct inbound_queue *queue;
-    uint64_t outbound_task;
+    struct list link; // oldest first
+    struct list in_set;
+    struct map_entry entry;
+    const struct peer *peer; // NULL once it has been lost
+    Offer offer;
     weir_task id;
     channel_id channel;
-    int64_t arrived_ns;
-    int64_t deadline_ns; // by when it must start, or 0
+    weir_group group;
     struct pipes *pipes;
-    struct kept_message *offer; // until there is room to submit it; it has no id meanwhile
-    bool waits;                 // for as long as it takes
-    bool is_refused;
-    bool was_preempted;
-    bool is_cancelled;
+    int64_t arrived_ns;
+    int64_t waiting_ns;  // when it was last seen to wait
+    int64_t deadline_ns; // how long it may, or 0
+
+    enum { INBOUND_DEFERRED, INBOUND_SUBMITTED, INBOUND_WITHDRAWN, INBOUND_CANCELLED } state;
+    union {
+        struct {
+            struct inbound_set *set;
+            struct bytes envelope;
+        } deferred;
+        bool was_preempted; // if it is WITHDRAWN
+    };
 };
 
-static struct list inbound_tasks = {&inbound_tasks, &inbound_tasks};
-static int64_t next_look_ns;
-static channel_id unannounced;
+static struct list tasks = {&tasks, &tasks};
+static struct map by_number;
+static size_t submitted_count;
+static int64_t poll_ns;
+static channel_id unalerted;
 
 bool inbound_tasks_exist(void)
 {
-    return !list_is_empty(&inbound_tasks);
+    return !list_is_empty(&tasks);
 }
 
-static struct inbound_task *find(const struct peer *peer, uint64_t outbound_task)
+static struct inbound_task *find(const struct peer *peer, uint64_t number)
 {
-    return outbound_task < peer->inbound_task_capacity ? peer->inbound_tasks[outbound_task] : NULL;
+    return MAP_FIND(&by_number, peer, number, struct inbound_task, entry);
 }
 
-weir_task inbound_tasks_find(const struct peer *peer, uint64_t outbound_task)
+weir_task inbound_tasks_find(const struct peer *peer, uint64_t number)
 {
-    const struct inbound_task *inbound_task = find(peer, outbound_task);
-    return inbound_task ? inbound_task->id : 0;
+    const struct inbound_task *task = find(peer, number);
+    return task ? task->id : 0;
 }
 
-static union task_state state_of(const struct inbound_task *inbound_task)
-{
-    return task_look_up(segment, inbound_task->id);
-}
+// ---- Answering ----------------------------------------------------------------------------------
 
 // Returns how much of its stdin the command has read.
-static uint64_t close_pipes(struct inbound_task *inbound_task)
+static uint64_t close_pipes(struct inbound_task *task)
 {
-    uint64_t read_size = inbound_task->pipes ? pipes_close(inbound_task->pipes) : 0;
-    inbound_task->pipes = NULL;
-    return read_size;
+    uint64_t stdin_read = task->pipes ? pipes_close(task->pipes) : 0;
+    task->pipes = NULL;
+    return stdin_read;
 }
 
-// ---- Arriving -----------------------------------------------------------------------------------
-
-void inbound_tasks_announce(void)
+static void end_deferral(struct inbound_task *task)
 {
-    if (unannounced)
-        channel_alert(segment, unannounced);
-    unannounced = 0;
+    task->deferred.set->deferred_count--;
+    free((void *)task->deferred.envelope.data);
+    task->state = INBOUND_SUBMITTED;
 }
 
-static int submit_to(weir_queue *handle, struct inbound_task *inbound_task, const Message *message,
-                     struct body envelope)
+static void destroy(struct inbound_task *task)
 {
-    void *input;
-    weir_task_options options = {
-        .size = sizeof options, .tag = (uintptr_t)inbound_task, .nonblocking = true};
-    weir_task id;
-    int error = weir_reserve(handle, envelope.size, &options, &input, &id);
-    if (error)
-        return error;
-
-    memcpy(input, envelope.bytes, envelope.size);
-    task_set_retries(task_at(segment, id), MIN(message->retries, RETRIES_MAX));
-    if (unannounced != handle->channel)
-        inbound_tasks_announce();
-    unannounced = inbound_task->channel = handle->channel;
-    error = weir_commit(pool, id, envelope.size);
-    if (error)
-        weir_release(pool, id);
-    else
-        inbound_task->id = id;
-    return error;
+    if (task->state == INBOUND_DEFERRED)
+        end_deferral(task);
+    map_remove(&by_number, &task->entry);
+    list_remove(&task->in_set);
+    list_remove(&task->link);
+    free(task);
 }
 
-static int open_with_pipes(struct inbound_task *inbound_task, struct body envelope,
-                           weir_queue **handle)
+static void send_back(struct inbound_task *task, bool is_node_closing)
 {
-    int ends[3];
-    inbound_task->pipes = pipes_open(inbound_task->peer, inbound_task->outbound_task,
-                                     inbound_task->queue->streams, envelope, ends);
-    int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
-                    ? error_system("cannot make the command's streams")
-                    : inbound_queue_open(inbound_task->queue, ends, handle);
-    file_close(&ends[STDOUT_FILENO]);
-    file_close(&ends[STDERR_FILENO]);
-    next_look_ns = 0;
-    return error;
+    uint64_t stdin_read = close_pipes(task);
+    SEND(task->peer, task_returned, .task = task->offer.task, .stdin_read = stdin_read,
+         .was_preempted = task->state == INBOUND_WITHDRAWN && task->was_preempted,
+         .is_node_closing = is_node_closing);
 }
 
-static int submit(struct inbound_task *inbound_task, const Message *message, struct body envelope)
+static void send_rejection(struct inbound_task *task, const char *reason, int command_errno)
 {
-    // A worker that found it garbled would have the gateway cut off.
-    struct contents contents;
-    if (!envelope_read(envelope.bytes, envelope.size, &contents))
-        return error_set(WEIR_EINVAL, "the task came garbled");
-
-    inbound_task->deadline_ns =
-        contents.deadline_ns ? time_after(inbound_task->arrived_ns, contents.deadline_ns) : 0;
-    if (inbound_task->queue->handle)
-        return submit_to(inbound_task->queue->handle, inbound_task, message, envelope);
-
-    weir_queue *handle = NULL;
-    int error = open_with_pipes(inbound_task, envelope, &handle)
-                    ?: submit_to(handle, inbound_task, message, envelope);
-    weir_queue_close(handle);
-    return error;
+    close_pipes(task);
+    SEND(task->peer, task_rejected, .task = task->offer.task, .reason = (char *)reason,
+         .command_errno = command_errno);
 }
 
-static void enter(struct inbound_task *inbound_task)
+// A function has no record here, so its start is known only to within a poll.
+static int64_t started_ago_ns(const struct inbound_task *task, const weir_result *result)
 {
-    struct peer *peer = inbound_task->peer;
-    if (inbound_task->outbound_task >= peer->inbound_task_capacity) {
-        size_t capacity = 2 * inbound_task->outbound_task + 1;
-        struct inbound_task **table = gateway_allocate(capacity * sizeof(struct inbound_task *));
-        for (size_t i = 0; i < peer->inbound_task_capacity; i++)
-            table[i] = peer->inbound_tasks[i];
-        free(peer->inbound_tasks);
-        peer->inbound_tasks = table;
-        peer->inbound_task_capacity = capacity;
-    }
+    if (result->status == WEIR_NOT_STARTED || result->status == WEIR_MISSED_DEADLINE ||
+        result->status == WEIR_ACTOR_DIED)
+        return 0;
 
-    peer->inbound_tasks[inbound_task->outbound_task] = inbound_task;
-    inbound_task->queue->references++;
-    list_append(&inbound_tasks, &inbound_task->link);
-    gateway_slot->tasks_hosted += peer != self;
+    int64_t started_ns = task->pipes ? task_record_read(segment, task->id).started_ns : 0;
+    return MAX(now_ns - (started_ns ?: task->waiting_ns), 1);
 }
 
-void inbound_tasks_on_offer(struct peer *peer, const Message *message, struct body body)
+static void send_result(struct inbound_task *task, const weir_result *result)
 {
-    struct inbound_queue *queue = inbound_queues_find(peer, message->route);
-    if (message->number >= OUTBOUND_MAX || find(peer, message->number))
-        return;
-    gateway_set_busy(true);
-    if (!queue || !peer_is_welcome(peer)) {
-        SEND(peer, REFUSAL, .number = message->number, .waits = !queue);
-        return;
-    }
+    bool has_message =
+        result->status != WEIR_DONE && strcmp(result->message, status_name(result->status)) != 0;
+    Result *message = MESSAGE(result, .task = task->offer.task, .status = result->status,
+                              .code = result->code, .stay_ns = now_ns - task->arrived_ns,
+                              .started_ago_ns = started_ago_ns(task, result),
+                              .has_stderr = result->stderr_size > 0,
+                              .message = has_message ? (char *)result->message : NULL);
+    message->stdin_read = close_pipes(task);
 
-    struct inbound_task *inbound_task = gateway_allocate(sizeof *inbound_task);
-    *inbound_task = (struct inbound_task){.peer = peer,
-                                          .queue = queue,
-                                          .outbound_task = message->number,
-                                          .arrived_ns = now_ns,
-                                          .waits = message->waits};
-
-    // An actor's later calls might be taken, and so overtake one that was refused.
-    int error = queue->kept_count > 0 ? WEIR_EAGAIN : submit(inbound_task, message, body);
-    if (queue->request.channel_options.actor && error_is_lack_of_room(error)) {
-        inbound_task->offer = message_keep(message, body);
-        queue->kept_count++;
-    }
-    if (!error || inbound_task->offer) {
-        enter(inbound_task);
-        return;
-    }
-
-    close_pipes(inbound_task);
-    free(inbound_task);
-    if (queue->request.channel_options.actor || error == WEIR_ELIMIT || error == WEIR_EINVAL)
-        SEND(peer, RESULT, .number = message->number, .status = WEIR_NOT_STARTED,
-             .retries = message->retries, .text = (char *)error_detail());
-    else
-        SEND(peer, REFUSAL, .number = message->number);
+    size_t size = result->size + (message->has_stderr ? result->stderr_size + sizeof(uint64_t) : 0);
+    memcpy(peer_write(task->peer, &message->base, size), result->data, size);
 }
 
-// ---- While here ---------------------------------------------------------------------------------
-
-// It then comes back as cancelled, among the results.
-static bool withdraw(struct inbound_task *inbound_task)
+// When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
+static void answer(struct inbound_task *task, const weir_result *result)
 {
-    union task_state state = state_of(inbound_task);
-    if (inbound_task->offer || (state.phase == TASK_QUEUED &&
-                                task_move(segment, pool->connection.client, inbound_task->id, state,
-                                          task_next(state, TASK_FINISHED, 0, WEIR_CANCELLED)))) {
-        inbound_task->is_refused = true;
-        next_look_ns = inbound_task->offer ? 0 : next_look_ns;
-        inbound_task->was_preempted = state.status == STATUS_PREEMPTED;
-    }
-    return inbound_task->is_refused;
-}
+    bool was_ended_here = result->status == WEIR_CANCELLED && task->state == INBOUND_SUBMITTED;
+    bool has_lost_bundle = was_ended_here && task->group &&
+                           weir_group_wait(gateway_client(), task->group, 0) == WEIR_ENOENT;
 
-// From the newest, or an actor could start a call after an earlier one had been withdrawn.
-void inbound_tasks_withdraw_all(const struct inbound_queue *queue)
-{
-    if (queue && queue->references == 1)
-        return;
-
-    for (struct list *node = inbound_tasks.previous; node != &inbound_tasks;
-         node = node->previous) {
-        struct inbound_task *inbound_task = LIST_OWNER(node, struct inbound_task, link);
-        if (!queue || inbound_task->queue == queue)
-            withdraw(inbound_task);
-    }
-}
-
-void inbound_tasks_on_order(struct peer *peer, const Message *message, struct body body)
-{
-    (void)body;
-    struct inbound_task *inbound_task = find(peer, message->number);
-    if (!inbound_task)
-        return;
-
-    // The origin cancels one that is refused after a signal.
-    bool only_pauses = message->kind == MESSAGE__KIND__SIGNAL &&
-                       (message->code == SIGSTOP || message->code == SIGCONT);
-    if (!only_pauses && withdraw(inbound_task))
-        return;
-
-    if (message->kind == MESSAGE__KIND__SIGNAL) {
-        connection_ask(&pool->connection,
-                       &(struct request){.kind = REQUEST_SIGNAL,
-                                         .subject = inbound_task->id,
-                                         .number = message->code},
-                       NULL, NULL, NULL);
-    } else if (message->kind == MESSAGE__KIND__CANCEL) {
-        inbound_task->is_cancelled = true;
-        weir_cancel(pool, inbound_task->id);
-    }
-}
-
-void inbound_tasks_on_stream(struct peer *peer, const Message *message, struct body body)
-{
-    const struct inbound_task *inbound_task = find(peer, message->number);
-    if (inbound_task && inbound_task->pipes)
-        pipes_on_message(inbound_task->pipes, message, body);
-}
-
-void inbound_tasks_lose(struct peer *peer)
-{
-    // From the newest, so that none starts in the place of one that is ended.
-    for (struct list *node = inbound_tasks.previous; node != &inbound_tasks;
-         node = node->previous) {
-        struct inbound_task *inbound_task = LIST_OWNER(node, struct inbound_task, link);
-        if (inbound_task->peer != peer)
-            continue;
-        close_pipes(inbound_task);
-        inbound_task->peer = NULL;
-
-        // An actor that belongs to this pool keeps its state for the callers that remain.
-        if (!withdraw(inbound_task) &&
-            control->channels.at[inbound_task->channel].key.placement.is_inbound)
-            weir_cancel(pool, inbound_task->id);
-    }
-
-    free(peer->inbound_tasks);
-    peer->inbound_tasks = NULL;
-    peer->inbound_task_capacity = 0;
-}
-
-static void count_idle_holders(uint16_t idle[CHANNELS_MAX])
-{
-    memset(idle, 0, CHANNELS_MAX * sizeof *idle);
-    FOR_EACH_LIVE(worker, control->workers)
-        idle[control_worker_channel(control, worker)] += !worker_slot_task(segment, worker);
-}
-
-// A inbound task for which a worker is being prepared has been granted, however long that takes.
-static void look_at_waiting(void)
-{
-    static uint16_t idle[CHANNELS_MAX];
-    count_idle_holders(idle);
-    next_look_ns = now_ns + LOOK_NS;
-
-    FOR_EACH(struct inbound_task, inbound_task, &inbound_tasks, link) {
-        union task_state state = state_of(inbound_task);
-        enum task_phase phase = state.phase;
-        bool is_young = now_ns - inbound_task->arrived_ns < TIMEOUT_NS;
-        bool lacks_input = inbound_task->pipes && !pipes_have_input(inbound_task->pipes);
-        if (lacks_input && phase == TASK_RUNNING)
-            pipes_ask_for_input(inbound_task->pipes);
-        else if (lacks_input && is_young)
-            next_look_ns = now_ns + START_LOOK_NS;
-
-        bool is_late = inbound_task->deadline_ns && now_ns > inbound_task->deadline_ns &&
-                       task_has_never_run(state);
-        if (phase == TASK_QUEUED && is_late)
-            task_move(segment, pool->connection.client, inbound_task->id, state,
-                      task_next(state, TASK_FINISHED, 0, WEIR_MISSED_DEADLINE));
-        else if (phase == TASK_QUEUED && idle[inbound_task->channel] > 0)
-            idle[inbound_task->channel]--;
-        else if (phase == TASK_QUEUED && !is_young && !inbound_task->waits &&
-                 control->channels.at[inbound_task->channel].obstacle)
-            withdraw(inbound_task);
-    }
-}
-
-// ---- Leaving ------------------------------------------------------------------------------------
-
-static void answer(struct inbound_task *inbound_task, const weir_result *result)
-{
-    uint64_t read_size = close_pipes(inbound_task);
-    weir_group group = inbound_task->queue->request.channel_options.group;
-    bool was_ended_here = result->status == WEIR_CANCELLED && !inbound_task->is_cancelled;
-
-    // When the pool ends it cancels what runs; the origin is to see that as the loss of the node.
-    if (inbound_task->is_refused ||
-        (was_ended_here && group && weir_group_wait(pool, group, 0) == WEIR_ENOENT)) {
-        SEND(inbound_task->peer, REFUSAL, .number = inbound_task->outbound_task, .size = read_size,
-             .retries = result->attempts - 1,
-             .status = inbound_task->was_preempted ? STATUS_PREEMPTED : 0,
-             .waits = control->phase != POOL_ENDED);
-    } else if (!was_ended_here || control->phase != POOL_ENDED) {
-        bool has_message = result->status != WEIR_DONE &&
-                           strcmp(result->message, status_name(result->status)) != 0;
-        const Message *message =
-            MESSAGE(RESULT, .number = inbound_task->outbound_task, .status = result->status,
-                    .code = result->code, .retries = result->attempts - 1,
-                    .stay_ns = now_ns - inbound_task->arrived_ns, .size = read_size,
-                    .stream = result->stderr_size > 0,
-                    .text = has_message ? (char *)result->message : NULL);
-        size_t size =
-            result->size + (result->stderr_size ? result->stderr_size + sizeof(uint64_t) : 0);
-        memcpy(peer_write(inbound_task->peer, message, size), result->data, size);
-    }
-    inbound_task->peer->inbound_tasks[inbound_task->outbound_task] = NULL;
-}
-
-static void depart(struct inbound_task *inbound_task, const weir_result *result)
-{
-    if (inbound_task->peer)
-        answer(inbound_task, result);
-    inbound_queue_release(inbound_task->queue);
-    list_remove(&inbound_task->link);
-    free(inbound_task);
-}
-
-// In order: once one finds no room, the rest of its queue's wait for the next round.
-static void submit_kept_offers(void)
-{
-    FOR_EACH_SAFELY(struct inbound_task, inbound_task, &inbound_tasks, link) {
-        struct kept_message *offer = inbound_task->offer;
-        if (!offer || inbound_task->queue->full_ns == now_ns)
-            continue;
-
-        int error = inbound_task->is_refused ? WEIR_ECLOSED
-                                             : submit(inbound_task, &offer->message, offer->body);
-        if (error_is_lack_of_room(error)) {
-            inbound_task->queue->full_ns = now_ns;
-            continue;
-        }
-
-        inbound_task->offer = NULL;
-        inbound_task->queue->kept_count--;
-        if (error)
-            depart(inbound_task, &(weir_result){.status = WEIR_NOT_STARTED,
-                                                .data = "",
-                                                .message = error_detail(),
-                                                .attempts = (int)offer->message.retries + 1});
-        free(offer);
-    }
-    inbound_tasks_announce();
+    if (task->state == INBOUND_WITHDRAWN || has_lost_bundle)
+        send_back(task, control->phase == POOL_ENDED);
+    else if (result->status == WEIR_NOT_STARTED && result->code == E2BIG)
+        send_rejection(task, result->message, E2BIG);
+    else if (!was_ended_here || control->phase != POOL_ENDED)
+        send_result(task, result);
+    close_pipes(task);
 }
 
 static void send_results(void)
 {
     static weir_result results[RESULTS_AT_ONCE];
-    int count = weir_wait_any(pool, 0, results, RESULTS_AT_ONCE);
+    int count = weir_wait_any(gateway_client(), 0, results, RESULTS_AT_ONCE);
     if (count < 0 && control->phase != POOL_ENDED)
         gateway_fail();
+    if (count == RESULTS_AT_ONCE)
+        loop_wake_by(now_ns);
 
     for (const weir_result *result = results; result < results + MAX(count, 0); result++) {
-        struct inbound_task *inbound_task =
-            (struct inbound_task *)(uintptr_t)result->tag; // NOLINT(performance-no-int-to-ptr)
-        depart(inbound_task, result);
-        weir_release(pool, result->task);
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        struct inbound_task *task = (struct inbound_task *)(uintptr_t)result->tag;
+        if (task->peer)
+            answer(task, result);
+        FAULT_POINT(inbound_answered);
+        destroy(task);
+        weir_release(gateway_client(), result->task);
+        submitted_count--;
+    }
+}
+
+// ---- Submitting ---------------------------------------------------------------------------------
+
+// The workers are alerted once for a batch, and not for each task.
+static void alert_later(channel_id channel)
+{
+    if (unalerted && unalerted != channel)
+        channel_alert(segment, unalerted);
+    unalerted = channel;
+}
+
+static int submit_to(weir_queue *handle, struct inbound_task *task, struct bytes envelope)
+{
+    void *input;
+    weir_task id;
+    weir_task_options options = {
+        .size = sizeof options, .tag = (uintptr_t)task, .nonblocking = true};
+    int error = weir_reserve(handle, envelope.size, &options, &input, &id);
+    if (error)
+        return error;
+
+    memcpy(input, envelope.data, envelope.size);
+    task_set_retries(task_at(segment, id), MIN(task->offer.retries, RETRIES_MAX));
+    error = weir_commit(gateway_client(), id, envelope.size);
+    if (error) {
+        weir_release(gateway_client(), id);
+        return error;
     }
 
-    if (count == RESULTS_AT_ONCE)
-        gateway_wake_by(now_ns);
+    FAULT_POINT(inbound_submitted);
+    task->id = id;
+    task->channel = handle->channel;
+    submitted_count++;
+    alert_later(handle->channel);
+    return 0;
+}
+
+static int submit(const struct inbound_set *set, struct inbound_task *task, struct bytes envelope)
+{
+    // A worker that found it garbled would have the gateway cut off.
+    struct contents contents;
+    if (!envelope_read(envelope.data, envelope.size, &contents))
+        return error_set(WEIR_EINVAL, "the task came garbled");
+
+    task->deadline_ns = contents.deadline_ns;
+    if (set->handle)
+        return submit_to(set->handle, task, envelope);
+
+    int ends[3];
+    weir_queue *handle = NULL;
+    struct bytes input = {contents.input, contents.input_size};
+    task->pipes = pipes_open(task->peer, task->offer.task, set->terms->stdio, input, ends);
+    poll_ns = MIN(poll_ns, now_ns + START_POLL_NS);
+
+    int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
+                    ? error_system("cannot make the command's streams")
+                    : terms_open_queue(set->terms, ends, &handle);
+    file_close(&ends[STDOUT_FILENO]);
+    file_close(&ends[STDERR_FILENO]);
+    error = error ?: submit_to(handle, task, envelope);
+    weir_queue_close(handle);
+    return error;
+}
+
+// What does not fit while the gateway holds nothing else never will.
+static bool may_pass(int error)
+{
+    return error == WEIR_EAGAIN || (error == WEIR_EFULL && submitted_count > 0);
+}
+
+void inbound_tasks_on_offer(const struct peer *peer, struct inbound_set *set, const Offer *offer,
+                            struct bytes envelope)
+{
+    if (find(peer, offer->task))
+        return;
+    gateway_set_busy(true);
+    if (!set || !peer_is_welcome(peer)) {
+        SEND(peer, task_returned, .task = offer->task, .is_node_closing = set != NULL);
+        return;
+    }
+
+    struct inbound_task *task = gateway_allocate(sizeof *task);
+    task->state = INBOUND_SUBMITTED;
+    task->peer = peer;
+    task->offer = *offer;
+    task->group = set->terms->request.channel_options.group;
+    task->arrived_ns = task->waiting_ns = now_ns;
+    list_append(&tasks, &task->link);
+    list_append(&set->tasks, &task->in_set);
+    map_add(&by_number, &task->entry, peer, offer->task);
+
+    // An actor's later calls might be taken, and so overtake one that was returned.
+    bool is_call = set->terms->request.channel_options.actor;
+    int error = set->deferred_count > 0 ? WEIR_EAGAIN : submit(set, task, envelope);
+    if (is_call && may_pass(error)) {
+        task->state = INBOUND_DEFERRED;
+        task->deferred.set = set;
+        task->deferred.envelope.data = gateway_copy(envelope.data, envelope.size);
+        task->deferred.envelope.size = envelope.size;
+        set->deferred_count++;
+    } else if (error) {
+        bool is_hopeless = error == WEIR_ELIMIT || error == WEIR_EINVAL || error == WEIR_EFULL;
+        if (!may_pass(error) && (is_call || is_hopeless))
+            send_rejection(task, error_detail(), 0);
+        else
+            send_back(task, false);
+        destroy(task);
+        return;
+    }
+    gateway_slot()->tasks_hosted += !peer_is_self(peer);
+}
+
+// In order: once one finds no room, the rest of its set wait for the next poll.
+static void submit_deferred(struct inbound_task *task)
+{
+    struct inbound_set *set = task->deferred.set;
+    int error = set->full_ns == now_ns ? WEIR_EAGAIN : submit(set, task, task->deferred.envelope);
+    if (may_pass(error)) {
+        set->full_ns = now_ns;
+    } else if (error) {
+        send_rejection(task, error_detail(), 0);
+        destroy(task);
+    } else {
+        end_deferral(task);
+    }
+}
+
+// ---- While they wait ----------------------------------------------------------------------------
+
+// Returns whether the event has finished a task that is queued. Its result then follows.
+static bool finish_queued(const struct inbound_task *task, union task_state state,
+                          struct task_event event)
+{
+    struct queue_terms terms = {.deadline_ns = task->deadline_ns};
+    union task_state next = lifecycle_next(state, &terms, event);
+    return state.phase == TASK_QUEUED && next.phase == TASK_FINISHED &&
+           task_move(segment, gateway_client()->connection.client, task->id, state, next);
+}
+
+// Returns false if it has started. Otherwise it may have been freed.
+static bool withdraw(struct inbound_task *task)
+{
+    if (task->state == INBOUND_DEFERRED) {
+        send_back(task, control->phase == POOL_ENDED);
+        destroy(task);
+        return true;
+    }
+
+    union task_state state = task_look_up(segment, task->id);
+    if (finish_queued(task, state, TASK_EVENT(WITHDRAW))) {
+        task->state = INBOUND_WITHDRAWN;
+        task->was_preempted = state.status == STATUS_PREEMPTED;
+    }
+    return task->state == INBOUND_WITHDRAWN;
+}
+
+// Withdrawals go from the newest, or an actor could start a call after an earlier one had gone.
+#define FOR_EACH_FROM_NEWEST(task, head, member)                                                   \
+    for (struct list *node = (head)->previous, *before = node->previous; node != (head);           \
+         node = before, before = node->previous)                                                   \
+        for (struct inbound_task * (task) = LIST_OWNER(node, struct inbound_task, member); (task); \
+             (task) = NULL)
+
+void inbound_tasks_withdraw_all(void)
+{
+    FOR_EACH_FROM_NEWEST(task, &tasks, link)
+        withdraw(task);
+}
+
+int inbound_tasks_open_set(struct inbound_set *set, const struct inbound_terms *terms)
+{
+    *set = (struct inbound_set){.terms = terms};
+    list_init(&set->tasks);
+    return terms->stdio ? 0 : terms_open_queue(terms, NULL, &set->handle);
+}
+
+void inbound_tasks_close_set(struct inbound_set *set)
+{
+    FOR_EACH_FROM_NEWEST(task, &set->tasks, in_set) {
+        list_remove(&task->in_set);
+        withdraw(task);
+    }
+    weir_queue_close(set->handle);
+}
+
+void inbound_tasks_on_recall(const struct peer *peer, const RecallTask *recall)
+{
+    struct inbound_task *task = find(peer, recall->task);
+    if (task)
+        withdraw(task);
+}
+
+void inbound_tasks_on_cancel(const struct peer *peer, const CancelTask *cancel)
+{
+    struct inbound_task *task = find(peer, cancel->task);
+    if (task && !withdraw(task)) {
+        task->state = INBOUND_CANCELLED;
+        weir_cancel(gateway_client(), task->id);
+    }
+}
+
+void inbound_tasks_on_signal(const struct peer *peer, const SignalTask *signal)
+{
+    struct inbound_task *task = find(peer, signal->task);
+    if (!task || (lifecycle_signal_is_final(signal->signal) && withdraw(task)))
+        return;
+
+    struct request request = {
+        .kind = REQUEST_SIGNAL, .subject = task->id, .number = signal->signal};
+    gateway_ask_as_client(&request, NULL, NULL);
+}
+
+void inbound_tasks_on_lost(const struct peer *peer)
+{
+    FOR_EACH_FROM_NEWEST(task, &tasks, link) {
+        if (task->peer != peer)
+            continue;
+        if (task->state == INBOUND_DEFERRED) {
+            destroy(task);
+            continue;
+        }
+
+        close_pipes(task);
+        map_remove(&by_number, &task->entry);
+        task->peer = NULL;
+
+        // An actor that belongs to this pool keeps its state for the callers that remain.
+        if (!withdraw(task) && control->channels.at[task->channel].key.placement.is_inbound)
+            weir_cancel(gateway_client(), task->id);
+    }
+}
+
+// A task for which a worker is being prepared has been granted, however long that takes.
+static void poll_submitted(struct inbound_task *task, uint16_t idle_workers[CHANNELS_MAX])
+{
+    union task_state state = task_look_up(segment, task->id);
+    int64_t waited_ns = now_ns - task->arrived_ns;
+    bool lacks_input = task->pipes && !pipes_have_input(task->pipes);
+    if (lacks_input && state.phase == TASK_RUNNING)
+        pipes_ask_for_input(task->pipes);
+    else if (lacks_input && waited_ns < START_TIMEOUT_NS)
+        poll_ns = now_ns + START_POLL_NS;
+
+    if (state.phase != TASK_QUEUED ||
+        finish_queued(task, state, TASK_EVENT(WAITED, .duration_ns = waited_ns)))
+        return;
+
+    task->waiting_ns = now_ns;
+    if (idle_workers[task->channel] > 0)
+        idle_workers[task->channel]--;
+    else if (waited_ns >= START_TIMEOUT_NS && !task->offer.may_wait &&
+             control->channels.at[task->channel].obstacle)
+        withdraw(task);
+}
+
+static void poll_all(void)
+{
+    uint16_t idle_workers[CHANNELS_MAX] = {0};
+    FOR_EACH_LIVE(worker, control->workers)
+        idle_workers[control_worker_channel(control, worker)] += !worker_slot_task(segment, worker);
+
+    poll_ns = now_ns + MAX(POLL_NS, (int64_t)submitted_count * POLL_EACH_NS);
+    FOR_EACH_SAFELY(struct inbound_task, task, &tasks, link) {
+        if (task->state == INBOUND_DEFERRED)
+            submit_deferred(task);
+        else
+            poll_submitted(task, idle_workers);
+    }
 }
 
 void inbound_tasks_step(void)
 {
-    if (inbound_tasks_exist() && now_ns >= next_look_ns) {
-        submit_kept_offers();
-        look_at_waiting();
-    }
+    if (inbound_tasks_exist() && now_ns >= poll_ns)
+        poll_all();
+    alert_later(0);
     if (inbound_tasks_exist())
         send_results();
     if (inbound_tasks_exist())
-        gateway_wake_by(next_look_ns);
+        loop_wake_by(poll_ns);
+}
+
+void inbound_tasks_check(void)
+{
+    size_t count = 0;
+    FOR_EACH(struct inbound_task, task, &tasks, link) {
+        bool is_deferred = task->state == INBOUND_DEFERRED;
+        INVARIANT(is_deferred ? !task->id && task->deferred.set->deferred_count > 0 : task->id);
+        INVARIANT(task->peer ? task->peer->state == PEER_MET : !task->pipes);
+        INVARIANT(!task->peer || find(task->peer, task->offer.task) == task);
+        count += !is_deferred;
+    }
+    INVARIANT(count == submitted_count);
 }

@@ -1,4 +1,6 @@
-// What this node tells the others of itself, and what it makes of what they tell it.
+// What this node tells the others of itself, and the names that they tell it.
+//
+//     JOINING ── nobody else has its name ──▶ OPEN ──▶ DRAINING ──▶ LEFT
 #pragma once
 
 #include "gateway/membership/peers.h"
@@ -10,16 +12,14 @@ void heartbeat_step(void);
 // Says goodbye.
 void heartbeat_leave(void);
 
-bool heartbeat_is_sound(const Heartbeat *heartbeat);
+// Does not return if the peer has this node's name, and the better right to it.
+void heartbeat_check_name(const struct peer *peer);
 
-// Takes in the peer's new heartbeat.
-void heartbeat_hear(struct peer *peer);
+// The other node that has an actor of this name, or NULL.
+const struct peer *heartbeat_find_actor(const char *name);
 
-// The views go by this pool's numbers for resources, and a new channel may have brought new ones.
-void heartbeat_follow_names(void);
+// Whether this gateway has heard all the nodes that it can expect to, so that NULL means "none".
+bool heartbeat_knows_all_actors(void);
 
-// How many slots of the class this node may fill there; INT_MAX if it has no cap.
-int heartbeat_cap_room(const struct peer *peer, const char *class_name);
-
-// The peer that has an actor of this name, or NULL.
-struct peer *heartbeat_find_actor(const char *name);
+// The peer's cap on a class, or NULL.
+const Cap *heartbeat_find_cap(const struct peer *peer, uint64_t class_hash);

@@ -1,145 +1,115 @@
 #include "gateway/membership/peers.h"
 
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/error.h"
-#include "gateway/core/gateway.h"
-#include "gateway/dispatch/messages.h"
-#include "gateway/membership/heartbeat.h"
+#include "base/invariant.h"
 #include "gateway/transport/broker.h"
+#include "gateway/transport/datagram.h"
+#include "shm/gateway_slot.h"
 
 #define CONGESTED_SIZE (8 * MIB)
-#define DATA_SIZE_MAX (128 * KIB)
-#define NEAR_SLACK_NS (100 * MILLISECOND_NS)
-#define COMPLAINT_INTERVAL_NS (10 * SECOND_NS)
+#define LIVE_SLACK_NS (100 * MILLISECOND_NS)
 
-enum { PACKET_OVERHEAD = SEAL_OVERHEAD + 64, NEAR_BEATS = 3, KEEPALIVES_PER_TIMEOUT = 4 };
+enum { LIVE_BEATS = 3, KEEPALIVES_PER_TIMEOUT = 4 };
 
-static struct peer own;
-struct peer *const self = &own;
-struct list peers = {&peers, &peers};
-
-static struct sealer sealer;
-static int peer_count;
+static struct peer peers[NODES_MAX];
+static struct peer *const self = peers;
+static struct peer *end = peers + 1; // all from here on are vacant
+static const struct peer_handlers *handlers;
 static unsigned connection;
 static int64_t disconnected_ns;
 
-static struct peer *enter(struct peer *peer)
+#define FOR_EACH_OTHER(name)                                      \
+    for (struct peer * (name) = self + 1; (name) < end; (name)++) \
+        if ((name)->state != PEER_VACANT)
+
+const struct peer *peers_self(void)
 {
-    list_append(&peers, &peer->in_peers);
-    list_init(&peer->routes);
-    list_init(&peer->inbound_queues);
-    randombytes_buf(&peer->session, sizeof peer->session);
-    peer->session |= 1;
-    peer_count++;
-    return peer;
+    return self;
 }
 
-int peers_open(void)
+const struct peer *peers_next(const struct peer *peer)
 {
-    int error = seal_open(&sealer, membership->key);
-    if (error)
-        return error;
-
-    struct stat status;
-    if (!gateway_slot->has_joined && stat(membership->key, &status) == 0 &&
-        status.st_mode & S_IROTH)
-        snprintf(gateway_slot->remark, sizeof gateway_slot->remark,
-                 "any user can read the key %.700s, and run anything on the cluster with it",
-                 membership->key);
-
-    enter(self)->is_confirmed = true;
-    return broker_open(&sealer.last.incarnation, gateway_slot->has_joined);
+    while (++peer < end)
+        if (peer->state == PEER_MET)
+            return peer;
+    return NULL;
 }
 
-bool peer_is_node(const struct peer *peer)
+static int64_t live_ns(const struct peer *peer)
 {
-    return peer == self || peer->heartbeat->phase != HEARTBEAT__PHASE__JOINING;
+    return LIVE_BEATS * (peer->heartbeat ?: self->heartbeat)->interval_ns + LIVE_SLACK_NS;
 }
 
-bool peer_is_near(const struct peer *peer)
+bool peer_is_live(const struct peer *peer)
 {
-    return peer == self ||
-           (connection &&
-            now_ns - peer->heard_ns < NEAR_BEATS * peer->heartbeat->interval_ns + NEAR_SLACK_NS);
-}
-
-bool peer_takes_work(const struct peer *peer)
-{
-    return peer == self || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN;
+    return peer == self || (connection && now_ns - peer->heard_ns < live_ns(peer));
 }
 
 bool peer_is_open(const struct peer *peer)
 {
-    return peer == self || (peer_takes_work(peer) && peer_is_near(peer) &&
-                            self->heartbeat->phase != HEARTBEAT__PHASE__JOINING);
-}
-
-bool peer_is_welcome(const struct peer *peer)
-{
-    return peer == self || control->phase == POOL_OPEN;
+    return peer == self || (peer_takes_work(peer) && peer_is_live(peer) && peer_has_joined(self));
 }
 
 bool peer_is_congested(const struct peer *peer)
 {
-    return buffer_size(&peer->line.out) > CONGESTED_SIZE;
+    return buffer_size(&peer->session.stream.out) > CONGESTED_SIZE;
 }
 
-bool peers_have_undelivered(void)
+bool peers_are_greeting(void)
 {
-    FOR_EACH_PEER(peer)
-        if (buffer_size(&peer->line.out) > 0)
+    FOR_EACH_OTHER(peer)
+        if (peer->state == PEER_GREETING && peer_is_live(peer))
             return true;
     return false;
 }
 
-unsigned char *peer_write(struct peer *peer, const Message *message, size_t body_size)
+bool peers_have_undelivered(void)
 {
-    peer->written_ns = now_ns;
-    return stream_write(&peer->line, message, body_size);
+    FOR_EACH_OTHER(peer)
+        if (peer->session.stream.delivered < peer->work_end)
+            return true;
+    return buffer_size(&self->session.stream.out) > 0;
 }
 
 // ---- Giving up ----------------------------------------------------------------------------------
 
-static const char has_left[] = "has left";
+static const char left_in_order[] = "has left";
 
 // `reason` follows the node's name.
 static void part_with(struct peer *peer, const char *reason)
 {
-    if (peer->is_confirmed && peer_is_node(peer)) {
+    if (peer->state == PEER_MET && peer_has_joined(peer)) {
         gateway_log("node \"%s\" %s", peer->heartbeat->node, reason);
-        gateway_slot->nodes_lost += reason != has_left;
+        gateway_slot()->nodes_lost += reason != left_in_order;
     }
+    if (peer->state == PEER_MET)
+        handlers->lost(peer, reason);
 
-    if (peer->is_confirmed)
-        messages_part_with(peer, reason);
-    peer->is_confirmed = false;
+    peer->state = PEER_GREETING;
     peer->written_ns = 0;
-    stream_free(&peer->line);
+    peer->work_end = 0;
 }
 
 static void forget(struct peer *peer, const char *reason)
 {
     part_with(peer, reason);
-    list_remove(&peer->in_peers);
+    stream_free(&peer->session.stream);
     heartbeat__free_unpacked(peer->heartbeat, NULL);
-    free(peer->cap_rooms);
-    free(peer);
-    peer_count--;
+    *peer = (struct peer){.state = PEER_VACANT};
 }
 
 // A pool has one gateway at a time, and a name one pool.
 static bool is_superseded(const struct peer *peer)
 {
-    FOR_EACH_PEER(other)
-        if (other != peer && other != self && other->heard_ns > peer->heard_ns &&
+    FOR_EACH_OTHER(other)
+        if (other->state == PEER_MET && other->heard_ns > peer->heard_ns &&
             strcmp(other->heartbeat->node, peer->heartbeat->node) == 0 &&
             (other->heartbeat->founded_ns == peer->heartbeat->founded_ns ||
-             (peer_is_node(other) && !peer_is_near(peer))))
+             (peer_has_joined(other) && !peer_is_live(peer))))
             return true;
     return false;
 }
@@ -147,17 +117,17 @@ static bool is_superseded(const struct peer *peer)
 static const char *reason_to_forget(const struct peer *peer)
 {
     int64_t interval_ns = peer->heartbeat ? peer->heartbeat->interval_ns : 0;
-    int64_t timeout_ns = MAX(membership->node_timeout_ns, (NEAR_BEATS + 1) * interval_ns);
+    int64_t timeout_ns = MAX(membership->node_timeout_ns, (LIVE_BEATS + 1) * interval_ns);
+    int64_t stalled_since_ns = peer->session.stream.stalled_since_ns;
 
     if (!connection)
         return now_ns - disconnected_ns > membership->broker_timeout_ns ? "was lost with the broker"
                                                                         : NULL;
     if (now_ns - peer->heard_ns > timeout_ns)
         return "was lost: it fell silent";
-    if (peer->line.stalled_since_ns && now_ns - peer->line.stalled_since_ns > timeout_ns)
+    if (stalled_since_ns && now_ns - stalled_since_ns > timeout_ns)
         return "was lost: it does not hear this one";
-    if (peer->heartbeat && peer->is_confirmed && now_ns - peer->heard_ns > interval_ns &&
-        is_superseded(peer))
+    if (peer->state == PEER_MET && now_ns - peer->heard_ns > interval_ns && is_superseded(peer))
         return "was lost; a new node has its name";
     return NULL;
 }
@@ -171,236 +141,238 @@ static void follow_connection(void)
 
     if (connection) {
         gateway_log("lost the broker");
-        gateway_slot->broker_losses++;
+        gateway_slot()->broker_losses++;
+        disconnected_ns = now_ns;
     }
     if (present && disconnected_ns)
         gateway_log("connected to a broker again");
 
-    if (connection)
-        disconnected_ns = now_ns;
     connection = present;
-    gateway_slot->is_connected = present != 0;
-    FOR_EACH(struct peer, peer, &peers, in_peers) {
-        peer->heard_ns =
-            MAX(peer->heard_ns, now_ns - NEAR_BEATS * membership->heartbeat_ns - NEAR_SLACK_NS);
-        stream_restart(&peer->line);
+    gateway_slot()->is_connected = present != 0;
+    FOR_EACH_OTHER(peer) {
+        peer->heard_ns = MAX(peer->heard_ns, now_ns - live_ns(self));
+        stream_restart(&peer->session.stream);
     }
-}
-
-void peers_expire(void)
-{
-    follow_connection();
-    FOR_EACH_SAFELY(struct peer, peer, &peers, in_peers) {
-        const char *reason = peer == self ? NULL : reason_to_forget(peer);
-        if (reason)
-            forget(peer, reason);
-    }
-}
-
-// ---- Receiving ----------------------------------------------------------------------------------
-
-static void complain(_Atomic uint64_t *counter, int64_t *next_ns)
-{
-    ++*counter;
-    if (now_ns < *next_ns)
-        return;
-
-    *next_ns = now_ns + COMPLAINT_INTERVAL_NS;
-    gateway_log("dropped a message (%lu such so far): %s", (unsigned long)*counter, error_detail());
-}
-
-static void reject(void)
-{
-    static int64_t next_ns;
-    complain(&gateway_slot->messages_rejected, &next_ns);
-}
-
-static struct peer *find(const struct incarnation *incarnation)
-{
-    FOR_EACH(struct peer, peer, &peers, in_peers)
-        if (peer != self && memcmp(&peer->incarnation, incarnation, sizeof *incarnation) == 0)
-            return peer;
-    return NULL;
-}
-
-static void hear(struct peer *peer, Heartbeat *heartbeat)
-{
-    bool was_node = peer->is_confirmed && peer->heartbeat && peer_is_node(peer);
-    heartbeat__free_unpacked(peer->heartbeat, NULL);
-    peer->heartbeat = heartbeat;
-    if (!peer->is_confirmed)
-        return;
-
-    if (!was_node && peer != self && peer_is_node(peer))
-        gateway_log("node \"%s\" is here", heartbeat->node);
-    heartbeat_hear(peer);
-}
-
-static void take_direct(struct peer *peer, const Packet *packet)
-{
-    if (packet->session != peer->their_session)
-        part_with(peer, "was lost: it gave this one up");
-    peer->their_session = packet->session;
-
-    bool is_fresh = packet->your_session == peer->session && peer->heartbeat;
-    peer->owes_greeting |= packet->wants_reply || !is_fresh;
-    if (!is_fresh)
-        return;
-
-    if (!peer->is_confirmed) {
-        Heartbeat *heartbeat = peer->heartbeat;
-        peer->heartbeat = NULL;
-        peer->is_confirmed = true;
-        hear(peer, heartbeat);
-    }
-
-    if (!stream_accept(&peer->line, packet, now_ns) ||
-        !stream_read(&peer->line, messages_deliver, peer)) {
-        error_describe("it is sealed with our key, but makes no sense");
-        reject();
-        forget(peer, "was lost: its messages make no sense");
-    }
-}
-
-static void take(struct peer *peer, Packet *packet, uint64_t counter, bool is_direct)
-{
-    if (packet->heartbeat && packet->heartbeat->phase == HEARTBEAT__PHASE__LEFT) {
-        forget(peer, has_left);
-        return;
-    }
-
-    peer->counters[is_direct] = counter;
-    peer->heard_ns = now_ns;
-    if (packet->heartbeat && counter > peer->heartbeat_counter) {
-        peer->heartbeat_counter = counter;
-        hear(peer, packet->heartbeat);
-        packet->heartbeat = NULL;
-    }
-
-    if (is_direct)
-        take_direct(peer, packet);
-    else
-        peer->owes_greeting |= !peer->is_confirmed;
-}
-
-static Packet *unwrap(bool is_direct, const unsigned char *message, size_t size,
-                      struct stamp *stamp)
-{
-    static struct buffer scratch;
-    unsigned char *bytes = buffer_extend(&scratch, size);
-    ptrdiff_t packet_size =
-        seal_unwrap(&sealer, broker_subject(is_direct ? &sealer.last.incarnation : NULL).text,
-                    message, size, bytes, stamp);
-    Packet *packet = packet_size < 0 ? NULL : packet__unpack(NULL, packet_size, bytes);
-    buffer_consume(&scratch, size);
-
-    if (packet && (!packet->heartbeat || heartbeat_is_sound(packet->heartbeat)))
-        return packet;
-    if (packet_size >= 0)
-        error_describe("it is sealed with our key, but makes no sense");
-    packet__free_unpacked(packet, NULL);
-    return NULL;
-}
-
-// The broker never echoes a message, so one of this gateway's own has been recorded.
-static bool is_replay(const struct peer *peer, const struct stamp *stamp, bool is_direct)
-{
-    if (peer)
-        return stamp->counter <= peer->counters[is_direct];
-    return memcmp(&stamp->incarnation, &sealer.last.incarnation, sizeof stamp->incarnation) == 0;
-}
-
-void peers_receive(bool is_direct, const unsigned char *message, size_t size)
-{
-    struct stamp stamp;
-    Packet *packet = unwrap(is_direct, message, size, &stamp);
-    if (!packet) {
-        reject();
-        return;
-    }
-
-    struct peer *peer = find(&stamp.incarnation);
-    if (is_replay(peer, &stamp, is_direct)) {
-        static int64_t next_ns;
-        error_describe("it is a replay");
-        complain(&gateway_slot->messages_replayed, &next_ns);
-    } else if (peer || peer_count < NODES_MAX) {
-        peer = peer ?: enter(gateway_allocate(sizeof *peer));
-        peer->incarnation = stamp.incarnation;
-        take(peer, packet, stamp.counter, is_direct);
-    } else {
-        error_describe("it is from a new node, and the limit is %d", NODES_MAX);
-        reject();
-    }
-    packet__free_unpacked(packet, NULL);
-}
-
-void peers_read_own_messages(void)
-{
-    stream_loop_back(&self->line);
-    stream_read(&self->line, messages_deliver, self);
 }
 
 // ---- Sending ------------------------------------------------------------------------------------
 
-static void publish(const struct incarnation *recipient, const Packet *packet)
+unsigned char *peer_write(const struct peer *recipient, const ProtobufCMessage *message,
+                          size_t body_size)
 {
-    static struct buffer scratch;
-    struct subject subject = broker_subject(recipient);
-    size_t size = packet__get_packed_size(packet);
-    unsigned char *message = buffer_extend(&scratch, size + SEAL_OVERHEAD);
-
-    packet__pack(packet, message + SEAL_HEADER_SIZE);
-    broker_publish(subject.text, message, seal_wrap(&sealer, subject.text, message, size));
-    buffer_consume(&scratch, size + SEAL_OVERHEAD);
+    struct peer *peer = &peers[recipient->index];
+    unsigned char *body = message_write(&peer->session.stream, message, body_size);
+    peer->written_ns = now_ns;
+    peer->work_end = stream_end(&peer->session.stream);
+    return body;
 }
 
-void peers_beat(Heartbeat *heartbeat)
+static void write_heartbeat(struct peer *peer)
 {
-    hear(self, heartbeat);
+    message_write(&peer->session.stream, &self->heartbeat->base, 0);
+    peer->heartbeat_end = stream_end(&peer->session.stream);
+}
 
-    // A socket that is slow, but moving, must still carry these.
-    Packet packet = PACKET__INIT;
-    packet.heartbeat = heartbeat;
-    if (connection)
-        publish(NULL, &packet);
+// One that is too large for a datagram goes down each stream, and an empty one tells strangers that
+// there is somebody to greet. Broadcasts do not wait for broker_is_ready(): a socket that is slow,
+// but moving, must still carry them.
+static void broadcast(struct bytes heartbeat)
+{
+    if (heartbeat.size > datagram_size_max()) {
+        heartbeat.size = 0;
+        FOR_EACH_OTHER(peer)
+            if (peer->session.is_open && peer->session.stream.delivered >= peer->heartbeat_end)
+                write_heartbeat(peer);
+    }
+    datagram_send(NULL, heartbeat, (struct bytes){0});
+}
+
+void peers_beat(const Heartbeat *heartbeat, bool is_sent)
+{
+    unsigned char *bytes = gateway_allocate(heartbeat__get_packed_size(heartbeat));
+    size_t size = heartbeat__pack(heartbeat, bytes);
+    heartbeat__free_unpacked(self->heartbeat, NULL);
+    self->heartbeat = heartbeat__unpack(NULL, size, bytes);
+    if (!self->heartbeat)
+        abort();
+
+    handlers->heard(self);
+    if (is_sent && connection)
+        broadcast((struct bytes){bytes, size});
+    free(bytes);
+}
+
+static void send_packet(void *peer, struct bytes header, struct bytes data)
+{
+    datagram_send(&((struct peer *)peer)->incarnation, header, data);
 }
 
 static void transmit(struct peer *peer, size_t size_max)
 {
-    Packet packet = PACKET__INIT;
-    packet.session = peer->session;
-    packet.your_session = peer->their_session;
-
-    if (peer->owes_greeting) {
-        Packet greeting = packet;
-        greeting.heartbeat = self->heartbeat;
-        greeting.wants_reply = !peer->is_confirmed;
-        publish(&peer->incarnation, &greeting);
-        peer->owes_greeting = false;
+    // A peer that has given us up, and does not hear us, would otherwise seem to be busy for ever.
+    struct stream *stream = &peer->session.stream;
+    if (peer->written_ns &&
+        now_ns - peer->written_ns > membership->node_timeout_ns / KEEPALIVES_PER_TIMEOUT) {
+        stream_write(stream, MESSAGE__KIND__NOT_SET, 0, 0);
+        peer->written_ns = now_ns;
     }
 
-    // A peer that has given us up, and does not hear us, would otherwise seem to be busy for ever.
-    if (peer->written_ns &&
-        now_ns - peer->written_ns > membership->node_timeout_ns / KEEPALIVES_PER_TIMEOUT)
-        SEND(peer, NOTHING);
-
-    gateway_slot->messages_resent += stream_resend_if_due(&peer->line, now_ns);
-    while (stream_fill(&peer->line, &packet, size_max, now_ns))
-        publish(&peer->incarnation, &packet);
-    gateway_wake_by(stream_due_ns(&peer->line));
+    gateway_slot()->messages_resent += stream_resend_if_due(stream, now_ns);
+    session_transmit(&peer->session, size_max, now_ns, send_packet, peer);
+    loop_wake_by(stream_due_ns(stream));
 }
 
 void peers_transmit(void)
 {
-    if (buffer_size(&self->line.out) > 0)
-        gateway_wake_by(now_ns);
-    if (!broker_is_ready())
+    if (buffer_size(&self->session.stream.out) > 0)
+        loop_wake_by(now_ns);
+    if (broker_is_ready()) {
+        size_t size_max = datagram_size_max() - sizeof(struct packet_header);
+        FOR_EACH_OTHER(peer)
+            transmit(peer, size_max);
+    }
+    broker_flush();
+}
+
+// ---- Receiving ----------------------------------------------------------------------------------
+
+// It keeps the later of the two heartbeats, and leaves the other in the message.
+static void hear(struct peer *peer, Message *message)
+{
+    Heartbeat *heartbeat = message->heartbeat;
+    bool had_joined = peer->state == PEER_MET && peer_has_joined(peer);
+    peer->has_left |= heartbeat->phase == HEARTBEAT__PHASE__LEFT;
+    if (peer->has_left)
         return;
 
-    size_t size_max =
-        MIN(MAX(broker_size_max(), 2 * PACKET_OVERHEAD) - PACKET_OVERHEAD, DATA_SIZE_MAX);
-    FOR_EACH(struct peer, peer, &peers, in_peers)
-        if (peer != self)
-            transmit(peer, size_max);
+    if (!peer->heartbeat || heartbeat->serial > peer->heartbeat->serial) {
+        message->heartbeat = peer->heartbeat;
+        peer->heartbeat = heartbeat;
+    }
+    if (!peer->session.is_open)
+        return;
+
+    peer->state = PEER_MET;
+    if (!had_joined && peer_has_joined(peer))
+        gateway_log("node \"%s\" is here", peer->heartbeat->node);
+    peer->number = peer->number ?: gateway_slot_number_node(segment, peer->heartbeat->node);
+    handlers->heard(peer);
+}
+
+static bool take_frame(void *context, const struct frame *frame)
+{
+    struct peer *peer = context;
+    Message message;
+    if (!message_unpack(frame, &message))
+        return false;
+
+    if (message.kind_case == MESSAGE__KIND_HEARTBEAT)
+        hear(peer, &message);
+    else if (peer->state == PEER_MET)
+        handlers->message(peer, &message, frame->body);
+    message_free(&message);
+    return true;
+}
+
+static bool take_packet(struct peer *peer, struct bytes packet)
+{
+    if (session_is_ended_by(&peer->session, packet))
+        part_with(peer, "was lost: it gave this one up");
+
+    enum session_news news = session_accept(&peer->session, packet, now_ns);
+    if (news == SESSION_OPENED)
+        write_heartbeat(peer);
+    return news != SESSION_GARBLED && stream_read(&peer->session.stream, take_frame, peer);
+}
+
+// NULL if the table is full.
+static struct peer *find_or_enter(const struct incarnation *incarnation)
+{
+    FOR_EACH_OTHER(peer)
+        if (memcmp(&peer->incarnation, incarnation, sizeof *incarnation) == 0)
+            return peer;
+
+    struct peer *peer = self + 1;
+    while (peer < end && peer->state != PEER_VACANT)
+        peer++;
+    if (peer == peers + NODES_MAX)
+        return NULL;
+
+    end += peer == end;
+    *peer = (struct peer){PEER_GREETING, peer - peers, .incarnation = *incarnation};
+    randombytes_buf(&peer->session.token, sizeof peer->session.token);
+    peer->session.token |= 1;
+    return peer;
+}
+
+static void take_content(struct peer *peer, bool is_direct, struct bytes content)
+{
+    struct frame broadcast = {content.size > 0 ? MESSAGE__KIND_HEARTBEAT : 0, .head = content};
+    peer->heard_ns = now_ns;
+    if (is_direct ? !take_packet(peer, content) : !take_frame(peer, &broadcast)) {
+        error_describe("it is sealed with our key, but makes no sense");
+        datagram_reject();
+        forget(peer, "was lost: its messages make no sense");
+    } else if (peer->has_left) {
+        forget(peer, left_in_order);
+    }
+}
+
+static void take_datagram(bool is_direct, struct bytes datagram)
+{
+    struct stamp stamp;
+    struct bytes content = datagram_unseal(is_direct, datagram, &stamp);
+    if (!content.data)
+        return;
+
+    // The broker never echoes a datagram, so one of this gateway's own has been recorded.
+    bool is_own = memcmp(&stamp.incarnation, &self->incarnation, sizeof stamp.incarnation) == 0;
+    struct peer *peer = is_own ? self : find_or_enter(&stamp.incarnation);
+    if (!peer) {
+        error_describe("it is from a new node, and the limit is %d", NODES_MAX);
+        datagram_reject();
+    } else if (is_own || !session_admit(&peer->session, is_direct, stamp.counter)) {
+        datagram_reject_replay();
+    } else {
+        take_content(peer, is_direct, content);
+    }
+}
+
+void peers_receive(bool is_broker_readable)
+{
+    follow_connection();
+    FOR_EACH_OTHER(peer) {
+        const char *reason = reason_to_forget(peer);
+        if (reason)
+            forget(peer, reason);
+    }
+
+    broker_read(is_broker_readable, take_datagram);
+    stream_loop_back(&self->session.stream);
+    stream_read(&self->session.stream, take_frame, self);
+}
+
+int peers_open(const struct peer_handlers *given)
+{
+    int error = datagram_open();
+    if (error)
+        return error;
+
+    handlers = given;
+    self->state = PEER_MET;
+    self->incarnation = *datagram_own_incarnation();
+    randombytes_buf(&self->session.token, sizeof self->session.token);
+    follow_connection();
+    return 0;
+}
+
+void peers_check(void)
+{
+    FOR_EACH_OTHER(peer) {
+        const struct stream *stream = &peer->session.stream;
+        INVARIANT(peer == &peers[peer->index]);
+        INVARIANT(peer->state != PEER_MET || (peer->heartbeat && peer->session.is_open));
+        INVARIANT(stream->delivered <= stream->sent && stream->sent <= stream_end(stream));
+        INVARIANT(peer->work_end <= stream_end(stream));
+    }
 }

@@ -1,92 +1,96 @@
-// The other gateways: meeting them, the reliable stream to each, and giving them up.
+// The other gateways: meeting them, the stream to each, and giving them up. This node is a peer of
+// its own, so work that the gateway places here takes the same path as any.
 //
-// Each side of a pair has a random session, and a packet counts only if it names the recipient's. A
-// peer is confirmed by the first that does, since no recording of an earlier time could. Counters
-// that must rise turn away replays from within the session.
+//              it is heard             an open session, and a heartbeat
+//     VACANT ──────────────▶ GREETING ───────────────────────────────▶ MET
+//        ▲                      │  ▲────────── it gives us up ─────────┤
+//        └──────────────────────┴───── it leaves, or falls silent ─────┘
 //
-// To give a peer up is to forget its session. Whatever it sends under the old one is then dropped,
-// so a superseded attempt has no result; and when it learns of the new one, it gives us up in turn.
+// Higher layers see only peers that are MET, and keep what they know of each by its index.
 #pragma once
 
-#include "base/list.h"
+#include "gateway/core/loop.h"
+#include "gateway/membership/message.h"
 #include "gateway/transport/seal.h"
-#include "gateway/transport/stream.h"
-#include "policy/spill.h"
+#include "gateway/transport/session.h"
 
 struct peer {
-    struct list in_peers;
+    enum { PEER_VACANT, PEER_GREETING, PEER_MET } state;
+    unsigned index;  // below NODES_MAX
+    uint32_t number; // for the records of the tasks that it runs
     struct incarnation incarnation;
-    uint64_t session;
-    uint64_t their_session;
-    bool is_confirmed;
-    bool owes_greeting;
-    uint64_t counters[2]; // the highest seen: for all, and for us
-    uint64_t heartbeat_counter;
-    Heartbeat *heartbeat; // never NULL once it is confirmed
+    struct session session;
+    Heartbeat *heartbeat; // the latest; never NULL once it is MET
     int64_t heard_ns;
-    int64_t written_ns;
-    struct reliable_stream line;
+    bool has_left; // it is forgotten once its packet has been read
 
-    // heartbeat.c and routes.c
-    struct view view;
-    int *cap_rooms;          // for each of the heartbeat's caps, what others leave of it
-    struct route *candidate; // destinations.c, during one choice
-    int64_t trip_ns;
-    uint64_t turn;
-    struct list routes;
-
-    // inbound_queues.c and inbound tasks.c
-    struct list inbound_queues;
-    struct inbound_task **inbound_tasks; // by outbound task
-    size_t inbound_task_capacity;
+    int64_t written_ns;     // 0 until there has been more than heartbeats to say
+    uint64_t work_end;      // where in the stream the last of that ends
+    uint64_t heartbeat_end; // and the last heartbeat
 };
 
-// This node comes first.
-extern struct list peers;
-extern struct peer *const self;
+struct peer_handlers {
+    void (*heard)(const struct peer *peer); // it has a new heartbeat
+    void (*message)(const struct peer *peer, const Message *message, struct bytes body);
 
-#define FOR_EACH_PEER(name)                       \
-    FOR_EACH(struct peer, name, &peers, in_peers) \
-        if ((name)->is_confirmed)
+    // Afterwards nothing may refer to it. `reason` follows its name.
+    void (*lost)(const struct peer *peer, const char *reason);
+};
 
-int peers_open(void);
+int peers_open(const struct peer_handlers *handlers);
 
-// Gives up the peers that have been silent for too long. It comes before reading, so that a gateway
-// that was stopped for a while does not act on what has since gone stale.
-void peers_expire(void);
-
-void peers_receive(bool is_direct, const unsigned char *message, size_t size);
-void peers_read_own_messages(void);
+// Gives up those that have been silent for too long, and then takes in what has come. In that
+// order, a gateway that was stopped for a while does not act on what has since gone stale.
+void peers_receive(bool is_broker_readable);
 void peers_transmit(void);
 
-// Makes this node's own heartbeat, which it takes over, the present one, and sends it to all.
-void peers_beat(Heartbeat *heartbeat);
+// Makes a copy of this node's heartbeat the present one, and if `is_sent` tells all.
+void peers_beat(const Heartbeat *heartbeat, bool is_sent);
 
-// Whether it has joined, and so is a node.
-bool peer_is_node(const struct peer *peer);
+const struct peer *peers_self(void);
+const struct peer *peers_next(const struct peer *peer);
+#define FOR_EACH_PEER(name) \
+    for (const struct peer *(name) = peers_self(); (name); (name) = peers_next(name))
 
-// Whether it has been heard lately.
-bool peer_is_near(const struct peer *peer);
+// Whether a gateway that has been heard lately has yet to be met.
+bool peers_are_greeting(void);
+
+bool peers_have_undelivered(void);
+void peers_check(void);
+
+static inline bool peer_is_self(const struct peer *peer)
+{
+    return peer->index == 0;
+}
+
+// Whether it is past listening for a namesake.
+static inline bool peer_has_joined(const struct peer *peer)
+{
+    return peer->heartbeat->phase != HEARTBEAT__PHASE__JOINING;
+}
 
 // Whether it takes work, by its last heartbeat.
-bool peer_takes_work(const struct peer *peer);
-
-// Whether work can be sent to it now: it takes work and is near, and this node has joined.
-bool peer_is_open(const struct peer *peer);
+static inline bool peer_takes_work(const struct peer *peer)
+{
+    return peer_is_self(peer) || peer->heartbeat->phase == HEARTBEAT__PHASE__OPEN;
+}
 
 // Whether this pool takes new work from it. One that drains still takes its own.
-bool peer_is_welcome(const struct peer *peer);
+static inline bool peer_is_welcome(const struct peer *peer)
+{
+    return peer_is_self(peer) || control->phase == POOL_OPEN;
+}
+
+// Whether it has been heard lately.
+bool peer_is_live(const struct peer *peer);
+
+// Whether work can be sent to it now: it takes work and is live, and this node has joined.
+bool peer_is_open(const struct peer *peer);
 
 // Whether so much is waiting to go to it that no more tasks should.
 bool peer_is_congested(const struct peer *peer);
 
-bool peers_have_undelivered(void);
-
 // Returns where the caller is to put the body.
-unsigned char *peer_write(struct peer *peer, const Message *message, size_t body_size);
-
-#define MESSAGE(name, ...)                                             \
-    (&(Message){.base = PROTOBUF_C_MESSAGE_INIT(&message__descriptor), \
-                .kind = MESSAGE__KIND__##name,                         \
-                __VA_ARGS__})
-#define SEND(peer, ...) peer_write(peer, MESSAGE(__VA_ARGS__), 0)
+unsigned char *peer_write(const struct peer *peer, const ProtobufCMessage *message,
+                          size_t body_size);
+#define SEND(peer, ...) peer_write(peer, &MESSAGE(__VA_ARGS__)->base, 0)

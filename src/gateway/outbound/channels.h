@@ -1,72 +1,58 @@
-// An outbound channel is a channel whose work has been held up here at some time, and may leave.
+// The channels whose work has been held up here at some time, and may leave: where it may go, and
+// what the scheduler has granted for it. The other modules keep what they know of each by its id.
 #pragma once
 
-#include "gateway/membership/peers.h"
+#include "gateway/outbound/capacity.h"
 #include "policy/policy.h"
-#include "shm/shared.h"
 
+// A copy, since the scheduler may replace the entry at any time.
 struct outbound_channel {
-    channel_id channel;
+    channel_id id;
     uint64_t serial;
     struct channel_key key;
     char class_name[CLASS_NAME_SIZE];
-    int64_t review_ns;
-    uint32_t permits;         // places under the cap, or the right to place an actor or a group
-    int64_t permits_after_ns; // when to ask again, after a refusal
-
-    // spill.c
-    struct pace pace;
-    bool watches;
-    unsigned turn;
-    int64_t pause_ns;
-    int64_t served_ns;
-
-    // routes.c
-    struct list routes;
-    struct route *last_route;
-
-    // outbound tasks.c
-    uint32_t outbound_task_count;
-    uint32_t returned_count; // an actor's calls that wait to go back in order
-
-    // actors.c
-    struct route *hold; // it keeps the actor alive there
-    bool is_placed;
-    bool is_leaving;
-    int deaths_before;
-    char cause[CLASS_NAME_SIZE]; // if it is leaving by death
-
-    // groups.c
-    struct away_group *away_group;
+    uint64_t class_hash;
 };
 
-// Lets each send what it can, the highest priority first.
-void outbound_channels_step(void);
+// NULL if it has not been opened.
+const struct outbound_channel *channels_at(channel_id id);
 
-// Finds or makes it. NULL if the channel has gone, or its work stays here.
-struct outbound_channel *outbound_channels_get(channel_id channel);
+// NULL if the channel has gone, or its work stays here.
+const struct outbound_channel *channels_open(channel_id id);
+void channels_close(const struct outbound_channel *channel);
 
-// Tells the scheduler whether any node would do.
-void outbound_channel_set_reach(struct outbound_channel *outbound_channel);
+// The scheduler's entry; a blank one if the channel has gone.
+const struct channel_entry *channels_entry(const struct outbound_channel *channel);
 
-// What keeps its work from starting here; nothing if the channel has gone.
-enum obstacle_kind outbound_channel_obstacle(const struct outbound_channel *outbound_channel);
+// Each makes it due for a step: the first in the next round, whenever that comes.
+void channels_touch(const struct outbound_channel *channel);
+void channels_wake_by(const struct outbound_channel *channel, int64_t time_ns);
+
+// Lists those that are due, which then are so no longer. The loop will wake for the others.
+size_t channels_take_due(const struct outbound_channel *due[CHANNELS_MAX]);
+
+// Whether it is an actor's, or in a bundle, and so has one node to go to.
+static inline bool channels_is_pinned(const struct outbound_channel *channel)
+{
+    return channel_actor(&channel->key) || channel_group(&channel->key);
+}
 
 // Whether the work may go to the peer, whatever room that has. This node counts only if the
 // scheduler leaves the placing to the gateway.
-bool outbound_channel_allows(const struct outbound_channel *outbound_channel,
-                             const struct peer *peer);
+bool channels_allows(const struct outbound_channel *channel, const struct peer *peer);
 
 // The same, and it takes work and is large enough.
-bool outbound_channel_could_use(const struct outbound_channel *outbound_channel,
-                                const struct peer *peer);
+bool channels_could_use(const struct outbound_channel *channel, const struct peer *peer);
 
 // Whether the pool's own workers will run it in the end if it stays.
-bool outbound_channel_can_stay(const struct outbound_channel *outbound_channel);
+bool channels_can_stay(const struct outbound_channel *channel);
 
-// Asks for this many permits in all. It gets at least `least`.
-void outbound_channel_set_quota(struct outbound_channel *outbound_channel, uint32_t wanted,
-                                uint32_t least);
+// Asks to have this many tasks away under a client's cap. It gets at least `least`.
+void channels_set_quota(const struct outbound_channel *channel, uint32_t wanted, uint32_t least);
+
+// Asks to place an actor or a group, which then starts nowhere else; or gives that up. Returns
+// whether it is so.
+bool channels_set_delegated(const struct outbound_channel *channel, bool is_wanted);
 
 // Tells the scheduler how many of its bundles are in place; an actor counts as one.
-void outbound_channel_set_placed(const struct outbound_channel *outbound_channel, uint32_t count);
+void channels_set_placed(const struct outbound_channel *channel, uint32_t count);

@@ -4,274 +4,343 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "gateway/core/gateway.h"
-#include "gateway/outbound/actors.h"
-#include "gateway/outbound/groups.h"
-#include "gateway/outbound/terms.h"
+#include "base/invariant.h"
+#include "shm/task.h"
 
 #define STALLED_NS (20 * MILLISECOND_NS)
 #define UNUSED_NS (10 * SECOND_NS)
 
-enum { TRIP_SMOOTHING = 8 };
+enum { OPENINGS_PER_ROUND = 32 };
+
+struct rejection {
+    struct list link;
+    struct map_entry entry; // by route and task
+    struct objection objection;
+};
+
+static struct list routes[CHANNELS_MAX];
+static struct map by_number;
+static struct map by_queue;
+static struct map rejections;
+static int64_t opened_ns;
+static unsigned opened_count; // in that round
+
+const struct list *routes_of(const struct outbound_channel *channel)
+{
+    if (!routes[channel->id].next)
+        list_init(&routes[channel->id]);
+    return &routes[channel->id];
+}
+
+static uint64_t queue_key(const struct outbound_channel *channel, queue_id queue)
+{
+    return channel->id * QUEUES_MAX + queue;
+}
+
+static bool has_lost_queue(const struct route *route)
+{
+    return route->queue && route->terms.serial != control->queues.at[route->queue].serial;
+}
+
+struct route *routes_find(const struct outbound_channel *channel, queue_id queue,
+                          const struct peer *peer)
+{
+    struct route *route =
+        MAP_FIND(&by_queue, peer, queue_key(channel, queue), struct route, by_queue);
+    return route && !has_lost_queue(route) ? route : NULL;
+}
+
+static bool is_asked(enum route_state state)
+{
+    return state == ROUTE_OPENING || state == ROUTE_OPEN;
+}
+
+struct route *routes_find_asked(const struct peer *peer, uint64_t number)
+{
+    struct route *route = MAP_FIND(&by_number, peer, number, struct route, by_number);
+    return route && is_asked(route->state) ? route : NULL;
+}
 
 // ---- Counting -----------------------------------------------------------------------------------
 
 // What is in a bundle or an actor needs nothing more of the node.
 static bool takes_room(const struct route *route)
 {
-    const struct channel_key *key = &route->outbound_channel->key;
-    return !channel_group(key) &&
-           (!channel_actor(key) || (!route->queue && !(key->kind == CHANNEL_PROXY)));
+    const struct channel_key *key = &route->channel->key;
+    return !channel_group(key) && key->kind == (route->queue ? CHANNEL_TASKS : CHANNEL_ACTOR);
 }
 
 static void count(struct route *route, int change)
 {
-    static uint64_t last_turn;
-    route->outbound_task_count += change;
-    unsigned slots = howmany(route->outbound_task_count, route->depth);
+    const struct channel_key *key = &route->channel->key;
+    route->task_count += change;
+    unsigned slots = howmany(route->task_count, route->depth);
     if (takes_room(route))
-        view_count(&route->peer->view, &route->outbound_channel->key.needs, change,
-                   (int)(slots - route->slots));
-    route->slots = slots;
+        capacity_count(route->home.peer, key->class, &key->needs, change,
+                       (int)(slots - route->slots));
     if (change > 0)
-        route->peer->turn = ++last_turn;
+        capacity_note_turn(route->home.peer);
+
+    route->slots = slots;
     route->used_ns = now_ns;
+    channels_touch(route->channel);
 }
 
-struct usage routes_count(const struct peer *peer, const char *class_name)
+// Every change of state. A route that holds an actor counts as a task while the node may get it.
+static void enter(struct route *route, enum route_state state)
 {
-    struct usage usage = {0};
-    FOR_EACH(const struct route, route, &peer->routes, in_peer) {
-        if (route->outbound_task_count == 0 || !takes_room(route) ||
-            strcmp(route->outbound_channel->class_name, class_name) != 0)
+    if (route->state == ROUTE_CHECKING && route->check)
+        host_check_abandon(route->check);
+    if (is_asked(route->state) && !is_asked(state))
+        SEND(route->home.peer, close_route, .route = route->number);
+
+    bool holds_actor = !route->queue && (state == ROUTE_CHECKING || is_asked(state));
+    count(route, route->queue ? 0 : holds_actor - (int)route->task_count);
+    route->state = state;
+    route->check = NULL;
+}
+
+// ---- Objections ---------------------------------------------------------------------------------
+
+// Tasks that were sent together are returned together, and count once.
+static void back_off(struct route *route)
+{
+    route->refusals += now_ns >= route->backoff_until_ns;
+    route->backoff_until_ns = now_ns + spill_backoff_ns(route->refusals, membership->heartbeat_ns);
+}
+
+void routes_refuse(struct route *route, struct objection objection)
+{
+    if (route->state == ROUTE_CLOSING)
+        return;
+
+    const char *reason = objection.refusal == REFUSAL__NO_ROOM ? "" : objection.reason;
+    if (*reason && strcmp(reason, route->objection.reason ?: "") != 0)
+        gateway_log("work of class \"%s\" cannot go to node \"%s\": %s", route->channel->class_name,
+                    route->home.peer->heartbeat->node, reason);
+
+    enter(route, ROUTE_REFUSED);
+    back_off(route);
+    free(route->objection.reason);
+    route->objection = objection;
+    route->objection.reason = gateway_copy(reason, strlen(reason));
+    route->objection.is_final |= route->fails_here;
+}
+
+void routes_reject(struct route *route, weir_task id, struct objection objection)
+{
+    struct rejection *rejection = gateway_allocate(sizeof *rejection);
+    rejection->objection = objection;
+    rejection->objection.reason = gateway_copy(objection.reason, strlen(objection.reason));
+    list_append(&route->rejections, &rejection->link);
+    map_add(&rejections, &rejection->entry, route, id);
+}
+
+const struct objection *routes_objection(const struct route *route, weir_task id)
+{
+    const struct rejection *rejection =
+        route && !list_is_empty(&route->rejections)
+            ? MAP_FIND(&rejections, route, id, struct rejection, entry)
+            : NULL;
+    if (rejection)
+        return &rejection->objection;
+    return route && route->state == ROUTE_REFUSED ? &route->objection : NULL;
+}
+
+static void drop_rejections(struct route *route, bool even_of_unfinished)
+{
+    FOR_EACH_SAFELY(struct rejection, rejection, &route->rejections, link) {
+        if (!even_of_unfinished &&
+            task_is_unfinished(task_look_up(segment, rejection->entry.number)))
             continue;
-        usage.outbound_tasks += route->outbound_task_count;
-        usage.slots += route->slots;
+        map_remove(&rejections, &rejection->entry);
+        list_remove(&rejection->link);
+        free(rejection->objection.reason);
+        free(rejection);
     }
-    return usage;
 }
 
 // ---- Opening and closing ------------------------------------------------------------------------
 
-// Whether the node has it open, or has been asked to.
-static bool is_live(const struct route *route)
+static void ask_node(struct route *route, const struct host_check *check)
 {
-    return route->state == ROUTE_OPENING || route->state == ROUTE_OPEN;
+    enter(route, ROUTE_OPENING);
+    terms_send_route(route->channel, &route->terms, route->home, route->number, check);
 }
 
-bool route_is_for(const struct route *route, queue_id queue)
+// A directory or a command that is missing here may yet be there.
+static void on_checked(void *owner, const struct host_check *check)
 {
-    return route->queue == queue && route->state != ROUTE_CLOSING &&
-           (!queue || route->queue_serial == control->queues.at[queue].serial);
-}
+    struct route *route = owner;
+    const struct runtime_env *runtime_env = &check->runtime_env;
+    route->check = NULL;
+    route->fails_here = check->verdict != HOST_HAS_ALL;
 
-struct route *routes_find(const struct outbound_channel *outbound_channel, queue_id queue,
-                          const struct peer *peer)
-{
-    FOR_EACH(struct route, route, &outbound_channel->routes, in_outbound_channel)
-        if (route->peer == peer && route_is_for(route, queue))
-            return route;
-    return NULL;
-}
-
-static void destroy(struct route *route)
-{
-    if (route->outbound_channel->last_route == route)
-        route->outbound_channel->last_route = NULL;
-    list_remove(&route->in_outbound_channel);
-    list_remove(&route->in_peer);
-    free(route->reason);
-    free(route);
-}
-
-// An hold counts as an outbound task of its own while the node may have its actor.
-static void hang_up(struct route *route)
-{
-    if (!is_live(route))
+    if (check->verdict == HOST_LACKS_LIBRARY) {
+        error_describe("%s", check->reason);
+    } else if (runtime_env->library &&
+               strcmp(runtime_env->fingerprint ?: "", check->digest.fingerprint.text) != 0) {
+        error_describe("the library %s has changed since the queue was opened",
+                       runtime_env->library);
+    } else {
+        ask_node(route, check);
         return;
-    SEND(route->peer, CLOSE, .number = route->number);
-    if (!route->queue)
-        count(route, -1);
+    }
+    routes_refuse(route, (struct objection){REFUSAL__LACKING, 0, true, (char *)error_detail()});
+}
+
+static struct route *create(const struct outbound_channel *channel, queue_id queue,
+                            const struct peer *peer)
+{
+    struct route *route = gateway_allocate(sizeof *route);
+    *route = (struct route){.channel = channel, .queue = queue, .depth = 1};
+    list_init(&route->rejections);
+    list_append((struct list *)routes_of(channel), &route->in_channel);
+    map_add(&by_queue, &route->by_queue, peer, queue_key(channel, queue));
+    return route;
+}
+
+bool routes_may_open(void)
+{
+    return opened_ns != now_ns || opened_count < OPENINGS_PER_ROUND;
+}
+
+struct route *routes_open(const struct outbound_channel *channel, queue_id queue, queue_id model,
+                          struct home home)
+{
+    static uint64_t last_number;
+    opened_count = opened_ns == now_ns ? opened_count + 1 : 1;
+    opened_ns = now_ns;
+
+    struct route *route =
+        routes_find(channel, queue, home.peer) ?: create(channel, queue, home.peer);
+    route->home = home;
+    route->number = ++last_number;
+    map_remove(&by_number, &route->by_number);
+    map_add(&by_number, &route->by_number, home.peer, route->number);
+
+    struct bytes runtime_env = terms_read_queue(channel, model, &route->terms);
+    if (!runtime_env.data) {
+        routes_refuse(route, (struct objection){REFUSAL__NO_ROOM, .reason = ""});
+        channels_wake_by(channel, now_ns);
+    } else if (home.actor || channel->key.kind == CHANNEL_PROXY) {
+        ask_node(route, NULL);
+    } else {
+        enter(route, ROUTE_CHECKING);
+        route->check = host_check_start(runtime_env, route, on_checked);
+    }
+    free((void *)runtime_env.data);
+    return route;
+}
+
+void routes_on_opened(const struct peer *peer, const RouteOpened *opened)
+{
+    struct route *route = routes_find_asked(peer, opened->route);
+    if (route) {
+        enter(route, ROUTE_OPEN);
+        route->is_fresh = true;
+    }
+}
+
+static void free_if_closed(struct route *route)
+{
+    if (route->state != ROUTE_CLOSING || route->task_count > 0)
+        return;
+
+    drop_rejections(route, true);
+    map_remove(&by_number, &route->by_number);
+    list_remove(&route->in_channel);
+    free(route->objection.reason);
+    free(route);
 }
 
 void routes_close(struct route *route)
 {
-    hang_up(route);
-    route->state = ROUTE_CLOSING;
-    if (route->outbound_task_count == 0)
-        destroy(route);
+    enter(route, ROUTE_CLOSING);
+    map_remove(&by_queue, &route->by_queue);
+    free_if_closed(route);
 }
 
-void routes_close_all(struct outbound_channel *outbound_channel, bool even_refused)
+void routes_review(const struct outbound_channel *channel, uint64_t bundle)
 {
-    FOR_EACH_SAFELY(struct route, route, &outbound_channel->routes, in_outbound_channel)
-        if (even_refused || route->state != ROUTE_REFUSED)
-            routes_close(route);
-}
-
-// Tasks that were sent together are refused together, and count once.
-static void rest(struct route *route)
-{
-    route->refusals += now_ns >= route->rest_until_ns;
-    route->rest_until_ns = now_ns + spill_rest_ns(route->refusals, membership->heartbeat_ns);
-}
-
-void routes_refuse(struct route *route, const char *reason)
-{
-    if (route->state == ROUTE_CLOSING)
-        return;
-    if (reason && (!route->reason || strcmp(reason, route->reason) != 0))
-        gateway_log("work of class \"%s\" cannot go to node \"%s\": %s",
-                    route->outbound_channel->class_name, route->peer->heartbeat->node, reason);
-
-    hang_up(route);
-    rest(route);
-    route->state = ROUTE_REFUSED;
-    free(route->reason);
-    route->reason = reason ? strdup(reason) : NULL;
-}
-
-struct route *routes_open(struct outbound_channel *outbound_channel, queue_id queue, queue_id model,
-                          struct home home)
-{
-    static uint64_t last_number;
-    struct route *route = routes_find(outbound_channel, queue, home.peer);
-    if (!route) {
-        route = gateway_allocate(sizeof *route);
-        *route = (struct route){
-            .outbound_channel = outbound_channel, .peer = home.peer, .queue = queue, .depth = 1};
-        list_append(&outbound_channel->routes, &route->in_outbound_channel);
-        list_append(&home.peer->routes, &route->in_peer);
-    }
-
-    route->number = ++last_number;
-    route->inbound_bundle = home.inbound_bundle;
-    route->used_ns = now_ns;
-    route->state = ROUTE_REFUSED;
-    if (terms_send(route, model) < 0) {
-        routes_refuse(route, control->queues.at[model].live ? error_detail() : NULL);
-        return route;
-    }
-
-    route->state = ROUTE_OPENING;
-    route->is_fresh = true;
-    if (!queue)
-        count(route, 1);
-    return route;
-}
-
-// Its tasks have turned out to be long, so each has a slot to itself.
-static void flatten(struct route *route)
-{
-    route->depth = 1;
-    count(route, 0);
-}
-
-void routes_review(struct outbound_channel *outbound_channel)
-{
-    uint64_t inbound_bundle = groups_home(outbound_channel).inbound_bundle;
-    FOR_EACH_SAFELY(struct route, route, &outbound_channel->routes, in_outbound_channel) {
+    FOR_EACH_ROUTE(route, channel) {
         const struct queue_entry *queue = &control->queues.at[route->queue];
-        bool is_spent = route->queue && (!queue->live || queue->serial != route->queue_serial ||
-                                         queue->phase == QUEUE_SPENT);
-        bool is_unused = route->outbound_task_count == 0 && now_ns - route->used_ns > UNUSED_NS;
-        if (is_spent || is_unused ||
-            (!channel_actor(&outbound_channel->key) && route->inbound_bundle != inbound_bundle))
-            routes_close(route);
-        else if (route->outbound_task_count > 0 && route->depth > 1 &&
-                 now_ns - route->used_ns > STALLED_NS + 2 * route->peer->trip_ns)
-            flatten(route);
-    }
-}
+        bool is_spent = route->queue && (!queue->live || queue->phase == QUEUE_SPENT);
+        bool has_moved = !channel_actor(&channel->key) && route->home.bundle != bundle;
+        int64_t unused_ns = route->state == ROUTE_CHECKING ? 0 : now_ns - route->used_ns;
 
-void routes_on_news(struct peer *peer, const Message *message, struct body body)
-{
-    (void)body;
-    FOR_EACH(struct route, route, &peer->routes, in_peer) {
-        if (route->number != message->number || !is_live(route))
-            continue;
-
-        if (message->kind == MESSAGE__KIND__OPENED)
-            route->state = ROUTE_OPEN;
-        if (message->kind == MESSAGE__KIND__REFUSED) {
-            route->lack = message->code;
-            routes_refuse(route, message->waits ? NULL : message->text);
+        drop_rejections(route, false);
+        if (route->depth > 1 && route->task_count > 0 &&
+            unused_ns > STALLED_NS + 2 * capacity_of(route->home.peer)->trip_ns) {
+            // Its tasks have turned out to be long, so each has a slot to itself.
+            route->depth = 1;
+            count(route, 0);
         }
-        if (channel_actor(&route->outbound_channel->key))
-            actors_on_news(route, message);
-        return;
+        if (route->state != ROUTE_CLOSING && (is_spent || has_lost_queue(route) || has_moved ||
+                                              (route->task_count == 0 && unused_ns > UNUSED_NS)))
+            routes_close(route);
     }
 }
 
-static struct outbound_channel *find_held_actor(const struct peer *peer)
+void routes_on_lost(const struct peer *peer)
 {
-    FOR_EACH(const struct route, route, &peer->routes, in_peer)
-        if (route->outbound_channel->hold == route)
-            return route->outbound_channel;
-    return NULL;
+    for (channel_id id = 1; id < CHANNELS_MAX; id++)
+        if (channels_at(id))
+            FOR_EACH_ROUTE(route, channels_at(id))
+                if (route->home.peer == peer)
+                    routes_close(route);
 }
 
-void routes_lose(struct peer *peer, const char *cause)
-{
-    for (struct outbound_channel *actor; (actor = find_held_actor(peer));)
-        actors_leave(actor, cause);
-    FOR_EACH_SAFELY(struct route, route, &peer->routes, in_peer)
-        routes_close(route);
-}
+// ---- Tasks --------------------------------------------------------------------------------------
 
-// ---- Flights ------------------------------------------------------------------------------------
-
-void routes_add_outbound_task(struct route *route, struct outbound_task *outbound_task, bool waits)
+void routes_add_task(struct route *route, weir_task id, bool waits)
 {
     count(route, 1);
     route->is_fresh = false;
     if (waits)
-        route->waiter = outbound_task;
-    route->outbound_channel->last_route = route;
+        route->waiter = id;
 }
 
-// The estimate falls quickly and rises slowly, so one late answer moves it little.
-static void learn_trip(struct peer *peer, int64_t trip_ns)
+void routes_note_result(struct route *route, const Result *result, int64_t turnaround_ns)
 {
-    int64_t excess_ns = trip_ns - peer->trip_ns;
-    if (excess_ns < 0)
-        peer->trip_ns += excess_ns / 2;
-    else
-        peer->trip_ns += MIN(excess_ns, MAX(peer->trip_ns, MILLISECOND_NS)) / TRIP_SMOOTHING;
-}
-
-static void learn_from_result(struct route *route, const Message *result, int64_t turnaround_ns)
-{
-    learn_trip(route->peer, MAX(turnaround_ns - MAX(result->stay_ns, 0), 0));
+    const struct peer *peer = route->home.peer;
+    capacity_note_trip(peer, MAX(turnaround_ns - MAX(result->stay_ns, 0), 0));
     if (result->status != WEIR_NOT_STARTED)
         route->refusals = 0;
 
-    // A inbound task with streams has a queue of its own, so those that wait together start in any
+    // A command with streams has a queue of its own, so those that wait together start in any
     // order.
-    if (route->streams) {
-        route->stay_ns = 0;
-        route->depth = 1;
-    } else {
-        route->stay_ns = result->stay_ns;
-        route->depth = spill_depth(route->depth, route->outbound_task_count, result->stay_ns,
-                                   route->peer->trip_ns);
-    }
+    if (route->terms.stdio)
+        return;
+    route->stay_ns = result->stay_ns;
+    route->depth =
+        spill_depth(route->depth, route->task_count, result->stay_ns, capacity_of(peer)->trip_ns);
 }
 
-void routes_remove_outbound_task(struct route *route, const struct outbound_task *outbound_task,
-                                 const Message *answer, int64_t turnaround_ns)
+void routes_note_return(struct route *route)
 {
-    if (answer && answer->kind == MESSAGE__KIND__RESULT) {
-        learn_from_result(route, answer, turnaround_ns);
-    } else if (answer) {
-        route->stay_ns = 0;
-        route->depth = 1;
-        rest(route);
-    }
+    route->stay_ns = 0;
+    route->depth = 1;
+    back_off(route);
+}
 
-    if (route->waiter == outbound_task)
-        route->waiter = NULL;
+void routes_remove_task(struct route *route, weir_task id)
+{
+    if (route->waiter == id)
+        route->waiter = 0;
     count(route, -1);
-    if (route->state == ROUTE_CLOSING && route->outbound_task_count == 0)
-        destroy(route);
+    free_if_closed(route);
+}
+
+unsigned routes_check(const struct outbound_channel *channel)
+{
+    unsigned task_count = 0;
+    FOR_EACH_ROUTE(route, channel) {
+        INVARIANT(route->channel == channel && route->home.peer->state == PEER_MET);
+        INVARIANT(route->slots <= route->task_count && (!route->waiter || route->task_count > 0));
+        INVARIANT(route->state != ROUTE_CLOSING || route->task_count > 0);
+        INVARIANT(route->state != ROUTE_CHECKING || route->check->owner == route);
+        task_count += route->queue ? route->task_count : 0;
+    }
+    return task_count;
 }

@@ -1,11 +1,13 @@
 #include "gateway/outbound/spill.h"
 
-#include "gateway/core/gateway.h"
+#include <stdlib.h>
+
+#include "base/fault.h"
 #include "gateway/outbound/actors.h"
-#include "gateway/outbound/destinations.h"
 #include "gateway/outbound/groups.h"
 #include "gateway/outbound/tasks.h"
 #include "shm/channel.h"
+#include "shm/channel_lanes.h"
 #include "shm/gateway_slot.h"
 #include "shm/worker_slot.h"
 
@@ -15,20 +17,48 @@
 
 // Batches of this size leave while the next is gathered, so that both ends and the broker work at
 // once.
-enum { TASKS_PER_ROUND = 128, TASKS_PER_TURN = 32, SKIPS_MAX = 256 };
+enum { TASKS_PER_ROUND = 128, TASKS_PER_TURN = 32, SKIPS_MAX = 256, WALK_STEPS_MAX = 65536 };
 
-void spill_measure_paces(struct outbound_channel *const *outbound_channels)
+static struct spill spills[CHANNELS_MAX];
+
+// One round's work on one channel.
+struct pass {
+    const struct outbound_channel *channel;
+    struct spill *spill;
+    struct home home; // if it is an actor's, or in a bundle
+    uint64_t budget;  // how many more tasks it may send
+    int leeway;
+    lane_id lane;
+    unsigned skips;
+};
+
+const struct spill *spill_of(const struct outbound_channel *channel)
+{
+    return &spills[channel->id];
+}
+
+void spill_forget(const struct outbound_channel *channel)
+{
+    gateway_slot_watch(segment, channel->id, false);
+    free(spills[channel->id].lanes);
+    spills[channel->id] = (struct spill){0};
+}
+
+// ---- Measuring ----------------------------------------------------------------------------------
+
+// For all channels at once, and once in a round.
+static void measure_paces(void)
 {
     static struct {
         uint64_t tasks_run;
         double tasks_per_ns;
     } samples[WORKER_SLOTS_MAX];
     static int64_t sampled_ns;
+    static int64_t measured_ns;
+    if (measured_ns == now_ns)
+        return;
 
-    for (uint32_t channel = 0; channel < control->channels.end; channel++)
-        if (outbound_channels[channel])
-            outbound_channels[channel]->pace = (struct pace){0};
-
+    measured_ns = now_ns;
     bool samples_now = now_ns - sampled_ns >= SAMPLE_NS;
     FOR_EACH_LIVE(worker, control->workers) {
         const struct worker_slot *slot = &segment->shared->worker_slots[worker];
@@ -39,98 +69,116 @@ void spill_measure_paces(struct outbound_channel *const *outbound_channels)
             samples[worker].tasks_run = count;
         }
 
-        struct outbound_channel *outbound_channel =
-            outbound_channels[control_worker_channel(control, worker)];
-        if (!outbound_channel)
-            continue;
+        struct spill *spill = &spills[control_worker_channel(control, worker)];
+        if (spill->paced_ns != now_ns)
+            spill->pace = (struct pace){0};
+        spill->paced_ns = now_ns;
         bool is_busy =
             worker_slot_task(segment, worker) || control_worker_is_ending(control, worker);
-        pace_add(&outbound_channel->pace, is_busy ? now_ns - slot->started_ns : NEVER_NS,
+        pace_add(&spill->pace, is_busy ? now_ns - slot->started_ns : NEVER_NS,
                  samples[worker].tasks_per_ns);
     }
     if (samples_now)
         sampled_ns = now_ns;
 }
 
-// ---- Sending ------------------------------------------------------------------------------------
-
-// One round's work on one outbound channel.
-struct pass {
-    struct outbound_channel *outbound_channel;
-    struct home home; // if it is an actor's, or in a bundle
-    uint64_t budget;  // how many more tasks it may send
-    int leeway;
-    unsigned lane_count;
-    lane_id lanes[1 + QUEUES_MAX]; // the scheduler's comes first
-    lane_id lane;
-};
-
-static bool is_capped(const struct outbound_channel *outbound_channel)
+// Brings the list of the channel's lanes up to date, and returns how many tasks wait in them.
+static uint64_t measure_backlog(const struct outbound_channel *channel)
 {
-    return control->classes.at[outbound_channel->key.class].client_cap != WEIR_NO_CAP;
+    static lane_id lanes[1 + QUEUES_MAX];
+    struct spill *spill = &spills[channel->id];
+    uint32_t version = channel_lanes_version(segment, channel->id);
+    if (!spill->lanes || version != spill->lanes_version) {
+        lanes[0] = lane_of_channel(channel->id);
+        spill->lane_count = 1 + channel_lanes_list(segment, channel->id, lanes + 1);
+        spill->lanes_version = version;
+        free(spill->lanes);
+        spill->lanes = gateway_copy(lanes, spill->lane_count * sizeof *lanes);
+    }
+
+    uint64_t backlog = 0;
+    for (unsigned i = 0; i < spill->lane_count; i++) {
+        uint64_t depth;
+        lane_measure(segment, spill->lanes[i], &(struct lane_front){0}, &depth);
+        backlog += depth;
+    }
+    return backlog;
 }
 
-// An actor keeps its one permit. Those for tasks go back as the tasks do, and the scheduler then
-// has the first use of them.
-static void return_permits(struct outbound_channel *outbound_channel)
+bool spill_has_news(const struct outbound_channel *channel)
 {
-    uint32_t needed = is_capped(outbound_channel) ? outbound_channel->outbound_task_count : 0;
-    if (!channel_actor(&outbound_channel->key) && outbound_channel->permits != needed) {
-        outbound_channel_set_quota(outbound_channel, needed, needed);
-        outbound_channel->permits_after_ns = 0;
+    return spills[channel->id].is_watching && measure_backlog(channel) > 0;
+}
+
+// ---- Sending ------------------------------------------------------------------------------------
+
+// An actor is one task to its cap, however many calls it has.
+static bool needs_quota(const struct outbound_channel *channel)
+{
+    return channel->key.kind == CHANNEL_TASKS &&
+           control->classes.at[channel->key.class].client_cap != WEIR_NO_CAP;
+}
+
+// It goes back as the tasks do, and the scheduler then has the first use of it.
+static void return_quota(const struct outbound_channel *channel)
+{
+    uint32_t needed = needs_quota(channel) ? outbound_tasks_count(channel).all : 0;
+    if (channels_entry(channel)->outbound_quota != needed) {
+        channels_set_quota(channel, needed, needed);
+        spills[channel->id].quota_backoff_ns = 0;
     }
 }
 
 // The cap is read after the task has been seen, so it is no older than the task's queue.
-static bool has_permit(struct pass *pass)
+static bool has_quota(const struct pass *pass)
 {
-    struct outbound_channel *outbound_channel = pass->outbound_channel;
-    if (channel_actor(&outbound_channel->key) || !is_capped(outbound_channel) ||
-        outbound_channel->outbound_task_count < outbound_channel->permits)
+    const struct outbound_channel *channel = pass->channel;
+    uint32_t away = outbound_tasks_count(channel).all;
+    if (!needs_quota(channel) || away < channels_entry(channel)->outbound_quota)
         return true;
 
-    if (now_ns >= outbound_channel->permits_after_ns)
-        outbound_channel_set_quota(outbound_channel,
-                                   outbound_channel->outbound_task_count +
-                                       MIN(pass->budget, TASKS_PER_TURN),
-                                   outbound_channel->outbound_task_count);
-    if (outbound_channel->outbound_task_count < outbound_channel->permits)
-        return true;
-
-    if (now_ns >= outbound_channel->permits_after_ns)
-        outbound_channel->permits_after_ns = now_ns + PAUSE_MAX_NS;
-    gateway_wake_by(outbound_channel->permits_after_ns);
+    if (now_ns >= pass->spill->quota_backoff_ns) {
+        channels_set_quota(channel, away + MIN(pass->budget, TASKS_PER_TURN), away);
+        if (away < channels_entry(channel)->outbound_quota)
+            return true;
+        pass->spill->quota_backoff_ns = now_ns + PAUSE_MAX_NS;
+    }
+    channels_wake_by(channel, pass->spill->quota_backoff_ns);
     return false;
 }
 
-enum attempt { SENT, NO_ROOM, NOT_THIS_ONE };
+enum attempt { TAKEN, SKIPPED, BLOCKED };
 
 static enum attempt try_task(struct pass *pass, weir_task id)
 {
-    struct outbound_channel *outbound_channel = pass->outbound_channel;
-    const struct task *task = task_at(segment, id);
-    queue_id queue = pass->lane < QUEUES_MAX ? pass->lane : task->queue % QUEUES_MAX;
-    if (task->input_size > SPILL_SIZE_MAX && outbound_channel_can_stay(outbound_channel))
-        return NOT_THIS_ONE;
+    const struct task *cell = task_at(segment, id);
+    bool is_mixed = pass->lane >= QUEUES_MAX;
+    struct candidate task = {pass->channel, is_mixed ? cell->queue % QUEUES_MAX : pass->lane, id};
+    if (cell->input_size > SPILL_SIZE_MAX && channels_can_stay(pass->channel))
+        return SKIPPED;
 
     struct destination destination =
-        pass->home.peer ? destinations_at_home(outbound_channel, queue, pass->home)
-                        : destinations_choose(outbound_channel, queue, pass->leeway);
-    if (!destination.route)
-        return destination.is_refused ? NOT_THIS_ONE : NO_ROOM;
-    if (!outbound_tasks_have_room() || (!destination.is_hopeless && !has_permit(pass)))
-        return NO_ROOM;
+        pass->home.peer ? destinations_at_home(task, pass->home)
+                        : destinations_choose(task, pass->leeway, pass->spill->last_peer);
+    if (destination.verdict == STAYS_ALONE || (destination.verdict == STAYS_WITH_QUEUE && is_mixed))
+        return SKIPPED;
+    if (!destination.route || !outbound_tasks_have_room() ||
+        (destination.verdict != GOES_NOWHERE && !has_quota(pass)))
+        return BLOCKED;
 
-    outbound_tasks_start(destination.route, pass->lane, id, destination.waits);
-    outbound_channel->served_ns = now_ns;
+    pass->spill->last_peer = destination.route->home.peer;
+    pass->spill->served_ns = now_ns;
     pass->budget--;
-    return SENT;
+    outbound_tasks_start(destination, pass->lane, id);
+    return TAKEN;
 }
 
 static bool try_further_back(weir_task id, void *context)
 {
     struct pass *pass = context;
-    return try_task(pass, id) != NO_ROOM && pass->budget > 0;
+    enum attempt attempt = try_task(pass, id);
+    pass->skips += attempt == SKIPPED;
+    return attempt != BLOCKED && pass->budget > 0 && pass->skips < SKIPS_MAX;
 }
 
 // Returns whether the lane may have more to send at once.
@@ -143,12 +191,14 @@ static bool take_turn(struct pass *pass, lane_id lane)
         if (sight != LANE_READY)
             return sight == LANE_UNSURE;
 
-        // In the scheduler's lane the queues are mixed, and one must not hold up the others.
+        // What stays for a reason of its own must not hold up the rest. The head cannot pass it, so
+        // the slots of those that have left meanwhile lie in the way too.
         enum attempt attempt = try_task(pass, front.id);
-        if (attempt == NOT_THIS_ONE && lane >= QUEUES_MAX &&
-            !channel_actor(&pass->outbound_channel->key))
-            lane_walk(segment, lane, SKIPS_MAX, try_further_back, pass);
-        if (attempt != SENT)
+        if (attempt == SKIPPED && !channel_actor(&pass->channel->key)) {
+            pass->skips = 0;
+            lane_walk(segment, lane, WALK_STEPS_MAX, try_further_back, pass);
+        }
+        if (attempt != TAKEN)
             return false;
     }
     return true;
@@ -157,132 +207,130 @@ static bool take_turn(struct pass *pass, lane_id lane)
 static void send_tasks(struct pass *pass)
 {
     // An actor's calls that have come back go before their callers' later ones.
-    struct outbound_channel *outbound_channel = pass->outbound_channel;
-    while (channel_actor(&outbound_channel->key) && pass->budget > 0 &&
-           take_turn(pass, pass->lanes[0]))
-        continue;
-    if (channel_actor(&outbound_channel->key) &&
-        lane_peek(segment, pass->lanes[0], &(struct lane_front){0}) != LANE_EMPTY)
-        return;
+    struct spill *spill = pass->spill;
+    if (channel_actor(&pass->channel->key)) {
+        while (pass->budget > 0 && take_turn(pass, spill->lanes[0]))
+            continue;
+        if (lane_peek(segment, spill->lanes[0], &(struct lane_front){0}) != LANE_EMPTY)
+            return;
+    }
 
-    unsigned first = outbound_channel->turn;
+    unsigned first = spill->turn;
     for (bool more = true; more && pass->budget > 0;) {
         more = false;
-        for (unsigned i = 0; i < pass->lane_count; i++) {
+        for (unsigned i = 0; i < spill->lane_count && pass->budget > 0; i++) {
             uint64_t budget = pass->budget;
-            more |= take_turn(pass, pass->lanes[(first + i) % pass->lane_count]);
+            more |= take_turn(pass, spill->lanes[(first + i) % spill->lane_count]);
             if (pass->budget < budget)
-                outbound_channel->turn = (first + i + 1) % pass->lane_count;
+                spill->turn = (first + i + 1) % spill->lane_count;
         }
     }
 }
 
 // ---- Deciding -----------------------------------------------------------------------------------
 
-// Lists the channel's lanes, and returns how many tasks wait in them.
-static uint64_t measure(struct pass *pass)
+// The shortest trip to anywhere that the channel's tasks might go; NEVER_NS if that is nowhere.
+static int64_t shortest_trip_ns(const struct pass *pass)
 {
-    channel_id channel = pass->outbound_channel->channel;
-    pass->lanes[0] = lane_of_channel(channel);
-    pass->lane_count = 1;
-    for (uint32_t queue = 1, end = control->queues.end; queue < end; queue++)
-        if (control->queues.lane_channels[queue] == channel)
-            pass->lanes[pass->lane_count++] = queue;
+    if (channels_is_pinned(pass->channel) || !channels_entry(pass->channel)->obstacle)
+        return pass->home.peer ? 0 : NEVER_NS;
 
-    uint64_t backlog = 0;
-    for (unsigned i = 0; i < pass->lane_count; i++) {
-        uint64_t depth;
-        lane_measure(segment, pass->lanes[i], &(struct lane_front){0}, &depth);
-        backlog += depth;
-    }
-    return backlog;
-}
-
-// Returns whether there is anywhere to send to, and how long the shortest trip is.
-static bool find_destinations(struct pass *pass, int64_t *trip_ns)
-{
-    const struct outbound_channel *outbound_channel = pass->outbound_channel;
-    pass->home = channel_actor(&outbound_channel->key) ? actors_home(outbound_channel)
-                                                       : groups_home(outbound_channel);
-    *trip_ns = 0;
-    if (!outbound_channel_obstacle(outbound_channel) || channel_actor(&outbound_channel->key) ||
-        channel_group(&outbound_channel->key))
-        return pass->home.peer != NULL;
-
-    *trip_ns = NEVER_NS;
+    int64_t trip_ns = NEVER_NS;
     FOR_EACH_PEER(peer)
-        if (peer_is_open(peer) && (peer != self || outbound_channel_allows(outbound_channel, self)))
-            *trip_ns = MIN(*trip_ns, peer->trip_ns);
-    return *trip_ns != NEVER_NS;
+        if (peer_is_open(peer) && (!peer_is_self(peer) || channels_allows(pass->channel, peer)))
+            trip_ns = MIN(trip_ns, capacity_of(peer)->trip_ns);
+    return trip_ns;
 }
 
-static void set_watch(struct pass *pass, bool watches)
+static void set_watching(const struct pass *pass, bool is_watching)
 {
-    struct outbound_channel *outbound_channel = pass->outbound_channel;
-    bool changes = outbound_channel->watches != watches;
-    outbound_channel->watches = watches;
-    gateway_slot_watch(segment, outbound_channel->channel, watches);
-    if (!changes || measure(pass) == 0)
+    bool changes = pass->spill->is_watching != is_watching;
+    pass->spill->is_watching = is_watching;
+    gateway_slot_watch(segment, pass->channel->id, is_watching);
+    if (!changes)
         return;
 
-    if (watches)
-        gateway_wake_by(now_ns);
+    FAULT_POINT(spill_watch_changed);
+    if (measure_backlog(pass->channel) == 0)
+        return;
+    if (is_watching)
+        channels_wake_by(pass->channel, now_ns);
     else
-        channel_alert(segment, outbound_channel->channel);
+        channel_alert(segment, pass->channel->id);
 }
 
 // A stream of short tasks that is served here would ring without end, so it is looked at now and
 // then instead. What finds no room waits for a result or a heartbeat.
-static void plan_next_pass(struct pass *pass, uint64_t kept, uint64_t surplus, uint64_t left)
+static void plan_next_pass(const struct pass *pass, uint64_t kept, uint64_t surplus, uint64_t left)
 {
-    struct outbound_channel *outbound_channel = pass->outbound_channel;
-    bool is_brisk = kept > (uint64_t)outbound_channel->pace.idle;
+    struct spill *spill = pass->spill;
+    bool is_brisk = kept > (uint64_t)spill->pace.idle;
     bool found_room = pass->budget == 0;
-    set_watch(pass, !is_brisk && (left == 0 || (kept == 0 && found_room)));
+    set_watching(pass, !is_brisk && (left == 0 || (kept == 0 && found_room)));
 
     bool pauses = found_room && surplus <= TASKS_PER_ROUND && kept > 0 && (is_brisk || left > 0);
     if (pauses && surplus == 0)
-        outbound_channel->pause_ns =
-            MIN(MAX(2 * outbound_channel->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS);
+        spill->pause_ns = MIN(MAX(2 * spill->pause_ns, PAUSE_MIN_NS), PAUSE_MAX_NS);
     else
-        outbound_channel->pause_ns = PAUSE_MIN_NS;
+        spill->pause_ns = PAUSE_MIN_NS;
 
     if (pauses)
-        gateway_wake_by(now_ns + outbound_channel->pause_ns);
+        channels_wake_by(pass->channel, now_ns + spill->pause_ns);
     else if (found_room && left > 0)
-        gateway_wake_by(now_ns);
+        channels_wake_by(pass->channel, now_ns);
 }
 
-bool spill_step(struct outbound_channel *outbound_channel, bool reviews, bool outranked)
+// Asks for the tasks back that wait in line on other nodes: all, or those that could start
+// elsewhere.
+static void recall(const struct outbound_channel *channel, bool all)
 {
-    static struct pass pass;
-    pass.outbound_channel = outbound_channel;
-    return_permits(outbound_channel);
+    FOR_EACH_ROUTE(route, channel) {
+        if (!route->waiter || channels_is_pinned(channel))
+            continue;
+        const struct peer *better =
+            destinations_with_room((struct candidate){channel, route->queue, route->waiter});
+        if (all || (better && better != route->home.peer))
+            outbound_tasks_recall(route->waiter);
+    }
+}
 
-    int64_t trip_ns;
-    if (!find_destinations(&pass, &trip_ns)) {
-        set_watch(&pass, false);
-        if (reviews && !outbound_channel_obstacle(outbound_channel))
-            destinations_recall(outbound_channel, false);
-        return false;
+void spill_step(const struct outbound_channel *channel, bool reviews, bool outranked)
+{
+    struct spill *spill = &spills[channel->id];
+    struct pass pass = {channel, spill,
+                        .home = channel_actor(&channel->key) ? actors_home(channel)
+                                                             : groups_home(channel)};
+    spill->has_backlog = true;
+    spill->is_pressing = false;
+    return_quota(channel);
+
+    int64_t trip_ns = shortest_trip_ns(&pass);
+    if (trip_ns == NEVER_NS) {
+        set_watching(&pass, false);
+        if (reviews && !channels_entry(channel)->obstacle)
+            recall(channel, false);
+        return;
     }
 
-    uint64_t backlog = measure(&pass);
-    uint64_t kept = pace_keeps(&outbound_channel->pace, trip_ns);
+    measure_paces();
+    if (spill->paced_ns != now_ns)
+        spill->pace = (struct pace){0};
+    uint64_t backlog = measure_backlog(channel);
+    uint64_t kept = pace_keeps(&spill->pace, trip_ns);
     uint64_t surplus = backlog - MIN(kept, backlog);
     pass.budget = MIN(surplus, TASKS_PER_ROUND);
 
     // The last tasks are better left for whichever node is free first.
-    bool may_follow =
-        !is_capped(outbound_channel) && surplus > outbound_channel->outbound_task_count;
+    bool may_follow = !needs_quota(channel) && surplus > outbound_tasks_count(channel).all;
     pass.leeway = outranked ? 0 : MAY_WAIT | (may_follow ? MAY_FOLLOW : 0);
     send_tasks(&pass);
-    return_permits(outbound_channel);
+    return_quota(channel);
 
-    uint64_t left = surplus > 0 ? measure(&pass) : backlog;
+    uint64_t left = surplus > 0 ? measure_backlog(channel) : backlog;
     plan_next_pass(&pass, kept, surplus, left);
     if (outranked || (reviews && left == 0))
-        destinations_recall(outbound_channel, outranked);
-    return left > 0 && outbound_channel->outbound_task_count > 0 &&
-           !channel_actor(&outbound_channel->key) && !channel_group(&outbound_channel->key);
+        recall(channel, outranked);
+    spill->has_backlog = left > 0;
+    spill->is_pressing =
+        left > 0 && outbound_tasks_count(channel).all > 0 && !channels_is_pinned(channel);
 }

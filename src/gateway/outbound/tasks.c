@@ -6,461 +6,438 @@
 #include <string.h>
 
 #include "base/error.h"
-#include "base/text.h"
-#include "gateway/core/gateway.h"
-#include "gateway/outbound/actors.h"
-#include "gateway/outbound/destinations.h"
-#include "gateway/outbound/output.h"
+#include "base/invariant.h"
+#include "gateway/outbound/results.h"
 #include "gateway/stdio/submitter.h"
-#include "shm/block.h"
 #include "shm/client_slot.h"
 #include "shm/envelope.h"
 #include "shm/gateway_slot.h"
 
 #define ROOM_TIMEOUT_NS (10 * SECOND_NS)
-#define ROOM_LOOK_NS (2 * MILLISECOND_NS)
+#define ROOM_POLL_NS (2 * MILLISECOND_NS)
 
-enum fate { FATE_UNKNOWN, FATE_RETURN, FATE_RETRY, FATE_FINISH };
+enum outbound_state { OUTBOUND_AWAY, OUTBOUND_FLUSHING, OUTBOUND_NO_ROOM, OUTBOUND_RETURNING };
 
+// Its number is its place in the table.
 struct outbound_task {
-    struct list link; // among those away, oldest first; or among the spare
+    struct list link; // among those in use, oldest first; or among the spare
+    struct map_entry by_id;
     weir_task id;
     queue_id queue;
-    struct outbound_channel *outbound_channel;
-    struct route *route; // NULL once it has been answered
-    struct streams *streams;
-    struct kept_message *result; // it keeps its place on the route, which limits their number
-    int64_t sent_ns;
-    bool is_cancelled;
-    bool is_recalled;
-    bool is_put_off; // until its streams are written, or its actor has left
+    const struct outbound_channel *channel;
+    struct route *route; // one with NO_ROOM keeps its place there, which limits their number
+    struct submitter *submitter;
 
-    enum fate fate;
-    weir_status status;
-    unsigned retries;
+    enum outbound_state state;
+    int64_t since_ns;
+    union {
+        struct {
+            bool is_cancelled; // as its node has been told
+            bool is_recalled;
+        } away;
+        struct outcome outcome; // in the other states, with a copy of the output
+    };
 };
 
-static struct outbound_task outbound_tasks[OUTBOUND_MAX];
+static struct outbound_task tasks[OUTBOUND_MAX];
 static size_t used_count; // none from here on has been used
-static struct list away = {&away, &away};
+static struct list in_use = {&in_use, &in_use};
 static struct list spare = {&spare, &spare};
-static unsigned flushing_count;
-static unsigned kept_count;
+static struct map by_id;
+static struct outbound_counts counts[CHANNELS_MAX];
+static unsigned polled_count; // those that are FLUSHING or have NO_ROOM
 
-static struct {
-    weir_task id;
-    client_id client;
-} finished[512];
-static size_t finished_count;
+bool outbound_tasks_exist(void)
+{
+    return !list_is_empty(&in_use);
+}
 
 bool outbound_tasks_have_room(void)
 {
     return used_count < OUTBOUND_MAX || !list_is_empty(&spare);
 }
 
-bool outbound_tasks_exist(void)
+struct outbound_counts outbound_tasks_count(const struct outbound_channel *channel)
 {
-    return !list_is_empty(&away);
+    return counts[channel->id];
 }
 
-static union task_state state_of(const struct outbound_task *outbound_task)
+static union task_state state_of(const struct outbound_task *task)
 {
-    return task_state(task_at(segment, outbound_task->id), outbound_task->id);
+    return task_state(task_at(segment, task->id), task->id);
 }
 
 // ---- Settling -----------------------------------------------------------------------------------
 
-static void fail_with(struct outbound_task *outbound_task, weir_status status, int code,
-                      const char *message)
+static void leave_route(struct outbound_task *task)
 {
-    char copy[MESSAGE_SIZE];
-    text_copy(copy, sizeof copy, message);
-    output_write(outbound_task->queue, outbound_task->id, code, copy, *copy ? strlen(copy) + 1 : 0,
-                 OUTPUT_MESSAGE);
-    outbound_task->fate = FATE_FINISH;
-    outbound_task->status = status;
+    if (task->route)
+        routes_remove_task(task->route, task->id);
+    task->route = NULL;
 }
 
-void outbound_tasks_announce(void)
+static void count_waiting(const struct outbound_task *task, int change)
 {
-    // One that has been released has been seen, and its memory may be another's by now.
-    for (size_t i = 0; i < finished_count; i++)
-        if (task_state(task_at(segment, finished[i].id), finished[i].id).phase == TASK_FINISHED)
-            task_announce(segment, finished[i].client, finished[i].id, 0);
-    finished_count = 0;
+    if (task->state == OUTBOUND_RETURNING)
+        counts[task->channel->id].returning += change;
+    else
+        polled_count += change;
 }
 
-static void finish(const struct outbound_task *outbound_task)
+static void destroy(struct outbound_task *task)
 {
-    if (finished_count == COUNT_OF(finished))
-        outbound_tasks_announce();
-    finished[finished_count].id = outbound_task->id;
-    finished[finished_count++].client =
-        gateway_slot_finish(segment, outbound_task->queue, outbound_task->id, outbound_task->status,
-                            outbound_task->retries);
+    if (task->state != OUTBOUND_AWAY) {
+        count_waiting(task, -1);
+        free((void *)task->outcome.output.data);
+    }
+
+    leave_route(task);
+    counts[task->channel->id].all--;
+    channels_touch(task->channel);
+    map_remove(&by_id, &task->by_id);
+    list_remove(&task->link);
+    list_append(spare.next, &task->link);
 }
 
-// The command may have written all its output to a pipe, and never have learnt of the error.
-static void check_streams(struct outbound_task *outbound_task)
+// Returns false if it may wait, and must: the submitter's releases could make room for the output.
+static bool settle(struct outbound_task *task, struct outcome outcome, bool may_wait)
 {
-    if (!outbound_task->streams || outbound_task->fate != FATE_FINISH)
-        return;
-
-    int number = streams_write_error(outbound_task->streams);
-    struct task *task = task_at(segment, outbound_task->id);
-    if (number && (outbound_task->status == WEIR_DONE ||
-                   (outbound_task->status == WEIR_CRASHED && task->code == SIGPIPE))) {
-        block_give(segment, task->output_block, outbound_task->id);
+    // The command may have written all its output to a pipe, and never have learnt of the error.
+    int number = task->submitter ? submitter_close(task->submitter) : 0;
+    task->submitter = NULL;
+    if (number && (outcome.status == WEIR_DONE ||
+                   (outcome.status == WEIR_CRASHED && outcome.code == SIGPIPE))) {
         error_describe("cannot write its output: %s", strerror(number));
-        fail_with(outbound_task, WEIR_FAILED, EXIT_FAILURE, error_detail());
+        outcome_fail(&outcome, WEIR_FAILED, EXIT_FAILURE, error_detail());
+    }
+
+    int error = results_settle(task->queue, task->id, &outcome);
+    if (may_wait && error_is_lack_of_room(error))
+        return false;
+    if (error) {
+        char node[NODE_NAME_SIZE];
+        results_name_node(outcome.node, node);
+        error_describe("its output from node \"%s\" does not fit: %s", node, error_detail());
+        outcome_fail(&outcome, WEIR_FAILED, ENOSPC, error_detail());
+        results_settle(task->queue, task->id, &outcome);
+    }
+    destroy(task);
+    return true;
+}
+
+static void put_off(struct outbound_task *task, enum outbound_state state, struct outcome outcome)
+{
+    task->state = state;
+    task->since_ns = now_ns;
+    task->outcome = outcome;
+    task->outcome.output.data = gateway_copy(outcome.output.data, outcome.output.size);
+    count_waiting(task, 1);
+    if (state != OUTBOUND_NO_ROOM)
+        leave_route(task);
+}
+
+// The task has been answered, or its node has been lost.
+static void conclude(struct outbound_task *task, struct outcome outcome, uint64_t stdin_read)
+{
+    outcome.node = task->route->home.peer->number;
+    if (task->submitter)
+        submitter_end(task->submitter, stdin_read);
+
+    if (task->submitter && !submitter_is_flushed(task->submitter, false))
+        put_off(task, OUTBOUND_FLUSHING, outcome);
+    else if (channel_actor(&task->channel->key) &&
+             results_preview(task->queue, task->id, outcome.event).phase == TASK_HELD)
+        put_off(task, OUTBOUND_RETURNING, outcome);
+    else if (!settle(task, outcome, true))
+        put_off(task, OUTBOUND_NO_ROOM, outcome);
+}
+
+// The scheduler reads completions in no order, so each call is queued before the next is returned.
+void outbound_tasks_return_in_order(const struct outbound_channel *channel)
+{
+    FOR_EACH_SAFELY(struct outbound_task, task, &in_use, link) {
+        if (task->channel != channel)
+            continue;
+        settle(task, task->outcome, false);
+        gateway_ask(&(struct request){.kind = REQUEST_REVIEW, .subject = task->id}, NULL);
     }
 }
 
-static void settle(struct outbound_task *outbound_task)
+void outbound_tasks_step(void)
 {
-    check_streams(outbound_task);
-    streams_close(outbound_task->streams);
-    if (outbound_task->fate == FATE_FINISH)
-        finish(outbound_task);
-    else
-        gateway_slot_return(segment, outbound_task->queue, outbound_task->id,
-                            outbound_task->fate == FATE_RETRY);
+    if (!gateway_slot_take_cancellations(segment) && polled_count == 0)
+        return;
 
-    outbound_task->outbound_channel->outbound_task_count--;
-    list_remove(&outbound_task->link);
-    list_append(spare.next, &outbound_task->link);
+    queue_id full = 0; // each try asks the scheduler
+    FOR_EACH_SAFELY(struct outbound_task, task, &in_use, link) {
+        bool is_cancelled = state_of(task).status == WEIR_CANCELLED;
+        if (task->state == OUTBOUND_AWAY && is_cancelled && !task->away.is_cancelled) {
+            task->away.is_cancelled = true;
+            SEND(task->route->home.peer, cancel_task, .task = task - tasks);
+        } else if (task->state == OUTBOUND_FLUSHING &&
+                   submitter_is_flushed(task->submitter, is_cancelled)) {
+            settle(task, task->outcome, false);
+        } else if (task->state == OUTBOUND_NO_ROOM) {
+            bool may_wait = !is_cancelled && now_ns - task->since_ns < ROOM_TIMEOUT_NS;
+            if ((!may_wait || task->queue != full) && !settle(task, task->outcome, may_wait))
+                full = task->queue;
+            loop_wake_by(now_ns + ROOM_POLL_NS);
+        }
+    }
 }
 
 // ---- Leaving ------------------------------------------------------------------------------------
 
-static struct outbound_task *create(struct route *route, weir_task id, union task_state state)
+static struct outbound_task *create(const struct route *route, weir_task id)
 {
-    struct outbound_task *outbound_task = list_is_empty(&spare)
-                                              ? &outbound_tasks[used_count++]
-                                              : LIST_OWNER(spare.next, struct outbound_task, link);
-    list_remove(&outbound_task->link);
-    *outbound_task = (struct outbound_task){.id = id,
-                                            .queue = route->queue,
-                                            .outbound_channel = route->outbound_channel,
-                                            .sent_ns = now_ns,
-                                            .retries = state.retries};
-    list_append(&away, &outbound_task->link);
-    route->outbound_channel->outbound_task_count++;
-    return outbound_task;
+    struct outbound_task *task = list_is_empty(&spare)
+                                     ? &tasks[used_count++]
+                                     : LIST_OWNER(spare.next, struct outbound_task, link);
+    list_remove(&task->link);
+    *task = (struct outbound_task){
+        .id = id, .queue = route->queue, .channel = route->channel, .since_ns = now_ns};
+    list_append(&in_use, &task->link);
+    map_add(&by_id, &task->by_id, NULL, id);
+    counts[route->channel->id].all++;
+    return task;
 }
 
-// Gives the outbound task a fate instead if the task is not to leave.
-static void read_contents(struct outbound_task *outbound_task, const struct route *route,
-                          union task_state state, struct contents *contents)
+// Returns false, with an outcome instead, if the task is not to leave after all.
+static bool read_contents(const struct route *route, weir_task id, union task_state state,
+                          struct contents *contents, struct outcome *outcome)
 {
-    const struct task *task = task_at(segment, outbound_task->id);
-    *contents = (struct contents){.id = outbound_task->id,
-                                  .preamble_size = task->preamble_size,
-                                  .input_size = task->input_size};
-    contents->preamble =
-        task_input(segment, outbound_task->id, contents->preamble_size, contents->input_size);
-    contents->input = contents->preamble ? contents->preamble + contents->preamble_size : NULL;
+    const struct task *cell = task_at(segment, id);
+    const struct queue_entry *queue = &control->queues.at[route->queue];
+    const struct objection *objection = routes_objection(route, id);
+    struct task_event waited =
+        TASK_EVENT(WAITED, .duration_ns = now_ns - MAX(cell->submitted_ns, 0));
+    int64_t left_ns = lifecycle_time_left_ns(state, &route->terms.queue, waited.duration_ns);
 
-    bool has_deadline = route->terms.deadline_ns && task_has_never_run(state);
-    contents->deadline_ns =
-        has_deadline ? time_after(task->submitted_ns, route->terms.deadline_ns) - now_ns : 0;
+    *contents =
+        (struct contents){id, left_ns == NEVER_NS ? 0 : MAX(left_ns, 1),
+                          .preamble_size = cell->preamble_size, .input_size = cell->input_size};
+    contents->preamble = task_input(segment, id, contents->preamble_size, contents->input_size);
 
-    if (control->queues.at[outbound_task->queue].serial != route->queue_serial) {
-        outbound_task->fate = FATE_RETURN;
-    } else if (route->state == ROUTE_REFUSED) {
-        error_describe("node \"%s\": %s", route->peer->heartbeat->node, route->reason ?: "");
-        fail_with(outbound_task, WEIR_NOT_STARTED, MAX(route->lack, 0), error_detail());
+    // Its priority may have changed and changed back since its lane was read.
+    if (cell->queue != route->queue || queue->serial != route->terms.serial) {
+        outcome->event = TASK_EVENT(RETURNED);
+    } else if (objection) {
+        error_describe("node \"%s\": %s", route->home.peer->heartbeat->node, objection->reason);
+        outcome_fail(outcome, WEIR_NOT_STARTED, objection->command_errno, error_detail());
     } else if (!contents->preamble) {
-        client_slot_report_garbage(segment, control->queues.at[outbound_task->queue].client);
-        fail_with(outbound_task, WEIR_NOT_STARTED, 0, "");
-    } else if (has_deadline && contents->deadline_ns <= 0) {
-        fail_with(outbound_task, WEIR_MISSED_DEADLINE, 0, "");
+        client_slot_report_garbage(segment, queue->client);
+        outcome_fail(outcome, WEIR_NOT_STARTED, 0, "");
+    } else if (lifecycle_next(state, &route->terms.queue, waited).phase == TASK_FINISHED) {
+        outcome->event = waited;
     } else if (contents->input_size > SPILL_SIZE_MAX) {
         error_describe(
             "it must run on another node, and its input is over the limit of %s for that",
             units_size(SPILL_SIZE_MAX).text);
-        fail_with(outbound_task, WEIR_NOT_STARTED, EFBIG, error_detail());
+        outcome_fail(outcome, WEIR_NOT_STARTED, EFBIG, error_detail());
+    } else {
+        contents->input = contents->preamble + contents->preamble_size;
+        return true;
     }
+    return false;
 }
 
 // A call that another node has made to one of our actors has its envelope already.
-static void offer(const struct outbound_task *outbound_task, const struct contents *contents,
-                  bool waits)
+static void send_offer(const struct route *route, const Offer *offer,
+                       const struct contents *contents)
 {
-    const struct route *route = outbound_task->route;
-    const Message *message =
-        MESSAGE(OFFER, .number = outbound_task - outbound_tasks, .route = route->number,
-                .retries = outbound_task->retries, .waits = waits);
-    if (route->terms.is_inbound) {
-        unsigned char *body = peer_write(route->peer, message, contents->input_size);
-        memcpy(body, contents->input, contents->input_size);
-    } else {
-        unsigned char *body =
-            peer_write(route->peer, message, envelope_write(NULL, segment, contents));
+    bool has_envelope = route->terms.queue.is_inbound;
+    size_t size = has_envelope ? contents->input_size : envelope_write(NULL, segment, contents);
+    unsigned char *body = peer_write(route->home.peer, &offer->base, size);
+    if (has_envelope)
+        memcpy(body, contents->input, size);
+    else
         envelope_write(body, segment, contents);
-    }
 }
 
-void outbound_tasks_start(struct route *route, lane_id lane, weir_task id, bool waits)
+void outbound_tasks_start(struct destination destination, lane_id lane, weir_task id)
 {
+    struct route *route = destination.route;
     gateway_set_busy(true);
     union task_state state = gateway_slot_claim(segment, lane, route->queue, id);
     if (state.phase != TASK_SPILLED)
         return;
 
     struct contents contents;
-    struct outbound_task *outbound_task = create(route, id, state);
-    read_contents(outbound_task, route, state, &contents);
-    if (!outbound_task->fate && route->streams &&
-        streams_open(route, outbound_task - outbound_tasks, id, &outbound_task->streams) < 0) {
-        routes_refuse(route, error_detail());
-        outbound_task->fate = FATE_RETURN;
+    struct outcome outcome = {.event = TASK_EVENT(RETURNED)};
+    struct outbound_task *task = create(route, id);
+    bool leaves = read_contents(route, id, state, &contents, &outcome);
+    if (leaves && route->terms.stdio)
+        task->submitter =
+            submitter_open(route->home.peer, task - tasks, route->terms.stdio, route->queue, id);
+    if (leaves && route->terms.stdio && !task->submitter) {
+        routes_refuse(route,
+                      (struct objection){REFUSAL__UNWILLING, .reason = (char *)error_detail()});
+        leaves = false;
     }
-    if (outbound_task->fate) {
-        settle(outbound_task);
+    if (!leaves) {
+        settle(task, outcome, false);
         return;
     }
 
-    outbound_task->route = route;
-    routes_add_outbound_task(route, outbound_task, waits);
-    offer(outbound_task, &contents, waits);
-    gateway_slot->tasks_spilled += route->peer != self;
+    bool waits = destination.verdict == GOES_TO_WAIT;
+    task->route = route;
+    routes_add_task(route, id, waits);
+    send_offer(route, MESSAGE(offer, task - tasks, route->number, state.retries, waits), &contents);
+    gateway_slot()->tasks_spilled += !peer_is_self(route->home.peer);
 }
 
 // ---- While away ---------------------------------------------------------------------------------
 
-static struct outbound_task *find(const struct peer *peer, uint64_t number)
+static struct outbound_task *find_away(weir_task id)
 {
-    struct outbound_task *outbound_task = number < used_count ? &outbound_tasks[number] : NULL;
-    return outbound_task && outbound_task->route && outbound_task->route->peer == peer
-               ? outbound_task
-               : NULL;
+    struct outbound_task *task = MAP_FIND(&by_id, NULL, id, struct outbound_task, by_id);
+    return task && task->state == OUTBOUND_AWAY ? task : NULL;
 }
 
-struct peer *outbound_tasks_locate(weir_task id, uint64_t *number)
+bool outbound_tasks_locate(weir_task id, struct whereabouts *whereabouts)
 {
-    FOR_EACH(const struct outbound_task, outbound_task, &away, link) {
-        *number = outbound_task - outbound_tasks;
-        if (outbound_task->id == id && outbound_task->route)
-            return outbound_task->route->peer;
-    }
-    return NULL;
+    const struct outbound_task *task = MAP_FIND(&by_id, NULL, id, struct outbound_task, by_id);
+    if (task && task->state == OUTBOUND_AWAY)
+        *whereabouts = (struct whereabouts){task->route->home.peer, .number = task - tasks};
+    else if (task)
+        *whereabouts = (struct whereabouts){.node = task->outcome.node,
+                                            .started_ns = task->outcome.started_ns};
+    return task != NULL;
 }
 
+// The task's state notes it, so that no retry follows even if the gateway dies.
 bool outbound_tasks_signal(weir_task id, int signal)
 {
-    uint64_t number;
-    struct peer *peer = outbound_tasks_locate(id, &number);
-    if (!peer)
+    const struct outbound_task *task = find_away(id);
+    if (!task)
         return false;
 
-    if (signal != SIGSTOP && signal != SIGCONT)
-        gateway_slot_note_interrupted(segment, id);
-    SEND(peer, SIGNAL, .number = number, .code = signal);
+    union task_state state, next;
+    do {
+        state = state_of(task);
+        next =
+            lifecycle_next(state, &task->route->terms.queue, TASK_EVENT(SIGNAL, .signal = signal));
+    } while (next.word != state.word && !task_swap(task_at(segment, id), state, next));
+    SEND(task->route->home.peer, signal_task, .task = task - tasks, .signal = signal);
     return true;
 }
 
-void outbound_tasks_recall(struct outbound_task *outbound_task)
+void outbound_tasks_recall(weir_task id)
 {
-    if (!outbound_task->is_recalled)
-        SEND(outbound_task->route->peer, RECALL, .number = outbound_task - outbound_tasks);
-    outbound_task->is_recalled = true;
-}
-
-void outbound_tasks_on_stream(struct peer *peer, const Message *message, struct body body)
-{
-    struct outbound_task *outbound_task = find(peer, message->number);
-    if (outbound_task && outbound_task->streams)
-        streams_on_message(outbound_task->streams, message, body);
-}
-
-// ---- Coming back --------------------------------------------------------------------------------
-
-static bool may_retry(const struct outbound_task *outbound_task, weir_status status)
-{
-    const struct queue_terms *terms = &outbound_task->route->terms;
-    return (int)outbound_task->retries < terms->retries &&
-           !gateway_slot_was_interrupted(state_of(outbound_task)) &&
-           (status == WEIR_CRASHED || status == WEIR_TIMED_OUT || status == WEIR_OUT_OF_MEMORY ||
-            (status == WEIR_FAILED && terms->retry_failures));
-}
-
-// `answer` is NULL if the node has been lost. The outbound task has its fate.
-static void take_answer(struct outbound_task *outbound_task, const Message *answer)
-{
-    struct outbound_channel *outbound_channel = outbound_task->outbound_channel;
-    routes_remove_outbound_task(outbound_task->route, outbound_task, answer,
-                                now_ns - outbound_task->sent_ns);
-    outbound_task->route = NULL;
-
-    if (outbound_task->streams)
-        streams_end(outbound_task->streams, answer ? answer->size : 0);
-    if (outbound_task->streams && !streams_are_written(outbound_task->streams)) {
-        outbound_task->is_put_off = true;
-        flushing_count++;
-    } else if (channel_actor(&outbound_channel->key) && outbound_task->fate != FATE_FINISH) {
-        outbound_task->is_put_off = true;
-        outbound_channel->returned_count++;
-    } else {
-        settle(outbound_task);
+    struct outbound_task *task = find_away(id);
+    if (task && !task->away.is_recalled) {
+        task->away.is_recalled = true;
+        SEND(task->route->home.peer, recall_task, .task = task - tasks);
     }
 }
 
-// Returns false if it may wait, and the output must: the submitter's releases could make room for
-// it.
-static bool take_output(struct outbound_task *outbound_task, const Message *message,
-                        struct body body, bool may_wait)
-{
-    int error = output_write(outbound_task->queue, outbound_task->id, message->code, body.bytes,
-                             body.size, message->stream ? OUTPUT_WITH_ERRORS : OUTPUT_DATA);
-    if (may_wait && error_is_lack_of_room(error))
-        return false;
+// ---- Answers ------------------------------------------------------------------------------------
 
-    if (error) {
-        error_describe("its output from node \"%s\" does not fit: %s",
-                       outbound_task->route->peer->heartbeat->node, error_detail());
-        fail_with(outbound_task, WEIR_FAILED, ENOSPC, error_detail());
-    }
-    return true;
+static struct outbound_task *find_at(const struct peer *peer, uint64_t number)
+{
+    struct outbound_task *task = number < used_count ? &tasks[number] : NULL;
+    bool is_away = task && task->route && task->state == OUTBOUND_AWAY;
+    return is_away && task->route->home.peer == peer ? task : NULL;
 }
 
-static void take_result(struct outbound_task *outbound_task, const Message *message,
-                        struct body body)
+// Whether a task that one node could not start might start on another, or here.
+static bool has_other_hope(const struct outbound_task *task)
 {
-    struct outbound_channel *outbound_channel = outbound_task->outbound_channel;
-    outbound_task->status =
-        message->status > 0 && message->status < STATUS_PREEMPTED ? message->status : WEIR_CRASHED;
-    outbound_task->retries = MIN(message->retries, RETRIES_MAX);
-    outbound_task->fate = FATE_FINISH;
+    return !channels_is_pinned(task->channel) &&
+           !destinations_all_lacking((struct candidate){task->channel, task->queue, task->id});
+}
+
+void outbound_tasks_on_result(const struct peer *peer, const Result *result, struct bytes output)
+{
+    struct outbound_task *task = find_at(peer, result->task);
+    if (!task)
+        return;
+
+    bool is_known = result->status > 0 && result->status < STATUS_PREEMPTED;
+    weir_status status = is_known ? result->status : WEIR_CRASHED;
+    struct outcome outcome = {
+        .event = TASK_EVENT(ENDED, .status = status),
+        .started_ns =
+            result->started_ago_ns > 0 ? MAX(now_ns - result->started_ago_ns, task->since_ns) : 0,
+        .status = status,
+        .code = result->code,
+        .kind = result->has_stderr ? OUTPUT_WITH_ERRORS : OUTPUT_DATA,
+        .output = output,
+    };
+    if (*result->message)
+        outcome_fail(&outcome, status, result->code, result->message);
+    routes_note_result(task->route, result, now_ns - task->since_ns);
 
     // A library may load here and not there.
-    bool is_lacking = outbound_task->status == WEIR_NOT_STARTED &&
-                      !channel_actor(&outbound_channel->key) &&
-                      !channel_group(&outbound_channel->key);
-    if (is_lacking) {
-        outbound_task->route->lack = message->code > 0 ? message->code : LACKS_OTHER;
-        outbound_task->route->fails_here = true;
-        routes_refuse(outbound_task->route, message->text);
+    if (status == WEIR_NOT_STARTED && !channels_is_pinned(task->channel)) {
+        routes_refuse(task->route, (struct objection){REFUSAL__LACKING, MAX(result->code, 0), true,
+                                                      result->message});
+        if (has_other_hope(task))
+            outcome.event = TASK_EVENT(RETURNED);
     }
-
-    if (is_lacking && !destinations_all_lacking(outbound_channel, outbound_task->queue)) {
-        outbound_task->fate = FATE_RETURN;
-    } else if (!channel_actor(&outbound_channel->key) &&
-               may_retry(outbound_task, outbound_task->status)) {
-        outbound_task->fate = FATE_RETRY;
-    } else if (*message->text) {
-        fail_with(outbound_task, outbound_task->status, message->code, message->text);
-    } else if (!take_output(outbound_task, message, body, true)) {
-        outbound_task->result = message_keep(message, body);
-        kept_count++;
-        return;
-    }
-    take_answer(outbound_task, message);
+    conclude(task, outcome, result->stdin_read);
 }
 
-// Returns whether it is done with it.
-static bool take_kept_result(struct outbound_task *outbound_task, bool may_wait)
+void outbound_tasks_on_rejected(const struct peer *peer, const TaskRejected *rejected)
 {
-    struct kept_message *result = outbound_task->result;
-    if (!take_output(outbound_task, &result->message, result->body, may_wait))
-        return false;
-
-    outbound_task->result = NULL;
-    kept_count--;
-    take_answer(outbound_task, &result->message);
-    free(result);
-    return true;
-}
-
-static void take_refusal(struct outbound_task *outbound_task, const Message *message)
-{
-    struct outbound_channel *outbound_channel = outbound_task->outbound_channel;
-    bool was_asked_for =
-        outbound_task->is_cancelled || gateway_slot_was_interrupted(state_of(outbound_task));
-    gateway_slot_note_attempts(segment, outbound_task->id, MIN(message->retries, RETRIES_MAX),
-                               message->status == STATUS_PREEMPTED);
-    if (was_asked_for)
-        fail_with(outbound_task, WEIR_CANCELLED, 0, "");
-    else
-        outbound_task->fate = FATE_RETURN;
-
-    gateway_slot->spills_refused++;
-    take_answer(outbound_task, message);
-
-    // Its node is draining, or has lost its bundle.
-    if (!was_asked_for && channel_actor(&outbound_channel->key))
-        actors_leave(outbound_channel, message->waits ? NULL : "its node stopped taking calls");
-}
-
-void outbound_tasks_on_answer(struct peer *peer, const Message *message, struct body body)
-{
-    struct outbound_task *outbound_task = find(peer, message->number);
-    if (!outbound_task || outbound_task->result)
+    struct outbound_task *task = find_at(peer, rejected->task);
+    if (!task)
         return;
 
-    if (message->kind == MESSAGE__KIND__REFUSAL)
-        take_refusal(outbound_task, message);
-    else
-        take_result(outbound_task, message, body);
+    struct outcome outcome = {.event = TASK_EVENT(RETURNED)};
+    routes_reject(
+        task->route, task->id,
+        (struct objection){REFUSAL__LACKING, rejected->command_errno, true, rejected->reason});
+    if (!has_other_hope(task))
+        outcome_fail(&outcome, WEIR_NOT_STARTED, rejected->command_errno, rejected->reason);
+    conclude(task, outcome, 0);
 }
 
-void outbound_tasks_step(void)
+const struct outbound_channel *outbound_tasks_on_returned(const struct peer *peer,
+                                                          const TaskReturned *returned)
 {
-    if (!gateway_slot_take_cancellations(segment) && flushing_count == 0 && kept_count == 0)
-        return;
-    if (kept_count > 0)
-        gateway_wake_by(now_ns + ROOM_LOOK_NS);
+    struct outbound_task *task = find_at(peer, returned->task);
+    if (!task)
+        return NULL;
 
-    queue_id full = 0; // each try asks the scheduler
-    FOR_EACH_SAFELY(struct outbound_task, outbound_task, &away, link) {
-        bool is_cancelled = state_of(outbound_task).status == WEIR_CANCELLED;
-        if (is_cancelled && !outbound_task->is_cancelled && outbound_task->route)
-            SEND(outbound_task->route->peer, CANCEL, .number = outbound_task - outbound_tasks);
-        outbound_task->is_cancelled = is_cancelled;
+    // One that comes back because it was cancelled says nothing of the node.
+    const struct outbound_channel *channel = task->channel;
+    struct task_event event = returned->was_preempted
+                                  ? TASK_EVENT(ENDED, .status = STATUS_PREEMPTED)
+                                  : TASK_EVENT(RETURNED);
+    bool is_to_run = results_preview(task->queue, task->id, event).phase == TASK_HELD;
+    if (is_to_run)
+        routes_note_return(task->route);
 
-        if (outbound_task->result) {
-            bool may_wait =
-                !is_cancelled && now_ns - outbound_task->result->since_ns < ROOM_TIMEOUT_NS;
-            if ((!may_wait || outbound_task->queue != full) &&
-                !take_kept_result(outbound_task, may_wait))
-                full = outbound_task->queue;
-        } else if (outbound_task->is_put_off && outbound_task->streams &&
-                   (is_cancelled || streams_are_written(outbound_task->streams))) {
-            flushing_count--;
-            settle(outbound_task);
-        }
+    gateway_slot()->spills_refused++;
+    conclude(task, (struct outcome){.event = event}, returned->stdin_read);
+    return is_to_run ? channel : NULL;
+}
+
+void outbound_tasks_on_lost(const struct peer *peer, const char *cause)
+{
+    struct outcome outcome = {0};
+    outcome_fail(&outcome, WEIR_CRASHED, 0, cause);
+    outcome.event = TASK_EVENT(LOST);
+
+    FOR_EACH_SAFELY(struct outbound_task, task, &in_use, link) {
+        if (find_at(peer, task - tasks))
+            conclude(task, outcome, 0);
+        else if (task->route && task->route->home.peer == peer)
+            leave_route(task);
     }
 }
 
-void outbound_tasks_lose(struct peer *peer, const char *cause)
+unsigned outbound_tasks_check(void)
 {
-    FOR_EACH_SAFELY(struct outbound_task, outbound_task, &away, link) {
-        if (!outbound_task->route || outbound_task->route->peer != peer)
-            continue;
-        if (outbound_task->result) {
-            take_kept_result(outbound_task, false);
-            continue;
-        }
-
-        if (state_of(outbound_task).status == WEIR_CANCELLED)
-            outbound_task->fate = FATE_RETURN;
-        else if (may_retry(outbound_task, WEIR_CRASHED))
-            outbound_task->fate = FATE_RETRY;
-        else
-            fail_with(outbound_task, WEIR_CRASHED, 0, cause);
-        take_answer(outbound_task, NULL);
+    unsigned routed_count = 0;
+    FOR_EACH(const struct outbound_task, task, &in_use, link) {
+        INVARIANT(state_of(task).phase == TASK_SPILLED || control->phase == POOL_ENDED);
+        INVARIANT(gateway_slot()->away[task->queue] > 0 && counts[task->channel->id].all > 0);
+        INVARIANT(task->state == OUTBOUND_NO_ROOM ||
+                  !task->route == (task->state != OUTBOUND_AWAY));
+        INVARIANT(task->state != OUTBOUND_FLUSHING || task->submitter);
+        routed_count += task->route != NULL;
     }
-}
-
-// The scheduler reads completions in no order, so each call is queued before the next is returned.
-void outbound_tasks_return_in_order(struct outbound_channel *outbound_channel)
-{
-    FOR_EACH_SAFELY(struct outbound_task, outbound_task, &away, link) {
-        if (outbound_task->outbound_channel != outbound_channel)
-            continue;
-        settle(outbound_task);
-        gateway_ask(&(struct request){.kind = REQUEST_REVIEW, .subject = outbound_task->id}, NULL,
-                    NULL);
-    }
-    outbound_channel->returned_count = 0;
+    return routed_count;
 }

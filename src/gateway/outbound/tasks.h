@@ -1,35 +1,54 @@
 // The tasks that this pool has on other nodes. Each is SPILLED from before it is offered until it
-// is answered or its node is lost, and so has one fate.
+// is answered or its node is lost, and so has one fate. It is settled at once, or after a wait:
+//
+//     AWAY ─┬─▶ FLUSHING    for its submitter to take what it has printed
+//           ├─▶ NO_ROOM     for its submitter to make room for its output
+//           └─▶ RETURNING   for its actor's other calls, so that they go back in order
 #pragma once
 
-#include "gateway/outbound/routes.h"
+#include "gateway/outbound/destinations.h"
 
-struct outbound_task;
-
-bool outbound_tasks_have_room(void);
 bool outbound_tasks_exist(void);
+bool outbound_tasks_have_room(void);
 
-// Claims the task, unless somebody else has, and offers it. If the route is refused it fails it.
-void outbound_tasks_start(struct route *route, lane_id lane, weir_task id, bool waits);
+struct outbound_counts {
+    uint32_t all;
+    uint32_t returning;
+};
+struct outbound_counts outbound_tasks_count(const struct outbound_channel *channel);
 
-// Passes cancellations on, and finishes the tasks whose output has been written.
+// Claims the task, unless somebody else has, and offers it; or fails it, if it GOES_NOWHERE.
+void outbound_tasks_start(struct destination destination, lane_id lane, weir_task id);
+
+// Passes cancellations on, and settles those that have waited for long enough.
 void outbound_tasks_step(void);
 
-// Wakes those who wait for the tasks that have finished. A client that was woken for each would
-// take the CPU from the gateway each time.
-void outbound_tasks_announce(void);
-
 // Asks for it back, once, if it has not started.
-void outbound_tasks_recall(struct outbound_task *outbound_task);
+void outbound_tasks_recall(weir_task id);
 
-// For an actor that has left, once all its calls have been answered or lost.
-void outbound_tasks_return_in_order(struct outbound_channel *outbound_channel);
-
-// The node that has the task, and its number there; or NULL.
-struct peer *outbound_tasks_locate(weir_task id, uint64_t *number);
+// For an actor all of whose calls are RETURNING.
+void outbound_tasks_return_in_order(const struct outbound_channel *channel);
 
 // Returns whether the task is away.
 bool outbound_tasks_signal(weir_task id, int signal);
 
-message_handler outbound_tasks_on_answer, outbound_tasks_on_stream;
-void outbound_tasks_lose(struct peer *peer, const char *cause);
+struct whereabouts {
+    const struct peer *peer; // NULL once it has answered
+    uint64_t number;         // that the peer knows it by
+    uint32_t node;           // as a record has it
+    int64_t started_ns;      // known from the answer
+};
+
+// False if the gateway does not have it.
+bool outbound_tasks_locate(weir_task id, struct whereabouts *whereabouts);
+
+// Returns how many have a place on a route.
+unsigned outbound_tasks_check(void);
+
+void outbound_tasks_on_result(const struct peer *peer, const Result *result, struct bytes output);
+void outbound_tasks_on_rejected(const struct peer *peer, const TaskRejected *rejected);
+
+// Returns the task's channel if it is still to run, and else NULL.
+const struct outbound_channel *outbound_tasks_on_returned(const struct peer *peer,
+                                                          const TaskReturned *returned);
+void outbound_tasks_on_lost(const struct peer *peer, const char *cause);

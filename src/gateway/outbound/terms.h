@@ -1,21 +1,29 @@
-// A queue's terms on their way from one pool to another.
+// Puts a queue's or a bundle's terms into the messages that ask another node to take it.
 #pragma once
 
-#include "gateway/outbound/routes.h"
-#include "shm/wire.h"
+#include "gateway/core/host_check.h"
+#include "gateway/outbound/channels.h"
 
-// At the origin: asks the route's node to open it, as the queue `model` is, and copies that queue's
-// terms into the route.
-int terms_send(struct route *route, queue_id model);
+// Where work goes. The peer is NULL if that is nowhere.
+struct home {
+    const struct peer *peer;
+    uint64_t bundle; // the number of the one that it runs in, or 0
+    uint64_t actor;  // the number of the route that holds its actor, or 0
+};
 
-// The fields that queues and bundles share. `needs` is where the text goes.
-Terms terms_of(const struct outbound_channel *outbound_channel, const struct amounts *amounts,
-               char needs[NEEDS_TEXT_SIZE]);
+// A queue as it was when its route was opened.
+struct outbound_terms {
+    uint64_t serial;
+    struct queue_terms queue;
+    Stdio stdio;
+};
 
-// At the target: fills in a request to open a inbound queue or group.
-int terms_read(const Terms *terms, struct request *request);
+// Returns the queue's runtime environment, to be freed. Its data is NULL if the queue has closed.
+struct bytes terms_read_queue(const struct outbound_channel *channel, queue_id queue,
+                              struct outbound_terms *terms);
 
-// Checks that this node has the directory, the command and the very same library. Returns a sealed
-// file of the runtime environment as it is here, or an error, and then says in `code` what it
-// lacks.
-int terms_admit(const Terms *terms, int *code);
+// `check` is NULL if the route only joins an actor that is there already.
+void terms_send_route(const struct outbound_channel *channel, const struct outbound_terms *terms,
+                      struct home home, uint64_t route, const struct host_check *check);
+void terms_send_bundle(const struct outbound_channel *channel, const struct amounts *needs,
+                       struct home home);

@@ -7,7 +7,6 @@
 
 #include "base/file.h"
 #include "gateway/stdio/relay.h"
-#include "shm/envelope.h"
 
 struct pipes {
     struct relay relays[3];
@@ -22,38 +21,27 @@ static int make_pipe(struct relay *relay)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
 
-    bool is_input = relay->stream == STDIN_FILENO;
-    relay_attach(relay, ends[is_input]);
-    return ends[!is_input];
+    relay_attach(relay, ends[!relay->is_source]);
+    return ends[relay->is_source];
 }
 
-static int seal_input(struct body envelope)
-{
-    struct contents contents;
-    int fd = envelope_read(envelope.bytes, envelope.size, &contents)
-                 ? file_seal("weir-input", contents.input, contents.input_size)
-                 : -1;
-    if (fd >= 0)
-        lseek(fd, 0, SEEK_SET);
-    return fd;
-}
-
-struct pipes *pipes_open(struct peer *peer, uint64_t outbound_task, Terms__Streams kind,
-                         struct body envelope, int ends[3])
+struct pipes *pipes_open(const struct peer *peer, uint64_t task, Stdio kind, struct bytes input,
+                         int ends[3])
 {
     struct pipes *pipes = gateway_allocate(sizeof *pipes);
     struct relay *relays = pipes->relays;
-    relays[STDIN_FILENO] = relay_make(peer, outbound_task, STDIN_FILENO, MESSAGE__KIND__WANTED);
-    relays[STDOUT_FILENO] = relay_make(peer, outbound_task, STDOUT_FILENO, MESSAGE__KIND__OUTPUT);
-    relays[STDERR_FILENO] = relay_make(peer, outbound_task, STDERR_FILENO, MESSAGE__KIND__OUTPUT);
+    for (int i = 0; i < 3; i++)
+        relay_open(&relays[i], peer, task, i, i != STDIN_FILENO, NULL);
 
-    pipes->has_input = kind == TERMS__STREAMS__LOGGED;
-    pipes->input = pipes->has_input ? seal_input(envelope) : make_pipe(&relays[STDIN_FILENO]);
+    pipes->has_input = kind == STDIO__LOGGED;
+    pipes->input = pipes->has_input ? file_seal("weir-input", input.data, input.size)
+                                    : make_pipe(&relays[STDIN_FILENO]);
+    lseek(pipes->input, 0, SEEK_SET);
+
     ends[STDIN_FILENO] = pipes->input;
     ends[STDOUT_FILENO] = make_pipe(&relays[STDOUT_FILENO]);
-    ends[STDERR_FILENO] = kind == TERMS__STREAMS__SEPARATE
-                              ? make_pipe(&relays[STDERR_FILENO])
-                              : fcntl(ends[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0);
+    ends[STDERR_FILENO] = kind == STDIO__SEPARATE ? make_pipe(&relays[STDERR_FILENO])
+                                                  : fcntl(ends[STDOUT_FILENO], F_DUPFD_CLOEXEC, 0);
     return pipes;
 }
 
@@ -64,16 +52,8 @@ bool pipes_have_input(const struct pipes *pipes)
 
 void pipes_ask_for_input(struct pipes *pipes)
 {
-    const struct relay *relay = &pipes->relays[STDIN_FILENO];
     pipes->has_input = true;
-    SEND(relay->peer, WANTED, .number = relay->outbound_task, .size = RELAY_WINDOW_SIZE);
-}
-
-void pipes_on_message(struct pipes *pipes, const Message *message, struct body body)
-{
-    bool is_input = message->kind == MESSAGE__KIND__INPUT;
-    if (message->stream < COUNT_OF(pipes->relays) && is_input == (message->stream == STDIN_FILENO))
-        relay_on_message(&pipes->relays[message->stream], message, body);
+    relay_ask_for_data(&pipes->relays[STDIN_FILENO]);
 }
 
 uint64_t pipes_close(struct pipes *pipes)
@@ -81,10 +61,10 @@ uint64_t pipes_close(struct pipes *pipes)
     int unread = 0;
     ioctl(pipes->input, FIONREAD, &unread);
     uint64_t written = pipes->relays[STDIN_FILENO].written;
-    for (int i = 0; i < 3; i++) {
-        if (i != STDIN_FILENO)
-            relay_drain(&pipes->relays[i]);
-        relay_close(&pipes->relays[i]);
+    for (struct relay *relay = pipes->relays; relay < pipes->relays + 3; relay++) {
+        if (relay->is_source)
+            relay_drain(relay);
+        relay_close(relay);
     }
 
     file_close(&pipes->input);

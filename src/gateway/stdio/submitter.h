@@ -1,25 +1,23 @@
-// The streams of a command that is on another node, at its origin: its submitter's own descriptors,
-// or the log of a detached one.
+// A command's streams at its origin: its submitter's own descriptors, or the log of a detached one.
+// Those may block, and cannot be made not to without changing them for the submitter too. So each
+// that is in use has a thread, which copies between it and a relay's socket.
 #pragma once
 
-#include "gateway/outbound/routes.h"
+#include "gateway/membership/peers.h"
 
-struct streams;
+struct submitter;
 
-int streams_open(const struct route *route, uint64_t outbound_task, weir_task id,
-                 struct streams **streams);
-
-// OUTPUT or WANTED.
-void streams_on_message(struct streams *streams, const Message *message, struct body body);
+// `task` is the number by which the peer knows `id`. NULL if the queue has gone.
+struct submitter *submitter_open(const struct peer *peer, uint64_t task, Stdio kind, queue_id queue,
+                                 weir_task id);
 
 // The command is over, and has read this much of its stdin. If that is a file, the rest is put
 // back.
-void streams_end(struct streams *streams, uint64_t read_size);
+void submitter_end(struct submitter *submitter, uint64_t stdin_read);
 
-bool streams_are_written(const struct streams *streams);
+// Whether the output has all been written. A reader may never take it, so a task that has been
+// cancelled waits only for its log.
+bool submitter_is_flushed(const struct submitter *submitter, bool is_cancelled);
 
-// The errno of a write that failed, unless for want of a reader; or 0.
-int streams_write_error(const struct streams *streams);
-
-// NULL is allowed.
-void streams_close(struct streams *streams);
+// Returns the errno of a write to stdout that failed, unless for want of a reader; or 0.
+int submitter_close(struct submitter *submitter);

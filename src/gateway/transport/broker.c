@@ -1,14 +1,11 @@
 #include "gateway/transport/broker.h"
 
-#include <errno.h>
 #include <nats/nats.h>
-#include <pthread.h>
 #include <sodium.h>
 
 #include "base/error.h"
 #include "base/text.h"
-#include "gateway/core/gateway.h"
-#include "shm/doorbell.h"
+#include "gateway/core/loop.h"
 
 enum {
     URLS_MAX = 64,
@@ -29,17 +26,18 @@ struct interest {
 };
 
 static natsOptions *options;
-static struct incarnation incarnation;
+static const char *subjects[SUBJECTS];
 static natsConnection *connection; // NULL while the next is being made
-static natsConnection *_Atomic next_connection;
+static struct job dialling;
+static natsConnection *dialled; // by that job
 static natsSubscription *subscriptions[SUBJECTS];
 static int unread_counts[SUBJECTS];
 static bool is_congested;
 
 // A closing connection's last callbacks must not be taken for the next one's.
-static unsigned serial;
+static unsigned serial = 1;
 static struct interest interests[4];
-static struct interest *interest;
+static struct interest *interest = &interests[1];
 
 static natsStatus on_attach(void **data, void *loop, natsConnection *attached, natsSock socket)
 {
@@ -117,16 +115,6 @@ static natsStatus set_options(void)
     return set_servers() ?: set_security();
 }
 
-struct subject broker_subject(const struct incarnation *incarnation)
-{
-    struct subject subject;
-    char *end = stpcpy(stpcpy(stpcpy(subject.text, "weir."), membership->cluster), ".all");
-    if (incarnation)
-        sodium_bin2hex(end - strlen("all"), 2 * sizeof *incarnation + 1, incarnation->bytes,
-                       sizeof *incarnation);
-    return subject;
-}
-
 // Without the place in libnats's source that it begins with.
 static const char *last_error(natsStatus status)
 {
@@ -137,57 +125,53 @@ static const char *last_error(natsStatus status)
     return *text ? text : natsStatus_GetText(status);
 }
 
-static natsStatus dial(natsConnection **result)
+static natsStatus dial(void)
 {
     natsOptions_SetEventLoop(options, interest, on_attach, on_read_wish, on_write_wish, on_detach);
-    return natsConnection_Connect(result, options);
+    return natsConnection_Connect(&dialled, options);
 }
 
-static void *keep_dialling(void *unused)
+static void keep_dialling(struct job *job)
 {
-    natsConnection *made;
-    while (dial(&made) != NATS_OK)
+    (void)job;
+    while (dial() != NATS_OK)
         nats_Sleep(RECONNECT_MS + randombytes_uniform(RECONNECT_MS));
-
-    next_connection = made;
-    doorbell_ring(segment, DOORBELL_GATEWAY);
     nats_ReleaseThreadMemory();
-    return unused;
 }
 
-static void next_interest(void)
+// If that fails, the connection counts as lost.
+static void subscribe(struct job *job)
 {
-    interest = &interests[++serial % COUNT_OF(interests)];
-    on_detach(interest);
+    (void)job;
+    connection = dialled;
+    for (int i = 0; i < SUBJECTS; i++)
+        if (natsConnection_SubscribeSync(&subscriptions[i], connection, subjects[i]) != NATS_OK)
+            on_detach(interest);
+    loop_wake_by(now_ns);
 }
 
-static void replace_connection(void)
+static void redial(void)
 {
-    for (size_t i = 0; i < COUNT_OF(subscriptions); i++) {
+    for (int i = 0; i < SUBJECTS; i++) {
         natsSubscription_Destroy(subscriptions[i]);
         subscriptions[i] = NULL;
         unread_counts[i] = 0;
     }
     natsConnection_Destroy(connection);
     connection = NULL;
-    next_interest();
 
-    pthread_t thread;
-    if ((errno = pthread_create(&thread, NULL, keep_dialling, NULL))) {
-        error_describe_errno("cannot start a thread");
-        gateway_fail();
-    }
-    pthread_detach(thread);
+    interest = &interests[++serial % COUNT_OF(interests)];
+    on_detach(interest);
+    loop_start_job(&dialling, keep_dialling, subscribe);
 }
 
-int broker_open(const struct incarnation *own, bool patient)
+int broker_open(const char *own_subject, const char *common_subject, bool keeps_trying)
 {
-    incarnation = *own;
-    next_interest();
-    natsConnection *made = NULL;
+    subjects[DIRECT] = own_subject;
+    subjects[ALL] = common_subject;
     natsStatus status = natsOptions_Create(&options) ?: set_options();
-    if (!status && !patient)
-        status = dial(&made);
+    if (!status && !keeps_trying)
+        status = dial();
 
     // The URL may hold a password.
     const char *host = strrchr(membership->join, '@');
@@ -195,31 +179,17 @@ int broker_open(const struct incarnation *own, bool patient)
         return error_set(WEIR_ESYSTEM, "no connection to the broker at %.200s: %s",
                          host ? host + 1 : membership->join, last_error(status));
 
-    next_connection = made;
-    if (!made)
-        replace_connection();
+    if (keeps_trying)
+        redial();
+    else
+        subscribe(NULL);
     return 0;
-}
-
-static natsStatus subscribe(void)
-{
-    natsStatus status = natsConnection_SubscribeSync(&subscriptions[DIRECT], connection,
-                                                     broker_subject(&incarnation).text);
-    if (status)
-        return status;
-    return natsConnection_SubscribeSync(&subscriptions[ALL], connection, broker_subject(NULL).text);
 }
 
 unsigned broker_connection(void)
 {
     if (connection && !interest->reads)
-        replace_connection();
-
-    if (!connection) {
-        connection = atomic_exchange(&next_connection, NULL);
-        if (connection && subscribe() != NATS_OK)
-            replace_connection();
-    }
+        redial();
     return connection ? serial : 0;
 }
 
@@ -246,8 +216,7 @@ static bool has_unread(void)
     return unread_counts[DIRECT] > 0 || unread_counts[ALL] > 0;
 }
 
-void broker_read(bool is_readable,
-                 void (*deliver)(bool is_direct, const unsigned char *message, size_t size))
+void broker_read(bool is_readable, void (*deliver)(bool is_direct, struct bytes datagram))
 {
     if (is_readable && connection && !has_unread()) {
         natsConnection_ProcessReadEvent(connection);
@@ -262,14 +231,15 @@ void broker_read(bool is_readable,
         if (natsSubscription_NextMsg(&message, subscriptions[subject], 0) != NATS_OK)
             continue;
 
-        size += natsMsg_GetDataLength(message);
-        deliver(subject == DIRECT, (const unsigned char *)natsMsg_GetData(message),
-                natsMsg_GetDataLength(message));
+        struct bytes datagram = {(const unsigned char *)natsMsg_GetData(message),
+                                 natsMsg_GetDataLength(message)};
+        size += datagram.size;
+        deliver(subject == DIRECT, datagram);
         discard(message);
     }
 
     if (has_unread())
-        gateway_wake_by(now_ns);
+        loop_wake_by(now_ns);
 }
 
 bool broker_is_ready(void)
@@ -279,12 +249,13 @@ bool broker_is_ready(void)
 
 size_t broker_size_max(void)
 {
-    return natsConnection_GetMaxPayload(connection);
+    return connection ? natsConnection_GetMaxPayload(connection) : 0;
 }
 
-void broker_publish(const char *subject, const unsigned char *message, size_t size)
+int broker_publish(const char *subject, const unsigned char *datagram, size_t size)
 {
-    natsConnection_Publish(connection, subject, message, (int)size);
+    natsStatus status = natsConnection_Publish(connection, subject, datagram, (int)size);
+    return status ? error_set(WEIR_ESYSTEM, "%s", last_error(status)) : 0;
 }
 
 void broker_flush(void)
@@ -295,6 +266,6 @@ void broker_flush(void)
     // Whatever was held back can go now.
     bool writes = connection && interest->writes;
     if ((is_congested && !writes) || (connection && !interest->reads))
-        gateway_wake_by(now_ns);
+        loop_wake_by(now_ns);
     is_congested = writes;
 }

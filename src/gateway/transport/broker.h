@@ -1,21 +1,16 @@
-// The connection to NATS, driven from the gateway's loop. When it is lost, a thread makes a new
-// one. libnats could reconnect by itself, but under an outside event loop it keeps its parser's
-// state when it does, and reads the new stream as the rest of the message that was cut.
+// The connection to NATS, driven from the gateway's loop. When it is lost, a job makes a new one.
+// libnats could reconnect by itself, but under an outside event loop it keeps its parser's state
+// when it does, and reads the new stream as the rest of the message that was cut.
 #pragma once
 
 #include <poll.h>
+#include <stdbool.h>
 
-#include "gateway/transport/seal.h"
+#include "gateway/core/buffer.h"
 
-struct subject {
-    char text[128];
-};
-
-// With NULL, the subject that every gateway of the cluster hears.
-struct subject broker_subject(const struct incarnation *incarnation);
-
-// Subscribes to that and to the subject of `own`. Unless `patient`, it fails if no broker answers.
-int broker_open(const struct incarnation *own, bool patient);
+// Subscribes to both subjects, which must last. Unless it `keeps_trying`, it fails if no broker
+// answers.
+int broker_open(const char *own_subject, const char *common_subject, bool keeps_trying);
 
 // Not 0 while it is connected, and different for each connection.
 unsigned broker_connection(void);
@@ -23,16 +18,15 @@ unsigned broker_connection(void);
 struct pollfd broker_events(void);
 
 // Delivers some of what has come: only a little at a time, so that answers leave while the rest is
-// worked on. Of the messages that came together, those for this gateway alone are first.
-void broker_read(bool is_readable,
-                 void (*deliver)(bool is_direct, const unsigned char *message, size_t size));
+// worked on. Of the datagrams that came together, those for this gateway alone are first.
+void broker_read(bool is_readable, void (*deliver)(bool is_direct, struct bytes datagram));
 
-// Whether it is connected, and the socket has taken all of the last round's messages. Publishing
-// only then keeps stale messages out of libnats's buffers.
+// Whether it is connected, and the socket has taken all of the last round's datagrams. Publishing
+// only then keeps stale ones out of libnats's buffers.
 bool broker_is_ready(void);
 
 size_t broker_size_max(void);
-void broker_publish(const char *subject, const unsigned char *message, size_t size);
+int broker_publish(const char *subject, const unsigned char *datagram, size_t size);
 
 // Writes as much as the socket takes.
 void broker_flush(void);

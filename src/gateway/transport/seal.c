@@ -64,42 +64,45 @@ int seal_open(struct sealer *sealer, const char *key_path)
 }
 
 // What is authenticated and not sent. Returns its size.
-static size_t write_context(unsigned char context[CONTEXT_SIZE], const char *subject)
+static size_t write_context(unsigned char context[CONTEXT_SIZE], int version, const char *subject)
 {
-    snprintf((char *)context, CONTEXT_SIZE, "%c%s", SEAL_VERSION, subject);
+    snprintf((char *)context, CONTEXT_SIZE, "%c%s", version, subject);
     return strlen((char *)context);
 }
 
-size_t seal_wrap(struct sealer *sealer, const char *subject, unsigned char *message, size_t size)
+size_t seal_wrap(struct sealer *sealer, const char *subject, unsigned char *datagram, size_t size)
 {
     sealer->last.counter++;
-    message[0] = SEAL_VERSION;
-    memcpy(message + 1, &sealer->last, sizeof sealer->last);
+    datagram[0] = SEAL_VERSION;
+    memcpy(datagram + 1, &sealer->last, sizeof sealer->last);
 
     unsigned char context[CONTEXT_SIZE];
-    unsigned char *packet = message + SEAL_HEADER_SIZE;
-    crypto_aead_xchacha20poly1305_ietf_encrypt(packet, NULL, packet, size, context,
-                                               write_context(context, subject), NULL, message + 1,
-                                               sealer->key);
+    unsigned char *content = datagram + SEAL_HEADER_SIZE;
+    crypto_aead_xchacha20poly1305_ietf_encrypt(content, NULL, content, size, context,
+                                               write_context(context, SEAL_VERSION, subject), NULL,
+                                               datagram + 1, sealer->key);
     return size + SEAL_OVERHEAD;
 }
 
 ptrdiff_t seal_unwrap(const struct sealer *sealer, const char *subject,
-                      const unsigned char *message, size_t size, unsigned char *packet,
+                      const unsigned char *datagram, size_t size, unsigned char *content,
                       struct stamp *stamp)
 {
     if (size < SEAL_OVERHEAD)
         return error_set(WEIR_EINVAL, "it is too short to be Weir's");
-    if (message[0] != SEAL_VERSION)
-        return error_set(WEIR_EINVAL, "it is not Weir's, or its protocol has version %d and not %d",
-                         message[0], SEAL_VERSION);
 
     unsigned char context[CONTEXT_SIZE];
     if (crypto_aead_xchacha20poly1305_ietf_decrypt(
-            packet, NULL, NULL, message + SEAL_HEADER_SIZE, size - SEAL_HEADER_SIZE, context,
-            write_context(context, subject), message + 1, sealer->key) < 0)
+            content, NULL, NULL, datagram + SEAL_HEADER_SIZE, size - SEAL_HEADER_SIZE, context,
+            write_context(context, datagram[0], subject), datagram + 1, sealer->key) < 0)
         return error_set(WEIR_EINVAL, "it was sealed with another key, or has been tampered with");
+    if (datagram[0] != SEAL_VERSION)
+        return error_set(WEIR_EVERSION,
+                         "its protocol has version %d (%s), and this node's has version %d; all "
+                         "nodes need the same",
+                         datagram[0], datagram[0] == 1 ? "Weir 0.1.0" : "a later Weir",
+                         SEAL_VERSION);
 
-    memcpy(stamp, message + 1, sizeof *stamp);
+    memcpy(stamp, datagram + 1, sizeof *stamp);
     return (ptrdiff_t)(size - SEAL_OVERHEAD);
 }
