@@ -12,8 +12,8 @@ struct pass {
     struct policy *policy;
     const struct rank *position; // of the last shape or claimant that was dealt with
     unsigned claimants_done;
-    bool has_exempt; // some nested work fits in what is free, and no hold applies to it
-    bool may_grant;
+    bool has_exempt;       // some nested work fits in what is free, and no hold applies to it
+    resource_set at_stake; // a hold on any other resource cannot change who gets the grant
 };
 
 static struct ledger *available_in(const struct pass *pass, struct space *space)
@@ -37,6 +37,13 @@ static bool fits_in_available(const struct summary *summary, const void *pass)
     return !summary->space || !summary_lacks(summary, available_in(pass, summary->space));
 }
 
+static bool fits_and_needs_more(const struct summary *summary, const void *context)
+{
+    const struct pass *pass = context;
+    return (summary->needed & ~pass->at_stake & ~resource_bit(RESOURCE_WORKER)) &&
+           fits_in_available(summary, pass);
+}
+
 // Holding for work that needs what no waiting brings back would stop everything.
 static bool is_worth_holding_for(const struct summary *summary, const struct pass *pass)
 {
@@ -44,7 +51,7 @@ static bool is_worth_holding_for(const struct summary *summary, const struct pas
     const struct ledger *available = available_in(pass, space);
     resource_set held =
         ledger_would_hold(available, summary->needed, summary_lacks(summary, available));
-    return (pass->may_grant ? held : held & space->contestable) &&
+    return (held & (pass->at_stake | space->contestable)) &&
            !summary_lacks(summary, &space->attainable);
 }
 
@@ -104,6 +111,20 @@ static bool hold_for_next_claimant(struct pass *pass, const struct channel *next
     return true;
 }
 
+// What work that fits needs is at stake. So is all that is scarcer, since how much of that is left
+// decides how far down a hold reaches.
+static void find_what_is_at_stake(struct pass *pass, const struct channel *fitting)
+{
+    struct query query = {.test = fits_and_needs_more, .context = pass};
+    pass->at_stake = pass->has_exempt ? ~(resource_set)0 : 0;
+    for (; fitting; fitting = pending_first(pass->policy, &query)) {
+        resource_set needed = fitting->shape->key.needed & ~resource_bit(RESOURCE_WORKER);
+        pass->at_stake |= needed | -needed;
+        if (pass->at_stake & resource_bit(RESOURCE_CPU))
+            break;
+    }
+}
+
 static struct channel *next_to_visit(struct pass *pass)
 {
     struct channel *next;
@@ -111,7 +132,7 @@ static struct channel *next_to_visit(struct pass *pass)
         struct query query = {.test = fits_in_available, .context = pass};
         struct channel *fitting = pending_first(pass->policy, &query);
 
-        pass->may_grant = fitting || pass->has_exempt;
+        find_what_is_at_stake(pass, fitting);
         query.test = makes_a_difference;
         query.before = fitting ? &fitting->item.rank : NULL;
         next = pending_first(pass->policy, &query) ?: fitting;

@@ -213,7 +213,8 @@ static bool matches(const struct tree_item *item, const struct query *query)
 static struct tree_item *search(const struct tree_node *node, const struct query *query,
                                 struct tree_item *best)
 {
-    if (!is_early_enough(first_under(node), query, best) || !may_match(&node->summary, query))
+    if (!node || !is_early_enough(first_under(node), query, best) ||
+        !may_match(&node->summary, query))
         return best;
 
     bool is_leaf = !node->children[0] && !node->children[1];
