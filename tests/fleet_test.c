@@ -7,7 +7,7 @@ enum {
     NODE_CPUS = 4,
     HEARTBEAT_MS = 100,
     LOOKS_PER_BEAT = 4,
-    PATIENCE_MS = 50,
+    START_TIMEOUT_MS = 50,
     LINE_MAX_TASKS = 256,
     ORIGINS_MAX = 20,
     FLEET_MAX = 1000
@@ -22,15 +22,15 @@ struct fleet {
     bool is_frozen; // every node is full of other work, and no heartbeat says so
 };
 
-struct guest {
+struct inbound_task {
     int origin;
     int since_ms; // in line
     int until_ms; // running
 };
 
 static struct node {
-    struct guest running[NODE_CPUS];
-    struct guest line[LINE_MAX_TASKS];
+    struct inbound_task running[NODE_CPUS];
+    struct inbound_task line[LINE_MAX_TASKS];
     int line_length;
     struct amounts free_told, load_told, room_told;
     bool has_told; // in the last millisecond
@@ -67,14 +67,14 @@ static void answer(int node, int origin, int now_ms, bool is_refusal)
     known->refusals = is_refusal ? known->refusals + (now_ms >= known->rest_until_ms) : 0;
     if (is_refusal)
         known->rest_until_ms =
-            now_ms +
-            (int)(spill_backoff_ns(known->refusals, HEARTBEAT_MS * MILLISECOND_NS) / MILLISECOND_NS);
+            now_ms + (int)(spill_backoff_ns(known->refusals, HEARTBEAT_MS * MILLISECOND_NS) /
+                           MILLISECOND_NS);
     origins[origin].backlog += is_refusal;
 }
 
-static struct guest leave_line(struct node *node)
+static struct inbound_task leave_line(struct node *node)
 {
-    struct guest first = node->line[0];
+    struct inbound_task first = node->line[0];
     memmove(node->line, node->line + 1, --node->line_length * sizeof first);
     return first;
 }
@@ -84,8 +84,8 @@ static int run_node(const struct fleet *fleet, int index, int now_ms)
 {
     struct node *node = &nodes[index];
     int free = 0;
-    for (struct guest *slot = node->running; slot < node->running + NODE_CPUS && !fleet->is_frozen;
-         slot++) {
+    for (struct inbound_task *slot = node->running;
+         slot < node->running + NODE_CPUS && !fleet->is_frozen; slot++) {
         if (slot->until_ms == now_ms)
             answer(index, slot->origin, now_ms, false);
         if (slot->until_ms <= now_ms && node->line_length > 0) {
@@ -97,7 +97,7 @@ static int run_node(const struct fleet *fleet, int index, int now_ms)
         node->busy_ms += slot->until_ms > now_ms;
     }
 
-    while (node->line_length > 0 && now_ms - node->line[0].since_ms >= PATIENCE_MS)
+    while (node->line_length > 0 && now_ms - node->line[0].since_ms >= START_TIMEOUT_MS)
         answer(index, leave_line(node).origin, now_ms, true);
     tally.waited_ms += node->line_length;
     return free;
@@ -145,7 +145,7 @@ static void spill(const struct fleet *fleet, int index, int now_ms)
         if (!node)
             break;
         assert_true(node->line_length < LINE_MAX_TASKS);
-        node->line[node->line_length++] = (struct guest){index, now_ms, 0};
+        node->line[node->line_length++] = (struct inbound_task){index, now_ms, 0};
         view_count(&origin->of[node - nodes].view, &one_cpu, 1, 1);
     }
     tally.waited_ms += origin->backlog;

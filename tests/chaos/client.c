@@ -56,14 +56,14 @@ static const struct {
     [GROUPED] = {{.class_name = "grouped", .needs = "cpu=0,slot=1"}, {0}},
 };
 
-static struct flight {
+static struct submission {
     weir_task task; // 0 if the slot is free
     enum kind kind;
     struct order order;
     size_t size;
     bool cancelled;
     bool is_dependent;
-} flights[WINDOW_MAX];
+} submissions[WINDOW_MAX];
 
 static struct ledger *ledger;
 static struct account *account;
@@ -86,41 +86,41 @@ static void check(int result, const char *call)
     _exit(EXIT_FAILURE);
 }
 
-static void fill(unsigned char *payload, const struct flight *flight)
+static void fill(unsigned char *payload, const struct submission *submission)
 {
-    memcpy(payload, &flight->order, sizeof flight->order);
-    memset(payload + sizeof flight->order, (int)flight->order.serial,
-           flight->size - sizeof flight->order);
+    memcpy(payload, &submission->order, sizeof submission->order);
+    memset(payload + sizeof submission->order, (int)submission->order.serial,
+           submission->size - sizeof submission->order);
 }
 
-static bool is_possible(const struct flight *flight, const weir_result *result, int runs)
+static bool is_possible(const struct submission *submission, const weir_result *result, int runs)
 {
     static unsigned char expected[PAYLOAD_SIZE_MAX];
-    const weir_queue_options *options = &kinds[flight->kind].options;
+    const weir_queue_options *options = &kinds[submission->kind].options;
     bool is_last_attempt = result->attempts == options->retries + 1;
-    if ((runs > result->attempts && flight->order.runs_max) ||
+    if ((runs > result->attempts && submission->order.runs_max) ||
         result->attempts > options->retries + 1)
         return false;
 
     switch (result->status) {
     case WEIR_DONE:
-        fill(expected, flight);
-        return (runs > 0 || flight->kind == COMMAND) && result->size == flight->size &&
-               memcmp(result->data, expected, flight->size) == 0;
+        fill(expected, submission);
+        return (runs > 0 || submission->kind == COMMAND) && result->size == submission->size &&
+               memcmp(result->data, expected, submission->size) == 0;
     case WEIR_FAILED:
-        return flight->order.behaviour == FAIL_AT_FIRST && result->code == 1 &&
+        return submission->order.behaviour == FAIL_AT_FIRST && result->code == 1 &&
                !options->retry_failures;
     case WEIR_CRASHED:
         return (result->code == SIGKILL || (result->code == 0 && ledger->loses_nodes)) &&
                is_last_attempt;
     case WEIR_TIMED_OUT:
-        return flight->kind == LIMITED;
+        return submission->kind == LIMITED;
     case WEIR_CANCELLED:
-        return flight->cancelled;
+        return submission->cancelled;
     case WEIR_MISSED_DEADLINE:
-        return flight->kind == LATE && runs == 0;
+        return submission->kind == LATE && runs == 0;
     case WEIR_DEPENDENCY_FAILED:
-        return flight->is_dependent && runs == 0;
+        return submission->is_dependent && runs == 0;
     default:
         return false;
     }
@@ -128,7 +128,7 @@ static bool is_possible(const struct flight *flight, const weir_result *result, 
 
 static int close_slot(unsigned slot)
 {
-    flights[slot].task = 0;
+    submissions[slot].task = 0;
     free_slots[free_count++] = slot;
     account->results++;
     return (int)(atomic_exchange(&account->runs[slot], 0) % (1 << RUN_BITS));
@@ -136,78 +136,81 @@ static int close_slot(unsigned slot)
 
 static void settle(const weir_result *result)
 {
-    struct flight *flight = &flights[result->tag % WINDOW_MAX];
-    if (flight->task != result->task) {
+    struct submission *submission = &submissions[result->tag % WINDOW_MAX];
+    if (submission->task != result->task) {
         violation(ledger, "a second result, or another's");
         return;
     }
 
     int runs = close_slot(result->tag);
-    if (!is_possible(flight, result, runs))
+    if (!is_possible(submission, result, runs))
         violation(ledger, "kind %d, behaviour %d: %s (code %d), after %d attempts and %d runs",
-                  flight->kind, flight->order.behaviour, result->message, result->code,
+                  submission->kind, submission->order.behaviour, result->message, result->code,
                   result->attempts, runs);
     check(weir_release(pool, result->task), "release");
 }
 
-static void plan_task(struct flight *flight)
+static void plan_task(struct submission *submission)
 {
     bool rare = roll(ledger->rarity) == 0;
-    flight->kind = rare ? roll(KINDS) : roll(8) ? PLAIN : roll(COMMON_KINDS);
-    flight->size = sizeof flight->order + (roll(16) ? 0 : roll(rare ? PAYLOAD_SIZE_MAX / 2 : 600));
-    flight->cancelled = rare && roll(4) == 0;
+    submission->kind = rare ? roll(KINDS) : roll(8) ? PLAIN : roll(COMMON_KINDS);
+    submission->size =
+        sizeof submission->order + (roll(16) ? 0 : roll(rare ? PAYLOAD_SIZE_MAX / 2 : 600));
+    submission->cancelled = rare && roll(4) == 0;
 
     if (rare)
-        flight->order.behaviour = flight->kind == LIMITED   ? HANG
-                                  : flight->kind == NESTING ? NEST
-                                                            : roll(NEST);
-    if (flight->kind == VICTIM)
-        flight->order.behaviour = DAWDLE;
-    memcpy(flight->order.claims, kinds[flight->kind].claims, PENS);
-    if (flight->kind != VICTIM && flight->kind != GROUPED)
-        flight->order.runs_max = kinds[flight->kind].options.retries + 1;
+        submission->order.behaviour = submission->kind == LIMITED   ? HANG
+                                      : submission->kind == NESTING ? NEST
+                                                                    : roll(NEST);
+    if (submission->kind == VICTIM)
+        submission->order.behaviour = DAWDLE;
+    memcpy(submission->order.claims, kinds[submission->kind].claims, PENS);
+    if (submission->kind != VICTIM && submission->kind != GROUPED)
+        submission->order.runs_max = kinds[submission->kind].options.retries + 1;
 }
 
 static void submit_one(int client)
 {
     static uint32_t count;
     unsigned slot = free_slots[--free_count];
-    struct flight *flight = &flights[slot];
-    uint32_t life = account->life;
+    struct submission *submission = &submissions[slot];
+    uint32_t incarnation = account->incarnation;
 
-    memset(flight, 0, sizeof *flight);
-    flight->order.serial = (uint64_t)(life % 65536) << 32 | ++count;
-    flight->order.life = life;
-    flight->order.client = client;
-    flight->order.slot = slot;
-    plan_task(flight);
-    account->runs[slot] = account->history[flight->order.serial % HISTORY] = flight->order.serial
-                                                                             << RUN_BITS;
+    memset(submission, 0, sizeof *submission);
+    submission->order.serial = (uint64_t)(incarnation % 65536) << 32 | ++count;
+    submission->order.incarnation = incarnation;
+    submission->order.client = client;
+    submission->order.slot = slot;
+    plan_task(submission);
+    account->runs[slot] = account->history[submission->order.serial % HISTORY] =
+        submission->order.serial << RUN_BITS;
 
     static unsigned char payload[PAYLOAD_SIZE_MAX];
     weir_task_options options = {.size = sizeof options, .tag = slot};
-    const struct flight *other = &flights[roll(WINDOW_MAX) % ledger->window];
-    flight->is_dependent = other->task && flight->kind != DETACHED && roll(ledger->rarity) < 2;
+    const struct submission *other = &submissions[roll(WINDOW_MAX) % ledger->window];
+    submission->is_dependent =
+        other->task && submission->kind != DETACHED && roll(ledger->rarity) < 2;
     options.after = &other->task;
-    options.after_count = flight->is_dependent;
-    fill(payload, flight);
-    check(weir_submit_with(queues[flight->kind], payload, flight->size, &options, &flight->task),
+    options.after_count = submission->is_dependent;
+    fill(payload, submission);
+    check(weir_submit_with(queues[submission->kind], payload, submission->size, &options,
+                           &submission->task),
           "submit");
 
-    if (flight->kind != ACTOR && roll(ledger->rarity) == 0)
-        weir_set_priority(pool, flight->task, 2);
+    if (submission->kind != ACTOR && roll(ledger->rarity) == 0)
+        weir_set_priority(pool, submission->task, 2);
 
     // A detached task may finish and expire before we look.
-    if (flight->cancelled && roll(2))
+    if (submission->cancelled && roll(2))
         usleep(100);
-    int error = flight->cancelled ? weir_cancel(pool, flight->task) : 0;
-    if (flight->kind != DETACHED) {
+    int error = submission->cancelled ? weir_cancel(pool, submission->task) : 0;
+    if (submission->kind != DETACHED) {
         check(error, "cancel");
         return;
     }
 
     weir_result result;
-    error = weir_wait(pool, flight->task, WEIR_FOREVER, &result);
+    error = weir_wait(pool, submission->task, WEIR_FOREVER, &result);
     check(error == WEIR_ESTALE ? 0 : error, "wait");
     if (error)
         close_slot(slot);

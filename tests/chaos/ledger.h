@@ -19,9 +19,9 @@ struct pen {
     _Alignas(128) _Atomic uint64_t places[CPUS];
 };
 
-// One client's page. A killed client's successor takes it over, as its next life.
+// One client's page. A killed client's successor takes it over, as its next incarnation.
 struct account {
-    _Alignas(128) _Atomic uint32_t life;
+    _Alignas(128) _Atomic uint32_t incarnation;
     _Atomic uint64_t results;
     _Atomic uint64_t
         runs[WINDOW_MAX]; // a task's serial above its count of runs; 0 once it is final
@@ -48,7 +48,7 @@ enum behaviour { BEHAVE, FAIL_AT_FIRST, CRASH_AT_FIRST, DAWDLE, NEST, HANG };
 // A task's input, which may be followed by padding. Its output is the same.
 struct order {
     uint64_t serial;
-    uint32_t life;
+    uint32_t incarnation;
     uint16_t client;
     uint16_t slot;
     enum behaviour behaviour;

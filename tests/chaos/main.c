@@ -23,7 +23,7 @@
 #include "perf/broker.h"
 #include "tests/chaos/ledger.h"
 
-#define PATIENCE_NS (60 * SECOND_NS)
+#define WAIT_MAX_NS (60 * SECOND_NS)
 
 static struct ledger *ledger;
 static weir_pool *nodes[NODES];
@@ -84,13 +84,13 @@ static void pause_unless_late(int64_t end_ns, const char *what)
 }
 
 #define AWAIT(condition, what)                                         \
-    for (int64_t end_ns = clock_now_ns() + PATIENCE_NS; !(condition);) \
+    for (int64_t end_ns = clock_now_ns() + WAIT_MAX_NS; !(condition);) \
     pause_unless_late(end_ns, what)
 
 static void start_client(int client)
 {
     unsigned own_seed = rand_r(&seed);
-    ledger->accounts[client].life++;
+    ledger->accounts[client].incarnation++;
     clients[client] = fork();
     if (clients[client] == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -293,7 +293,7 @@ static void assert_pool_takes_work(void)
     weir_task task;
     weir_result result;
     if (weir_queue_open(pool, &options, &queue) || weir_submit(queue, NULL, 0, &task) ||
-        weir_wait(pool, task, PATIENCE_NS, &result) || result.status != WEIR_DONE)
+        weir_wait(pool, task, WAIT_MAX_NS, &result) || result.status != WEIR_DONE)
         give_up("the pool takes no work");
 
     weir_release(pool, task);
@@ -312,7 +312,7 @@ static const struct role_in_map {
 // A cluster's scheduler comes by some points only when its gateway has died.
 static void await_victim(const struct fault_trap *trap, const struct role_in_map *role)
 {
-    for (int64_t end_ns = clock_now_ns() + PATIENCE_NS, turn = 1; !trap->victim; turn++) {
+    for (int64_t end_ns = clock_now_ns() + WAIT_MAX_NS, turn = 1; !trap->victim; turn++) {
         pause_unless_late(end_ns, "nobody came by the point");
         if (role->letter == 'S' && turn % 500 == 0)
             strike(GATEWAY, SIGKILL);

@@ -65,7 +65,7 @@ static void count_run(const struct order *order)
     while (runs >> RUN_BITS == order->serial)
         if (atomic_compare_exchange_weak(&account->runs[order->slot], &runs, runs + 1))
             return;
-    if (account->life == order->life && !ledger->loses_nodes)
+    if (account->incarnation == order->incarnation && !ledger->loses_nodes)
         violation(ledger, "a task ran after its final status");
 }
 
