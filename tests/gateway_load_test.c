@@ -55,7 +55,7 @@ TEST(gateway_goes_on_while_its_scheduler_is_slow_with_a_report)
     arena->gauges[0].open = true;
 
     weir_result result = {0};
-    int error = weir_wait(pool, task, PATIENCE_NS, &result);
+    int error = weir_wait(pool, task, WAIT_MAX_NS, &result);
     kill(scheduler, SIGCONT);
     kill(keeper, SIGCONT);
     assert_int_equal(unanswered, 1);

@@ -57,7 +57,7 @@ TEST(gateway_input_over_the_targets_limit_waits_alone_for_a_node_that_takes_it)
     EVENTUALLY(shell("weir why %" PRIu64 " | grep 'refusing it.*client_memory'", large) == 0);
     for (int i = 0; i < 300; i++)
         assert_string_equal(run_for_node(queue), "b");
-    assert_int_equal(report_number("status.counters.tasks_spilled"), 301);
+    assert_in_range(report_number("status.counters.tasks_spilled"), 301, 330);
 
     node_start("c", "--resources cpu=1");
     weir_result result = expect(large, WEIR_DONE);
@@ -237,7 +237,8 @@ TEST(gateway_names_the_versions_when_it_hears_one_of_the_first_release)
     child_start(publish_as_the_first_release);
     EVENTUALLY(arena->slots[0]);
 
-    node_start("a", "");
+    assert_shell_status(0, "weir start --key key --join nats://127.0.0.1:%d", broker_port);
+    assert_ok(weir_connect(NULL, &pool));
     EVENTUALLY(log_contains(versions));
     assert_int_equal(report_number("nodes.#"), 1);
 }

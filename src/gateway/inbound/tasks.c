@@ -3,18 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/error.h"
 #include "base/fault.h"
-#include "base/file.h"
 #include "base/invariant.h"
 #include "client/handle.h"
-#include "client/queue.h"
 #include "gateway/core/map.h"
-#include "gateway/stdio/pipes.h"
-#include "shm/channel.h"
-#include "shm/envelope.h"
+#include "gateway/inbound/submit.h"
 #include "shm/lifecycle.h"
 #include "shm/task_record.h"
 #include "shm/worker_slot.h"
@@ -31,13 +26,10 @@ struct inbound_task {
     struct map_entry entry;
     const struct peer *peer; // NULL once it has been lost
     Offer offer;
-    weir_task id;
-    channel_id channel;
+    struct submission local;
     weir_group group;
-    struct pipes *pipes;
     int64_t arrived_ns;
-    int64_t waiting_ns;  // when it was last seen to wait
-    int64_t deadline_ns; // how long it may, or 0
+    int64_t waiting_ns; // when it was last seen to wait
 
     enum { INBOUND_DEFERRED, INBOUND_SUBMITTED, INBOUND_WITHDRAWN, INBOUND_CANCELLED } state;
     union {
@@ -53,7 +45,6 @@ static struct list tasks = {&tasks, &tasks};
 static struct map by_number;
 static size_t submitted_count;
 static int64_t poll_ns;
-static channel_id unalerted;
 
 bool inbound_tasks_exist(void)
 {
@@ -68,18 +59,10 @@ static struct inbound_task *find(const struct peer *peer, uint64_t number)
 weir_task inbound_tasks_find(const struct peer *peer, uint64_t number)
 {
     const struct inbound_task *task = find(peer, number);
-    return task ? task->id : 0;
+    return task ? task->local.id : 0;
 }
 
 // ---- Answering ----------------------------------------------------------------------------------
-
-// Returns how much of its stdin the command has read.
-static uint64_t close_pipes(struct inbound_task *task)
-{
-    uint64_t stdin_read = task->pipes ? pipes_close(task->pipes) : 0;
-    task->pipes = NULL;
-    return stdin_read;
-}
 
 static void end_deferral(struct inbound_task *task)
 {
@@ -100,7 +83,7 @@ static void destroy(struct inbound_task *task)
 
 static void send_back(struct inbound_task *task, bool is_node_closing)
 {
-    uint64_t stdin_read = close_pipes(task);
+    uint64_t stdin_read = submit_close_pipes(&task->local);
     SEND(task->peer, task_returned, .task = task->offer.task, .stdin_read = stdin_read,
          .was_preempted = task->state == INBOUND_WITHDRAWN && task->was_preempted,
          .is_node_closing = is_node_closing);
@@ -108,7 +91,7 @@ static void send_back(struct inbound_task *task, bool is_node_closing)
 
 static void send_rejection(struct inbound_task *task, const char *reason, int command_errno)
 {
-    close_pipes(task);
+    submit_close_pipes(&task->local);
     SEND(task->peer, task_rejected, .task = task->offer.task, .reason = (char *)reason,
          .command_errno = command_errno);
 }
@@ -120,7 +103,8 @@ static int64_t started_ago_ns(const struct inbound_task *task, const weir_result
         result->status == WEIR_ACTOR_DIED)
         return 0;
 
-    int64_t started_ns = task->pipes ? task_record_read(segment, task->id).started_ns : 0;
+    int64_t started_ns =
+        task->local.pipes ? task_record_read(segment, task->local.id).started_ns : 0;
     return MAX(now_ns - (started_ns ?: task->waiting_ns), 1);
 }
 
@@ -133,7 +117,7 @@ static void send_result(struct inbound_task *task, const weir_result *result)
                               .started_ago_ns = started_ago_ns(task, result),
                               .has_stderr = result->stderr_size > 0,
                               .message = has_message ? (char *)result->message : NULL);
-    message->stdin_read = close_pipes(task);
+    message->stdin_read = submit_close_pipes(&task->local);
 
     size_t size = result->size + (message->has_stderr ? result->stderr_size + sizeof(uint64_t) : 0);
     memcpy(peer_write(task->peer, &message->base, size), result->data, size);
@@ -152,7 +136,7 @@ static void answer(struct inbound_task *task, const weir_result *result)
         send_rejection(task, result->message, E2BIG);
     else if (!was_ended_here || control->phase != POOL_ENDED)
         send_result(task, result);
-    close_pipes(task);
+    submit_close_pipes(&task->local);
 }
 
 static void send_results(void)
@@ -178,64 +162,13 @@ static void send_results(void)
 
 // ---- Submitting ---------------------------------------------------------------------------------
 
-// The workers are alerted once for a batch, and not for each task.
-static void alert_later(channel_id channel)
-{
-    if (unalerted && unalerted != channel)
-        channel_alert(segment, unalerted);
-    unalerted = channel;
-}
-
-static int submit_to(weir_queue *handle, struct inbound_task *task, struct bytes envelope)
-{
-    void *input;
-    weir_task id;
-    weir_task_options options = {
-        .size = sizeof options, .tag = (uintptr_t)task, .nonblocking = true};
-    int error = weir_reserve(handle, envelope.size, &options, &input, &id);
-    if (error)
-        return error;
-
-    memcpy(input, envelope.data, envelope.size);
-    task_set_retries(task_at(segment, id), MIN(task->offer.retries, RETRIES_MAX));
-    error = weir_commit(gateway_client(), id, envelope.size);
-    if (error) {
-        weir_release(gateway_client(), id);
-        return error;
-    }
-
-    FAULT_POINT(inbound_submitted);
-    task->id = id;
-    task->channel = handle->channel;
-    submitted_count++;
-    alert_later(handle->channel);
-    return 0;
-}
-
 static int submit(const struct inbound_set *set, struct inbound_task *task, struct bytes envelope)
 {
-    // A worker that found it garbled would have the gateway cut off.
-    struct contents contents;
-    if (!envelope_read(envelope.data, envelope.size, &contents))
-        return error_set(WEIR_EINVAL, "the task came garbled");
-
-    task->deadline_ns = contents.deadline_ns;
-    if (set->handle)
-        return submit_to(set->handle, task, envelope);
-
-    int ends[3];
-    weir_queue *handle = NULL;
-    struct bytes input = {contents.input, contents.input_size};
-    task->pipes = pipes_open(task->peer, task->offer.task, set->terms->stdio, input, ends);
-    poll_ns = MIN(poll_ns, now_ns + START_POLL_NS);
-
-    int error = ends[STDIN_FILENO] < 0 || ends[STDOUT_FILENO] < 0 || ends[STDERR_FILENO] < 0
-                    ? error_system("cannot make the command's streams")
-                    : terms_open_queue(set->terms, ends, &handle);
-    file_close(&ends[STDOUT_FILENO]);
-    file_close(&ends[STDERR_FILENO]);
-    error = error ?: submit_to(handle, task, envelope);
-    weir_queue_close(handle);
+    struct arrival arrival = {task->peer, &task->offer, envelope, (uintptr_t)task};
+    int error = submit_task(set->terms, set->handle, &arrival, &task->local);
+    submitted_count += !error;
+    if (task->local.pipes)
+        poll_ns = MIN(poll_ns, now_ns + START_POLL_NS);
     return error;
 }
 
@@ -308,10 +241,10 @@ static void submit_deferred(struct inbound_task *task)
 static bool finish_queued(const struct inbound_task *task, union task_state state,
                           struct task_event event)
 {
-    struct queue_terms terms = {.deadline_ns = task->deadline_ns};
+    struct queue_terms terms = {.deadline_ns = task->local.deadline_ns};
     union task_state next = lifecycle_next(state, &terms, event);
     return state.phase == TASK_QUEUED && next.phase == TASK_FINISHED &&
-           task_move(segment, gateway_client()->connection.client, task->id, state, next);
+           task_move(segment, gateway_client()->connection.client, task->local.id, state, next);
 }
 
 // Returns false if it has started. Otherwise it may have been freed.
@@ -323,7 +256,7 @@ static bool withdraw(struct inbound_task *task)
         return true;
     }
 
-    union task_state state = task_look_up(segment, task->id);
+    union task_state state = task_look_up(segment, task->local.id);
     if (finish_queued(task, state, TASK_EVENT(WITHDRAW))) {
         task->state = INBOUND_WITHDRAWN;
         task->was_preempted = state.status == STATUS_PREEMPTED;
@@ -348,7 +281,7 @@ int inbound_tasks_open_set(struct inbound_set *set, const struct inbound_terms *
 {
     *set = (struct inbound_set){.terms = terms};
     list_init(&set->tasks);
-    return terms->stdio ? 0 : terms_open_queue(terms, NULL, &set->handle);
+    return terms->stdio ? 0 : submit_open_queue(terms, NULL, &set->handle);
 }
 
 void inbound_tasks_close_set(struct inbound_set *set)
@@ -372,7 +305,7 @@ void inbound_tasks_on_cancel(const struct peer *peer, const CancelTask *cancel)
     struct inbound_task *task = find(peer, cancel->task);
     if (task && !withdraw(task)) {
         task->state = INBOUND_CANCELLED;
-        weir_cancel(gateway_client(), task->id);
+        weir_cancel(gateway_client(), task->local.id);
     }
 }
 
@@ -383,7 +316,7 @@ void inbound_tasks_on_signal(const struct peer *peer, const SignalTask *signal)
         return;
 
     struct request request = {
-        .kind = REQUEST_SIGNAL, .subject = task->id, .number = signal->signal};
+        .kind = REQUEST_SIGNAL, .subject = task->local.id, .number = signal->signal};
     gateway_ask_as_client(&request, NULL, NULL);
 }
 
@@ -397,24 +330,24 @@ void inbound_tasks_on_lost(const struct peer *peer)
             continue;
         }
 
-        close_pipes(task);
+        submit_close_pipes(&task->local);
         map_remove(&by_number, &task->entry);
         task->peer = NULL;
 
         // An actor that belongs to this pool keeps its state for the callers that remain.
-        if (!withdraw(task) && control->channels.at[task->channel].key.placement.is_inbound)
-            weir_cancel(gateway_client(), task->id);
+        if (!withdraw(task) && control->channels.at[task->local.channel].key.placement.is_inbound)
+            weir_cancel(gateway_client(), task->local.id);
     }
 }
 
 // A task for which a worker is being prepared has been granted, however long that takes.
 static void poll_submitted(struct inbound_task *task, uint16_t idle_workers[CHANNELS_MAX])
 {
-    union task_state state = task_look_up(segment, task->id);
+    union task_state state = task_look_up(segment, task->local.id);
     int64_t waited_ns = now_ns - task->arrived_ns;
-    bool lacks_input = task->pipes && !pipes_have_input(task->pipes);
+    bool lacks_input = task->local.pipes && !pipes_have_input(task->local.pipes);
     if (lacks_input && state.phase == TASK_RUNNING)
-        pipes_ask_for_input(task->pipes);
+        pipes_ask_for_input(task->local.pipes);
     else if (lacks_input && waited_ns < START_TIMEOUT_NS)
         poll_ns = now_ns + START_POLL_NS;
 
@@ -423,10 +356,10 @@ static void poll_submitted(struct inbound_task *task, uint16_t idle_workers[CHAN
         return;
 
     task->waiting_ns = now_ns;
-    if (idle_workers[task->channel] > 0)
-        idle_workers[task->channel]--;
+    if (idle_workers[task->local.channel] > 0)
+        idle_workers[task->local.channel]--;
     else if (waited_ns >= START_TIMEOUT_NS && !task->offer.may_wait &&
-             control->channels.at[task->channel].obstacle)
+             control->channels.at[task->local.channel].obstacle)
         withdraw(task);
 }
 
@@ -449,7 +382,7 @@ void inbound_tasks_step(void)
 {
     if (inbound_tasks_exist() && now_ns >= poll_ns)
         poll_all();
-    alert_later(0);
+    submit_alert_workers();
     if (inbound_tasks_exist())
         send_results();
     if (inbound_tasks_exist())
@@ -461,8 +394,9 @@ void inbound_tasks_check(void)
     size_t count = 0;
     FOR_EACH(struct inbound_task, task, &tasks, link) {
         bool is_deferred = task->state == INBOUND_DEFERRED;
-        INVARIANT(is_deferred ? !task->id && task->deferred.set->deferred_count > 0 : task->id);
-        INVARIANT(task->peer ? task->peer->state == PEER_MET : !task->pipes);
+        INVARIANT(is_deferred ? !task->local.id && task->deferred.set->deferred_count > 0
+                              : task->local.id);
+        INVARIANT(task->peer ? task->peer->state == PEER_MET : !task->local.pipes);
         INVARIANT(!task->peer || find(task->peer, task->offer.task) == task);
         count += !is_deferred;
     }

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "client/queue.h"
 
 int terms_read_work(const Work *work, struct request *request)
 {
@@ -43,15 +42,4 @@ int terms_read_route(const OpenRoute *open, struct request *request)
         text_copy(request->channel_options.actor_name, CLASS_NAME_SIZE, open->actor->name);
     }
     return terms_read_work(open->work, request);
-}
-
-int terms_open_queue(const struct inbound_terms *terms, const int streams[3], weir_queue **handle)
-{
-    struct request request = terms->request;
-    struct fds fds = {1, {terms->runtime_env}};
-    for (int i = 0; streams && i < 3; i++)
-        fds.at[fds.count++] = streams[i];
-
-    uint64_t id;
-    return gateway_ask_as_client(&request, &fds, &id) ?: queue_adopt(gateway_client(), id, handle);
 }

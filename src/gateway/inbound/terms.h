@@ -16,6 +16,3 @@ struct inbound_terms {
 // Each fails if the scheduler would cut the gateway off for the request.
 int terms_read_route(const OpenRoute *open, struct request *request);
 int terms_read_work(const Work *work, struct request *request);
-
-// `streams` are those of one command, or NULL.
-int terms_open_queue(const struct inbound_terms *terms, const int streams[3], weir_queue **handle);

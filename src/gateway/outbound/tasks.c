@@ -7,10 +7,8 @@
 
 #include "base/error.h"
 #include "base/invariant.h"
-#include "gateway/outbound/results.h"
+#include "gateway/outbound/offer.h"
 #include "gateway/stdio/submitter.h"
-#include "shm/client_slot.h"
-#include "shm/envelope.h"
 #include "shm/gateway_slot.h"
 
 #define ROOM_TIMEOUT_NS (10 * SECOND_NS)
@@ -202,58 +200,6 @@ static struct outbound_task *create(const struct route *route, weir_task id)
     return task;
 }
 
-// Returns false, with an outcome instead, if the task is not to leave after all.
-static bool read_contents(const struct route *route, weir_task id, union task_state state,
-                          struct contents *contents, struct outcome *outcome)
-{
-    const struct task *cell = task_at(segment, id);
-    const struct queue_entry *queue = &control->queues.at[route->queue];
-    const struct objection *objection = routes_objection(route, id);
-    struct task_event waited =
-        TASK_EVENT(WAITED, .duration_ns = now_ns - MAX(cell->submitted_ns, 0));
-    int64_t left_ns = lifecycle_time_left_ns(state, &route->terms.queue, waited.duration_ns);
-
-    *contents =
-        (struct contents){id, left_ns == NEVER_NS ? 0 : MAX(left_ns, 1),
-                          .preamble_size = cell->preamble_size, .input_size = cell->input_size};
-    contents->preamble = task_input(segment, id, contents->preamble_size, contents->input_size);
-
-    // Its priority may have changed and changed back since its lane was read.
-    if (cell->queue != route->queue || queue->serial != route->terms.serial) {
-        outcome->event = TASK_EVENT(RETURNED);
-    } else if (objection) {
-        error_describe("node \"%s\": %s", route->home.peer->heartbeat->node, objection->reason);
-        outcome_fail(outcome, WEIR_NOT_STARTED, objection->command_errno, error_detail());
-    } else if (!contents->preamble) {
-        client_slot_report_garbage(segment, queue->client);
-        outcome_fail(outcome, WEIR_NOT_STARTED, 0, "");
-    } else if (lifecycle_next(state, &route->terms.queue, waited).phase == TASK_FINISHED) {
-        outcome->event = waited;
-    } else if (contents->input_size > SPILL_SIZE_MAX) {
-        error_describe(
-            "it must run on another node, and its input is over the limit of %s for that",
-            units_size(SPILL_SIZE_MAX).text);
-        outcome_fail(outcome, WEIR_NOT_STARTED, EFBIG, error_detail());
-    } else {
-        contents->input = contents->preamble + contents->preamble_size;
-        return true;
-    }
-    return false;
-}
-
-// A call that another node has made to one of our actors has its envelope already.
-static void send_offer(const struct route *route, const Offer *offer,
-                       const struct contents *contents)
-{
-    bool has_envelope = route->terms.queue.is_inbound;
-    size_t size = has_envelope ? contents->input_size : envelope_write(NULL, segment, contents);
-    unsigned char *body = peer_write(route->home.peer, &offer->base, size);
-    if (has_envelope)
-        memcpy(body, contents->input, size);
-    else
-        envelope_write(body, segment, contents);
-}
-
 void outbound_tasks_start(struct destination destination, lane_id lane, weir_task id)
 {
     struct route *route = destination.route;
@@ -265,7 +211,7 @@ void outbound_tasks_start(struct destination destination, lane_id lane, weir_tas
     struct contents contents;
     struct outcome outcome = {.event = TASK_EVENT(RETURNED)};
     struct outbound_task *task = create(route, id);
-    bool leaves = read_contents(route, id, state, &contents, &outcome);
+    bool leaves = offer_read_task(route, id, state, &contents, &outcome);
     if (leaves && route->terms.stdio)
         task->submitter =
             submitter_open(route->home.peer, task - tasks, route->terms.stdio, route->queue, id);
@@ -282,7 +228,7 @@ void outbound_tasks_start(struct destination destination, lane_id lane, weir_tas
     bool waits = destination.verdict == GOES_TO_WAIT;
     task->route = route;
     routes_add_task(route, id, waits);
-    send_offer(route, MESSAGE(offer, task - tasks, route->number, state.retries, waits), &contents);
+    offer_send(route, MESSAGE(offer, task - tasks, route->number, state.retries, waits), &contents);
     gateway_slot()->tasks_spilled += !peer_is_self(route->home.peer);
 }
 

@@ -1,0 +1,57 @@
+#include "gateway/outbound/offer.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/error.h"
+#include "shm/client_slot.h"
+
+bool offer_read_task(const struct route *route, weir_task id, union task_state state,
+                     struct contents *contents, struct outcome *outcome)
+{
+    const struct task *cell = task_at(segment, id);
+    const struct queue_entry *queue = &control->queues.at[route->queue];
+    const struct objection *objection = routes_objection(route, id);
+    struct task_event waited =
+        TASK_EVENT(WAITED, .duration_ns = now_ns - MAX(cell->submitted_ns, 0));
+    int64_t left_ns = lifecycle_time_left_ns(state, &route->terms.queue, waited.duration_ns);
+
+    *contents =
+        (struct contents){id, left_ns == NEVER_NS ? 0 : MAX(left_ns, 1),
+                          .preamble_size = cell->preamble_size, .input_size = cell->input_size};
+    contents->preamble = task_input(segment, id, contents->preamble_size, contents->input_size);
+
+    // Its priority may have changed and changed back since its lane was read.
+    if (cell->queue != route->queue || queue->serial != route->terms.serial) {
+        outcome->event = TASK_EVENT(RETURNED);
+    } else if (objection) {
+        error_describe("node \"%s\": %s", route->home.peer->heartbeat->node, objection->reason);
+        outcome_fail(outcome, WEIR_NOT_STARTED, objection->command_errno, error_detail());
+    } else if (!contents->preamble) {
+        client_slot_report_garbage(segment, queue->client);
+        outcome_fail(outcome, WEIR_NOT_STARTED, 0, "");
+    } else if (lifecycle_next(state, &route->terms.queue, waited).phase == TASK_FINISHED) {
+        outcome->event = waited;
+    } else if (contents->input_size > SPILL_SIZE_MAX) {
+        error_describe(
+            "it must run on another node, and its input is over the limit of %s for that",
+            units_size(SPILL_SIZE_MAX).text);
+        outcome_fail(outcome, WEIR_NOT_STARTED, EFBIG, error_detail());
+    } else {
+        contents->input = contents->preamble + contents->preamble_size;
+        return true;
+    }
+    return false;
+}
+
+// A call that another node has made to one of our actors has its envelope already.
+void offer_send(const struct route *route, const Offer *offer, const struct contents *contents)
+{
+    bool has_envelope = route->terms.queue.is_inbound;
+    size_t size = has_envelope ? contents->input_size : envelope_write(NULL, segment, contents);
+    unsigned char *body = peer_write(route->home.peer, &offer->base, size);
+    if (has_envelope)
+        memcpy(body, contents->input, size);
+    else
+        envelope_write(body, segment, contents);
+}
