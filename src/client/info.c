@@ -23,7 +23,7 @@ static int ask(weir_pool *pool, weir_task task, bool with_clause, struct task_re
 int weir_task_info(weir_pool *pool, weir_task task, weir_info *info)
 {
     struct task_report report;
-    size_t size = info ? info->size : 0;
+    size_t size = info->size;
     int error = options_check_size(size, "weir_info") ?: ask(pool, task, false, &report);
     if (error)
         return error;

@@ -117,8 +117,7 @@ static json_t *report_counters(const struct usage *usage)
     const struct counters *own = &segment->control->counters;
     const struct gateway_slot *gateways = &segment->shared->gateway_slot;
 
-    json_t *counters =
-        json_pack("{s:I}", "tasks_run", (json_int_t)(own->tasks_run + usage->tasks_run));
+    json_t *counters = json_pack("{s:I}", "tasks_run", (json_int_t)usage->tasks_run);
 #define COUNTER_ITEM(name) \
     json_object_set_new(counters, #name, json_integer((json_int_t)own->name));
     COUNTER_MAP(COUNTER_ITEM)
@@ -132,7 +131,7 @@ json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
 
-    struct usage usage = {0};
+    struct usage usage = {.tasks_run = segment->control->counters.tasks_run};
     usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
 
     json_t *workers = json_array();

@@ -120,7 +120,7 @@ static void check_invariants(const struct policy *policy)
     memory_check();
     pool_queues_check();
     retention_check();
-    (void)policy;
+    policy_check(policy);
 }
 
 // Returns whether all is over.

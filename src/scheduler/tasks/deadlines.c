@@ -33,7 +33,7 @@ static bool is_waiting(weir_task id)
 static void make_room(void)
 {
     size_t kept = 0;
-    if (heap)
+    if (count > 0)
         qsort(heap, count, sizeof *heap, compare);
     for (size_t i = 0; i < count; i++)
         if (is_waiting(heap[i].id) && (kept == 0 || heap[kept - 1].id != heap[i].id))
