@@ -15,7 +15,7 @@
 #include "shm/channel.h"
 #include "shm/eventcount.h"
 
-enum { STARTING_WORKERS_MIN = 8 };
+enum { STARTING_WORKERS_MIN = 8, CHANNELS_IN_TURN = 256 };
 
 struct gauge {
     uint64_t serial; // of the channel that it is for
@@ -188,17 +188,32 @@ static bool tick_channel(channel_id channel)
            (gauge->backlog.count > 0 && (!waits || leases_first_holder(channel)));
 }
 
-bool demand_tick(void)
+// Only a death can keep the scheduler from hearing of a change in a channel that is at rest, so a
+// tick need not look at all of those.
+bool demand_tick(bool looks_at_all)
 {
-    bool active = false;
+    static struct id_set active;
+    static uint32_t first_in_turn;
+
+    uint32_t end = segment->control->channels.end;
+    first_in_turn += CHANNELS_IN_TURN;
+    first_in_turn = first_in_turn < end ? first_in_turn : 0;
+
     channel_id most_urgent = 0;
-    FOR_EACH_CHANNEL(channel) {
-        active |= tick_channel(channel);
+    for (channel_id channel = 1; channel < end; channel++) {
+        bool is_at_rest = !id_set_has(&active, channel) && !leases_first_holder(channel);
+        id_set_remove(&active, channel);
+        if ((is_at_rest && !looks_at_all && channel - first_in_turn >= CHANNELS_IN_TURN) ||
+            !channels_at(channel)->live)
+            continue;
+
+        if (tick_channel(channel))
+            id_set_add(&active, channel);
         if (demand_waits(channel) &&
             (!most_urgent || channels_key(channel)->priority > channels_key(most_urgent)->priority))
             most_urgent = channel;
     }
 
     // But an idle actor or group becomes fit for preemption with no event.
-    return active || (most_urgent && policy_awaits_victims(policy, most_urgent));
+    return active.count > 0 || (most_urgent && policy_awaits_victims(policy, most_urgent));
 }

@@ -13,9 +13,9 @@ bool demand_measure(channel_id channel);
 void demand_heard(channel_id channel);
 void demand_granted(channel_id channel);
 
-// Measures every channel, and repeats wake-ups that seem to be owed. Returns whether any channel
-// needs the scheduler to go on ticking.
-bool demand_tick(void);
+// Measures the channels, and repeats wake-ups that seem to be owed. Returns whether any needs the
+// scheduler to go on ticking. Unless it `looks_at_all`, a large pool's idle ones take turns.
+bool demand_tick(bool looks_at_all);
 
 // As of the last measurement; it may count cancelled tasks.
 uint64_t demand_backlog(channel_id channel);

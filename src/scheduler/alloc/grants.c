@@ -95,6 +95,9 @@ static void take_marks(void)
 {
     if (dirty_take(DIRTY_LENDING))
         lending_update();
+    if (dirty_take(DIRTY_TOTALS))
+        FOR_EACH_CHANNEL(channel)
+            demand_measure(channel);
     for (channel_id channel; (channel = dirty_take_channel());)
         if (channels_at(channel)->live)
             demand_measure(channel);

@@ -12,7 +12,7 @@
 #include "scheduler/state/workers.h"
 #include "shm/doorbell.h"
 
-// Besides those that have been measured, which at a tick is all.
+// Besides those that have been measured.
 enum { CHANNELS_REVIEWED_PER_STEP = 64 };
 
 static const struct policy *policy;

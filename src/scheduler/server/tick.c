@@ -62,11 +62,14 @@ static void stop_if_drained(void)
 // Returns whether anything is going on.
 static bool look_at_everything(void)
 {
+    // The last tick before a sleep or a stop must miss nothing.
+    bool may_be_last = segment->control->dormant || phase_now() == POOL_DRAINING;
+
     bool active = timers_tick();
     pressure_tick();
     lending_update();
     deadlocks_tick();
-    active |= demand_tick();
+    active |= demand_tick(may_be_last);
     stop_if_drained();
 
     active |= recovery_tick_workers();
@@ -74,7 +77,7 @@ static bool look_at_everything(void)
     active |= recovery_tick_clients();
     active |= gateway_look();
     active |= grants_tick();
-    sweep_unused();
+    (may_be_last ? sweep_unused : sweep_tick)();
     return active || phase_now() != POOL_OPEN;
 }
 

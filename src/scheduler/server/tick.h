@@ -1,4 +1,4 @@
-// While anything is going on, the scheduler ticks. A tick looks at everything, and so makes good
+// While anything is going on, the scheduler ticks. The ticks look at everything, and so make good
 // whatever a dead or stopped process left unsaid. When nothing is, it sleeps with no timer at all.
 #pragma once
 

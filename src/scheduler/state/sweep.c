@@ -10,6 +10,10 @@
 #include "scheduler/state/totals.h"
 #include "scheduler/state/workers.h"
 
+enum { QUEUES_PER_TICK = 256 };
+
+static int queues_left; // that the last sweep saw, less so many for each tick since
+
 static bool is_in_use(channel_id channel)
 {
     return queues_first(QUEUES_IN_CHANNEL, channel) || leases_first_holder(channel) ||
@@ -40,6 +44,7 @@ static void mark_runtime_env(struct id_set *in_use, runtime_env_id id)
 void sweep_unused(void)
 {
     sweep_channels();
+    queues_left = 0;
 
     struct id_set actors = {0};
     struct id_set classes = {0};
@@ -54,8 +59,10 @@ void sweep_unused(void)
         for (int resource = 0; resource < RESOURCES_MAX; resource++)
             needed.of[resource] |= key->needs.of[resource];
     }
-    FOR_EACH_QUEUE(queue)
+    FOR_EACH_QUEUE(queue) {
         mark_runtime_env(&runtime_envs, queues_at(queue)->runtime_env);
+        queues_left++;
+    }
     FOR_EACH_WORKER(worker)
         mark_runtime_env(&runtime_envs, leases_at(worker)->runtime_env);
 
@@ -63,4 +70,11 @@ void sweep_unused(void)
     classes_sweep(&classes);
     runtime_envs_sweep(&runtime_envs);
     totals_sweep(&needed);
+}
+
+void sweep_tick(void)
+{
+    queues_left -= QUEUES_PER_TICK;
+    if (queues_left <= 0)
+        sweep_unused();
 }

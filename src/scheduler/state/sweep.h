@@ -3,5 +3,7 @@
 // halfway through opening a queue leaves nothing that its successor must undo.
 #pragma once
 
-// At each tick, and when a table is full.
 void sweep_unused(void);
+
+// The same; but the more there is to look through, the more ticks it lets pass.
+void sweep_tick(void);

@@ -78,6 +78,7 @@ int totals_set(const char *text)
 
     *totals = wanted;
     policy_set_totals(policy, totals);
+    dirty_mark(DIRTY_TOTALS);
     dirty_mark(DIRTY_ACTIVITY);
     return 0;
 }
