@@ -72,6 +72,7 @@
     X(lease_evicted, "s")        \
     X(priority_changed, "s")     \
     X(signal_left, "")           \
+    X(report_begun, "")          \
     X(detached_drafted, "s")     \
     X(detached_stamped, "s")     \
     X(spill_quota_set, "S")      \

@@ -41,10 +41,20 @@ bool file_write(int fd, const void *data, size_t size)
     return true;
 }
 
+int file_create_unnamed(const char *name)
+{
+    return memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+}
+
+bool file_fill_and_seal(int fd, const void *data, size_t size)
+{
+    return file_write(fd, data, size) && fcntl(fd, F_ADD_SEALS, SEALS) == 0;
+}
+
 int file_seal(const char *name, const void *data, size_t size)
 {
-    int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd >= 0 && (!file_write(fd, data, size) || fcntl(fd, F_ADD_SEALS, SEALS) < 0))
+    int fd = file_create_unnamed(name);
+    if (fd >= 0 && !file_fill_and_seal(fd, data, size))
         file_close(&fd);
     return fd;
 }

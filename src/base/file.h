@@ -16,6 +16,10 @@ bool file_write(int fd, const void *data, size_t size);
 // Returns an unnamed file that holds `data` and that nobody can change.
 int file_seal(const char *name, const void *data, size_t size);
 
+// The same in two steps.
+int file_create_unnamed(const char *name);
+bool file_fill_and_seal(int fd, const void *data, size_t size);
+
 // Returns the whole of a sealed file with a NUL after it, to be freed; or NULL.
 char *file_load(int fd, size_t size_max, size_t *size);
 

@@ -2,19 +2,14 @@
 // follow is then in no lane and with no worker, and must not be taken for none.
 #include <fcntl.h>
 
-#include "base/fault.h"
-#include "tests/support/support.h"
+#include "tests/faults/trap.h"
 
 static struct fault_trap *trap;
 
 static void start_pool_that_stops_a_worker_at(enum fault fault)
 {
-    setenv("WEIR_FAULT_FILE", "trap", true);
-    trap = map_named_file("WEIR_FAULT_FILE", sizeof *trap);
-    *trap = (struct fault_trap){.armed = fault, .signal = SIGSTOP, .process_name = "weir-worker"};
-
-    char path[PATH_MAX];
-    setenv("WEIR_FAULT_FILE", realpath("trap", path), true);
+    trap = trap_open("weir-worker", SIGSTOP);
+    trap->armed = fault;
     pool_start("--resources cpu=2");
 }
 

@@ -2,20 +2,13 @@
 // the same request.
 #include <stdio.h>
 
-#include "base/fault.h"
-#include "tests/support/support.h"
+#include "tests/faults/trap.h"
 
 static struct fault_trap *trap;
 
 static weir_task start_command(const char *script)
 {
-    setenv("WEIR_FAULT_FILE", "trap", true);
-    trap = map_named_file("WEIR_FAULT_FILE", sizeof *trap);
-    *trap = (struct fault_trap){
-        .armed = FAULT_COUNT, .signal = SIGKILL, .process_name = "weir-scheduler"};
-
-    char path[PATH_MAX];
-    setenv("WEIR_FAULT_FILE", realpath("trap", path), true);
+    trap = trap_open("weir-scheduler", SIGKILL);
     pool_start("--resources cpu=1");
 
     weir_task task = submit_text(queue_open(.command = WORDS("sh", "-c", script)), "");

@@ -2,13 +2,15 @@
 
 #include <string.h>
 
-#include "base/error.h"
 #include "scheduler/report/cluster.h"
 #include "scheduler/report/demand.h"
 #include "scheduler/report/metrics.h"
 #include "scheduler/report/status.h"
 #include "scheduler/report/tasks.h"
-#include "scheduler/state/sweep.h"
+#include "scheduler/state/memory.h"
+#include "scheduler/sys/ambient.h"
+
+enum { SHORT_ROWS_MAX = 512, SHORT_MEMORY_SIZE_MAX = 16 * UNIT_SIZE };
 
 static const struct {
     const char *subject;
@@ -18,13 +20,21 @@ static const struct {
     {"nodes", report_nodes},   {"metrics", report_metrics},
 };
 
+bool reports_is_long(const char *subject)
+{
+    const struct control *control = segment->control;
+    if (strcmp(subject, "tasks") == 0)
+        return memory_total_held_size() > SHORT_MEMORY_SIZE_MAX;
+    return strcmp(subject, "nodes") != 0 &&
+           MAX(control->queues.end, control->classes.end) > SHORT_ROWS_MAX;
+}
+
 int reports_write(const char *subject, char **text)
 {
     for (size_t i = 0; i < COUNT_OF(reports); i++) {
         if (strcmp(subject, reports[i].subject) != 0)
             continue;
 
-        sweep_unused();
         json_t *json = reports[i].make();
         *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(14));
         json_decref(json);

@@ -1,7 +1,5 @@
 #include "scheduler/report/status.h"
 
-#include <unistd.h>
-
 #include "scheduler/alloc/backlog.h"
 #include "scheduler/alloc/explain.h"
 #include "scheduler/alloc/holders.h"
@@ -147,7 +145,7 @@ json_t *report_status(void)
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o}",
         "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
-        "keeper_pid", setup->keeper_pid, "scheduler_pid", getpid(), "wakeups", wakeups, "log",
+        "keeper_pid", setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
         json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
         workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),

@@ -1,15 +1,13 @@
 #include "scheduler/server/handlers.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "base/file.h"
 #include "base/process.h"
 #include "scheduler/alloc/spill.h"
 #include "scheduler/recovery/clients.h"
-#include "scheduler/report/reports.h"
 #include "scheduler/report/task.h"
+#include "scheduler/server/reporter.h"
 #include "scheduler/state/classes.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/groups.h"
@@ -210,26 +208,21 @@ static int review(struct exchange *exchange)
 
 // ---- The pool -----------------------------------------------------------------------------------
 
-static int give_file(struct exchange *exchange, const void *bytes, size_t size)
-{
-    exchange->given = file_seal("weir-answer", bytes, size);
-    exchange->lent = (struct fds){exchange->given >= 0, {exchange->given}};
-    return exchange->given >= 0 ? 0 : error_system("cannot write the answer");
-}
-
 static int task_info(struct exchange *exchange)
 {
     struct task_report report = {0};
-    return report_task(exchange->request.subject, exchange->request.number != 0, &report)
-               ?: give_file(exchange, &report, sizeof report);
+    int error = report_task(exchange->request.subject, exchange->request.number != 0, &report);
+    if (error)
+        return error;
+
+    exchange->given = file_seal("weir-answer", &report, sizeof report);
+    return exchange->given >= 0 ? 0 : error_system("cannot write the answer");
 }
 
 static int report(struct exchange *exchange)
 {
-    char *json = NULL;
-    int error =
-        reports_write(exchange->request.name, &json) ?: give_file(exchange, json, strlen(json));
-    free(json);
+    int error = reporter_write(exchange->peer, exchange->request.name, &exchange->given);
+    exchange->is_put_off = !error && exchange->given < 0;
     return error;
 }
 

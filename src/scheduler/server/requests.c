@@ -15,7 +15,7 @@
 #include "scheduler/state/workers.h"
 #include "scheduler/sys/log.h"
 
-enum outcome { SERVED, HUNG_UP, MISBEHAVED };
+enum outcome { SERVED, PUT_OFF, HUNG_UP, MISBEHAVED };
 
 static int check(const struct exchange *exchange, ssize_t size, enum asker asker)
 {
@@ -76,9 +76,14 @@ static enum outcome serve(int socket, uint16_t peer, enum asker asker)
     int fault = size < 0 ? 0 : check(&exchange, size, asker);
     struct reply reply = {.version = LAYOUT_VERSION, .serial = fault ? 0 : exchange.request.serial};
     reply.error = size < 0 ? error_out_of_descriptors() : fault ?: handle(&exchange, asker);
+    if (exchange.is_put_off)
+        return PUT_OFF;
+
     reply.value = reply.error ? 0 : exchange.value;
     if (reply.error)
         text_copy(reply.detail, sizeof reply.detail, error_detail());
+    else if (exchange.given >= 0)
+        exchange.lent = (struct fds){1, {exchange.given}};
 
     bool sent = wire_send(socket, &reply, sizeof reply, &exchange.lent, MSG_DONTWAIT);
     bool hung_up = !sent && (errno == EPIPE || errno == ECONNRESET);
@@ -97,8 +102,16 @@ void requests_serve_client(client_id client)
     const struct client_entry *entry = clients_at(client);
     enum asker asker = entry->phase == CLIENT_GREETING ? ASKER_NEWCOMER : ASKER_CLIENT;
     enum outcome outcome = serve(entry->socket, client, asker);
-    if (outcome != SERVED)
+    if (outcome == PUT_OFF)
+        events_forget(entry->socket);
+    else if (outcome != SERVED)
         recovery_cut_off_client(client, outcome == MISBEHAVED ? error_detail() : NULL);
+}
+
+void requests_resume_client(client_id client)
+{
+    events_watch(clients_at(client)->socket, requests_serve_client, client);
+    requests_serve_client(client);
 }
 
 void requests_serve_worker(worker_id worker)

@@ -7,3 +7,6 @@
 void requests_serve_client(client_id client);
 void requests_serve_worker(worker_id worker);
 void requests_serve_gateway(uint16_t unused);
+
+// For a client whose request was put off.
+void requests_resume_client(client_id client);

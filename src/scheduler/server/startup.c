@@ -11,6 +11,7 @@
 #include "scheduler/recovery/gateway.h"
 #include "scheduler/recovery/rescan.h"
 #include "scheduler/server/connections.h"
+#include "scheduler/server/reporter.h"
 #include "scheduler/server/requests.h"
 #include "scheduler/state/actors.h"
 #include "scheduler/state/channels.h"
@@ -80,6 +81,7 @@ struct policy *startup_run(struct control *control)
     gateway_start(&control->gateway, requests_serve_gateway);
 
     provision_keep_warm();
+    reporter_start(requests_resume_client);
     connections_start();
     return policy;
 }

@@ -31,6 +31,7 @@ struct pool_setup {
 extern const struct pool_setup *setup;
 extern const struct settings *settings;
 extern const struct segment *segment;
+extern pid_t scheduler_pid;
 extern int64_t now_ns; // when the present step began
 
 void ambient_start(const struct pool_setup *given);
