@@ -67,7 +67,7 @@ TEST(gateway_goes_on_while_its_scheduler_is_slow_with_a_report)
 static int64_t cpu_ns(pid_t pid)
 {
     clockid_t clock;
-    struct timespec used;
+    struct timespec used = {0};
     assert_int_equal(clock_getcpuclockid(pid, &clock) ?: clock_gettime(clock, &used), 0);
     return used.tv_sec * SECOND_NS + used.tv_nsec;
 }

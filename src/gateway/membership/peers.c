@@ -116,7 +116,7 @@ static bool is_superseded(const struct peer *peer)
 
 static const char *reason_to_forget(const struct peer *peer)
 {
-    int64_t interval_ns = peer->heartbeat ? peer->heartbeat->interval_ns : 0;
+    int64_t interval_ns = (peer->heartbeat ?: self->heartbeat)->interval_ns;
     int64_t timeout_ns = MAX(membership->node_timeout_ns, (LIVE_BEATS + 1) * interval_ns);
     int64_t stalled_since_ns = peer->session.stream.stalled_since_ns;
 

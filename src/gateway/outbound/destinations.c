@@ -14,7 +14,7 @@ static struct route *route_to(struct candidate task, const struct peer *peer)
 static bool objects(const struct route *route, weir_task id, Refusal at_least)
 {
     const struct objection *objection = routes_objection(route, id);
-    return objection && objection->refusal >= at_least;
+    return route && objection && objection->refusal >= at_least;
 }
 
 static bool is_usable(const struct route *route, weir_task id)

@@ -30,6 +30,8 @@ struct pass {
     int leeway;
     lane_id lane;
     unsigned skips;
+    bool has_more;  // beyond where the last walk stopped
+    uint64_t stuck; // slots in the scheduler's lane, if all its tasks stay for reasons of their own
 };
 
 const struct spill *spill_of(const struct outbound_channel *channel)
@@ -178,7 +180,18 @@ static bool try_further_back(weir_task id, void *context)
     struct pass *pass = context;
     enum attempt attempt = try_task(pass, id);
     pass->skips += attempt == SKIPPED;
-    return attempt != BLOCKED && pass->budget > 0 && pass->skips < SKIPS_MAX;
+    pass->has_more = attempt == BLOCKED || pass->budget == 0 || pass->skips == SKIPS_MAX;
+    return !pass->has_more;
+}
+
+// What stays for a reason of its own must not hold up the rest. The head cannot pass it, so the
+// slots of those that have left meanwhile lie in the way too.
+static void walk_past_front(struct pass *pass)
+{
+    pass->skips = 0;
+    uint64_t steps = lane_walk(segment, pass->lane, WALK_STEPS_MAX, try_further_back, pass);
+    if (pass->lane >= QUEUES_MAX && !pass->has_more)
+        pass->stuck = steps;
 }
 
 // Returns whether the lane may have more to send at once.
@@ -191,13 +204,9 @@ static bool take_turn(struct pass *pass, lane_id lane)
         if (sight != LANE_READY)
             return sight == LANE_UNSURE;
 
-        // What stays for a reason of its own must not hold up the rest. The head cannot pass it, so
-        // the slots of those that have left meanwhile lie in the way too.
         enum attempt attempt = try_task(pass, front.id);
-        if (attempt == SKIPPED && !channel_actor(&pass->channel->key)) {
-            pass->skips = 0;
-            lane_walk(segment, lane, WALK_STEPS_MAX, try_further_back, pass);
-        }
+        if (attempt == SKIPPED && !channel_actor(&pass->channel->key))
+            walk_past_front(pass);
         if (attempt != TAKEN)
             return false;
     }
@@ -327,10 +336,11 @@ void spill_step(const struct outbound_channel *channel, bool reviews, bool outra
     return_quota(channel);
 
     uint64_t left = surplus > 0 ? measure_backlog(channel) : backlog;
+    spill->has_backlog = left > 0;
+    left -= MIN(pass.stuck, left);
     plan_next_pass(&pass, kept, surplus, left);
     if (outranked || (reviews && left == 0))
         recall(channel, outranked);
-    spill->has_backlog = left > 0;
     spill->is_pressing =
         left > 0 && outbound_tasks_count(channel).all > 0 && !channels_is_pinned(channel);
 }
