@@ -49,13 +49,15 @@ static void add_channel(struct load *load, channel_id channel)
     int client_cap = key->placement.is_inbound ? WEIR_NO_CAP : class->client_cap;
     int64_t ready = within_cap(within_cap((int64_t)waiting, class->cap, *used), client_cap, *used);
     *used += (int)MIN(ready, WORKERS_MAX);
-
-    // The lease of a worker that is being set up for a task has been counted as in use.
-    spill_add_load(&load->ready, &key->needs, MAX(ready - load->channels[channel].idle, 0));
+    spill_add_load(&load->ready, &key->needs, ready);
 }
 
 void load_measure(struct load *load)
 {
+    bool was_prepared[WORKER_SLOTS_MAX] = {0};
+    FOR_EACH_LIVE(worker, control->workers)
+        was_prepared[worker] = segment->shared->worker_slots[worker].prepared;
+
     memset(load, 0, sizeof *load);
     load->free = accounting_free(segment);
     load->tasks_run = control->counters.tasks_run + gateway_slot()->tasks_spilled;
@@ -64,10 +66,14 @@ void load_measure(struct load *load)
         channel_id channel = control_worker_channel(control, worker);
         const struct channel_key *key = &control->channels.at[channel].key;
         bool is_busy = channel_actor(key) || worker_slot_task(segment, worker);
-        load->channels[channel].idle += !is_busy;
         load->classes[key->class].used += is_busy;
         load->has_work |= is_busy;
         load->tasks_run += segment->shared->worker_slots[worker].tasks_run;
+
+        // The lease of a worker that is being set up is not free. But its task is among the ready
+        // ones, or another worker has taken it.
+        if (channel && !is_busy && !was_prepared[worker] && !channel_group(key))
+            amounts_add(&load->ready, &key->needs, -1);
     }
 
     FOR_EACH_LIVE(queue, control->queues) {

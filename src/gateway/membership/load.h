@@ -7,14 +7,14 @@
 
 struct load {
     struct amounts free;
-    struct amounts ready; // the summed needs of the tasks that wait for nothing but resources
+    struct amounts ready; // the needs of the tasks that wait only for resources, less those of
+                          // the workers that are being set up
     uint64_t tasks_run;
     bool has_work;
     unsigned entry_count; // of the channels and queues that were read
 
     struct {
         uint64_t waiting; // in its queues' lanes
-        unsigned idle;    // leases
         bool is_open;     // some queue of it is not spent
     } channels[CHANNELS_MAX];
 
