@@ -105,6 +105,9 @@ static void forget(struct peer *peer, const char *reason)
 // A pool has one gateway at a time, and a name one pool.
 static bool is_superseded(const struct peer *peer)
 {
+    if (peer->state != PEER_MET || !peer->heartbeat)
+        return false;
+
     FOR_EACH_OTHER(other)
         if (other->state == PEER_MET && other->heard_ns > peer->heard_ns &&
             strcmp(other->heartbeat->node, peer->heartbeat->node) == 0 &&
@@ -127,7 +130,7 @@ static const char *reason_to_forget(const struct peer *peer)
         return "was lost: it fell silent";
     if (stalled_since_ns && now_ns - stalled_since_ns > timeout_ns)
         return "was lost: it does not hear this one";
-    if (peer->state == PEER_MET && now_ns - peer->heard_ns > interval_ns && is_superseded(peer))
+    if (now_ns - peer->heard_ns > interval_ns && is_superseded(peer))
         return "was lost; a new node has its name";
     return NULL;
 }
