@@ -91,14 +91,6 @@ extern char shell_output[1 << 16]; // its stdout and stderr
         assert_contains(shell_output, part);      \
     } while (0)
 
-#include <stdio.h>
-#define TEMP(o)                                                                  \
-    if (strcmp(shell_output, o)) {                                               \
-        FILE *f_ = fopen("/tmp/side-mis", "a");                                  \
-        fprintf(f_, "%s:%d\1%s\1%.700s\2", __FILE__, __LINE__, o, shell_output); \
-        fclose(f_);                                                              \
-    }
-
 // ---- pools.c ----
 
 extern weir_pool *pool;

@@ -47,11 +47,11 @@ TASK(job)
     if (job->ignores_sigterm)
         signal(SIGTERM, SIG_IGN);
 
+    gauge->pid = getpid(); // before a test can see it running, and signal it
     int running = ++gauge->running;
     for (int peak = gauge->peak; peak < running;)
         atomic_compare_exchange_weak(&gauge->peak, &peak, running);
     arena->start_labels[arena->start_count++ % STARTS_KEPT] = job->label;
-    gauge->pid = getpid();
     gauge->started++;
 
     if (job->duration_us)
