@@ -64,7 +64,7 @@
     X(task_held, "s")            \
     X(task_requeued, "s")        \
     X(task_settled, "s")         \
-    X(worker_buried, "s")        \
+    X(worker_cleared, "s")       \
     X(client_cut_off, "s")       \
     X(client_swept, "s")         \
     X(bundles_reserved, "s")     \

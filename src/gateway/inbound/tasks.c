@@ -110,13 +110,11 @@ static int64_t started_ago_ns(const struct inbound_task *task, const weir_result
 
 static void send_result(struct inbound_task *task, const weir_result *result)
 {
-    bool has_message =
-        result->status != WEIR_DONE && strcmp(result->message, status_name(result->status)) != 0;
     Result *message = MESSAGE(result, .task = task->offer.task, .status = result->status,
                               .code = result->code, .stay_ns = now_ns - task->arrived_ns,
                               .started_ago_ns = started_ago_ns(task, result),
                               .has_stderr = result->stderr_size > 0,
-                              .message = has_message ? (char *)result->message : NULL);
+                              .message = result->has_cause ? (char *)result->message : NULL);
     message->stdin_read = submit_close_pipes(&task->local);
 
     size_t size = result->size + (message->has_stderr ? result->stderr_size + sizeof(uint64_t) : 0);

@@ -185,15 +185,15 @@ struct destination destinations_at_home(struct candidate task, struct home home)
 
 // ---- Explaining ---------------------------------------------------------------------------------
 
-enum standing { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, STANDINGS };
+enum fit { RULED_OUT, SMALL, CLOSED, REFUSING, CAPPED, FULL, ROOMY, FITS };
 
-static const char *const standing_names[STANDINGS] = {
+static const char *const fit_names[FITS] = {
     [RULED_OUT] = "not matching", [SMALL] = "too small",           [CLOSED] = "silent or draining",
     [REFUSING] = "refusing it",   [CAPPED] = "at the class's cap", [FULL] = "full",
     [ROOMY] = "with room",
 };
 
-static enum standing standing_of(struct candidate task, const struct peer *peer)
+static enum fit fit_of(struct candidate task, const struct peer *peer)
 {
     const struct view *view = &capacity_of(peer)->view;
     struct amounts room = view_room(view);
@@ -212,12 +212,12 @@ static enum standing standing_of(struct candidate task, const struct peer *peer)
 
 void destinations_explain(struct candidate task, char *text, size_t size)
 {
-    int counts[STANDINGS] = {0};
+    int counts[FITS] = {0};
     const struct route *refusing = NULL;
     FOR_EACH_PEER(peer) {
         if (peer_is_self(peer) || !peer_has_joined(peer))
             continue;
-        counts[standing_of(task, peer)]++;
+        counts[fit_of(task, peer)]++;
         if (objects(route_to(task, peer), task.id, REFUSAL__UNWILLING))
             refusing = route_to(task, peer);
     }
@@ -226,10 +226,10 @@ void destinations_explain(struct candidate task, char *text, size_t size)
     if (!stream)
         return;
 
-    for (int i = 0; i < STANDINGS; i++)
+    for (int i = 0; i < FITS; i++)
         if (counts[i] > 0)
             fprintf(stream, "%s%d %s", ftell(stream) ? ", " : "other nodes: ", counts[i],
-                    standing_names[i]);
+                    fit_names[i]);
     if (ftell(stream) == 0)
         fputs(gateway_slot()->is_connected ? "there is no other node"
                                            : "the broker cannot be reached",

@@ -78,7 +78,7 @@ static void clear_up(worker_id worker)
 
     count_actor_death(worker, &death);
     grants_end_lease_of_dead(worker);
-    FAULT_POINT(worker_buried);
+    FAULT_POINT(worker_cleared);
     workers_vacate(worker);
     COUNTER_ADD(workers_lost, !is_expected);
 
