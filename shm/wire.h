@@ -135,3 +135,9 @@ RARE int link_ask(struct link *link, struct request *request, const struct fds *
 
 // Says hello, and maps the segment. Returns the caller's id as a client or as a worker.
 int link_greet(struct link *link, const struct fds *sent, struct segment *segment);
+
+// If these two conflict, the layout has changed. Raise LAYOUT_VERSION, and put in the first the
+// numbers that the compiler gives for the second.
+typedef char layout[2][511675928];
+typedef char layout[LAYOUT_VERSION]
+                   [sizeof(struct control) + sizeof(struct shared) + sizeof(struct request)];
