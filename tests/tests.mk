@@ -144,8 +144,8 @@ fuzz-%:
 	    -luring -linih -o $(BUILD)/fuzz/$*/fuzzer
 	cd $(BUILD)/fuzz/$* && setarch -R ./fuzzer -seed=1 -max_total_time=$(FUZZ_SECONDS) -verbosity=0
 
-lint: $(PROTOCOL).h
-	tests/layers.sh
+lint: all python
+	tests/layers.sh $(BUILD)/obj
 	flake8 src/python perf tests
 	cd src/python && mypy --cache-dir=$(abspath $(BUILD))/mypy weir backend.py ../../perf/peers/*.py
 	clang-format --dry-run -Werror $(SOURCES)
