@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/invariant.h"
+#include "policy/decide.h"
 #include "policy/leases.h"
 #include "policy/pending.h"
 #include "policy/rules.h"
@@ -104,6 +105,7 @@ void policy_check(const struct policy *policy)
     INVARIANT(memcmp(free->gpus, sum.host_free.gpus, sizeof free->gpus) == 0);
     INVARIANT(policy->lending_count == sum.lending);
     check_space(&policy->host, &sum);
+    decide_check(policy);
 
     for (const struct shape *shape = policy->shapes; shape < policy->shapes + policy->shape_end;
          shape++)

@@ -1,4 +1,6 @@
-// What to do next, and which leases must make way between tasks.
+#include "policy/decide.h"
+
+#include "base/invariant.h"
 #include "policy/fill.h"
 #include "policy/leases.h"
 #include "policy/pending.h"
@@ -14,27 +16,31 @@ static const struct channel *rival_under_cap(const struct policy *policy, const 
     return pending_first_capped(policy, own);
 }
 
-// A total is overdrawn if it has been lowered, or if a blocked task has taken its CPU back.
-static bool is_overdrawn(const struct lease *lease)
+// All the leases concerned halt, or those with short tasks would keep the excess going.
+static enum action what_limits_ask(const struct policy *policy, const struct lease *lease)
 {
-    const struct amounts *free = &lease_space(lease)->free.amounts;
-    FOR_EACH_RESOURCE(resource, lease->held_set)
-        if (free->of[resource] < 0)
-            return true;
-    return false;
+    if (lease_may_be_asked(lease, ACTION_HALT) &&
+        (channel_is_at_cap(lease->channel, -1) || lease_is_overdrawn(lease)))
+        return ACTION_HALT;
+    if (lease_may_be_asked(lease, ACTION_CONTEST) && rival_under_cap(policy, lease))
+        return ACTION_CONTEST;
+    return ACTION_NONE;
 }
 
-// All the leases concerned halt, or those with short tasks would keep the excess going.
 static struct decision enforce_limits(struct policy *policy)
 {
     FOR_EACH(struct lease, lease, &policy->leases, in_policy) {
-        if (lease_may_be_asked(lease, ACTION_HALT) &&
-            (channel_is_at_cap(lease->channel, -1) || is_overdrawn(lease)))
-            return lease_ask(policy, lease, ACTION_HALT);
-        if (lease_may_be_asked(lease, ACTION_CONTEST) && rival_under_cap(policy, lease))
-            return lease_ask(policy, lease, ACTION_CONTEST);
+        enum action action = what_limits_ask(policy, lease);
+        if (action != ACTION_NONE)
+            return lease_ask(policy, lease, action);
     }
     return (struct decision){.action = ACTION_NONE};
+}
+
+void decide_check(const struct policy *policy)
+{
+    FOR_EACH(const struct lease, lease, &policy->leases, in_policy)
+        INVARIANT(!policy->limits_hold || what_limits_ask(policy, lease) == ACTION_NONE);
 }
 
 static bool lacks_what_is_held(const struct summary *summary, const void *context)

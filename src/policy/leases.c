@@ -105,6 +105,8 @@ static void begin(struct policy *policy, struct lease *lease, struct channel *ch
     channel->starving = channel->passed_over = false;
     channel->class->granted_ns = MAX(channel->class->granted_ns, now_ns);
     count_lease(policy, lease, 1);
+    if (lease_is_overdrawn(lease))
+        policy_mark_changed(policy);
     note_if_young(policy, lease);
 }
 
@@ -145,6 +147,7 @@ void policy_lease_lends(struct policy *policy, unsigned number, bool lends)
     policy->lending_count += lends ? 1 : -1;
     lease->channel->class->lending_count += lends ? 1 : -1;
     pending_update_class(policy, lease->channel->class);
+    policy_mark_changed(policy);
 }
 
 void policy_lease_runs(struct policy *policy, unsigned number, int64_t started_ns, bool ending)

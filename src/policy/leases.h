@@ -20,6 +20,16 @@ static inline bool lease_is_lasting(const struct lease *lease)
     return lease->channel->group || lease->channel->is_actor || lease->lends;
 }
 
+// A total is overdrawn if it has been lowered, or if a blocked task has taken its CPU back.
+static inline bool lease_is_overdrawn(const struct lease *lease)
+{
+    const struct amounts *free = &lease_space(lease)->free.amounts;
+    FOR_EACH_RESOURCE(resource, lease->held_set)
+        if (free->of[resource] < 0)
+            return true;
+    return false;
+}
+
 void lease_set_asked(struct lease *lease, enum action action);
 
 // Notes that a worker's lease is being asked for, and returns the decision that does so.

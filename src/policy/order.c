@@ -1,4 +1,4 @@
-// The orderings. Each is a table of comparators, tried in turn until one tells the two apart.
+// The orderings. Each is a list of comparators, tried in turn until one tells the two apart.
 #include "policy/order.h"
 
 #include <stdlib.h>
@@ -38,14 +38,18 @@ BY(fewer_leases, rank, LOWER_FIRST, lease_count) // so that a class's channels t
 BY(oldest, rank, LOWER_FIRST, since_ns)
 BY(lower_number, rank, LOWER_FIRST, channel)
 
-static int (*const pending_order[])(const struct rank *, const struct rank *) = {
-    higher_priority, longest_starving, lower_share,  below_minimum,
-    fewer_leases,    oldest,           lower_number,
-};
-
+// Written out, so that the compiler inlines them: a decision makes hundreds of these comparisons.
 int order_pending(const struct rank *a, const struct rank *b)
 {
-    return COMPARE(pending_order, a, b);
+    // clang-format off
+    return higher_priority(a, b)
+        ?: longest_starving(a, b)
+        ?: lower_share(a, b)
+        ?: below_minimum(a, b)
+        ?: fewer_leases(a, b)
+        ?: oldest(a, b)
+        ?: lower_number(a, b);
+    // clang-format on
 }
 
 struct rank order_head_of(int priority)
