@@ -4,6 +4,7 @@
 #include "policy/leases.h"
 #include "policy/pending.h"
 #include "policy/preempt.h"
+#include "policy/rules.h"
 #include "policy/shapes.h"
 
 struct policy *policy_create(const struct policy_settings *settings, const struct amounts *totals)
@@ -137,7 +138,7 @@ void policy_set_demand(struct policy *policy, unsigned number, struct demand dem
     bool waited = channel_waits(channel);
     bool aged = demand.oldest_ns != channel->demand.oldest_ns;
 
-    policy_mark_changed(policy);
+    policy_mark_class_changed(policy, channel->class);
     channel->demand = demand;
     channel->claims = MIN(channel->claims, demand.count);
     if (waited == channel_waits(channel) && !aged)

@@ -19,14 +19,6 @@ static bool is_pending(const struct channel *channel)
 
 // ---- Keeping the trees --------------------------------------------------------------------------
 
-// A class that has no cap, hard or soft, can break none.
-static void mark_changed(struct policy *policy, const struct class *class)
-{
-    policy->is_filled = false;
-    if (class_cap(class, false) != INT_MAX || class->lending_count > 0)
-        policy_mark_changed(policy);
-}
-
 // A channel that has had its turn has been waiting only since then, however old its tasks are.
 static struct tree_item item_of(const struct policy *policy, const struct channel *channel)
 {
@@ -87,7 +79,7 @@ static void set_pending(struct policy *policy, struct channel *channel, bool pen
     tree_update(&class->tree, &channel->in_class_tree, &channel->item, pending);
     update_in_common_tree(policy, channel);
     update_size(policy, class);
-    mark_changed(policy, class);
+    policy_mark_class_changed(policy, class);
 }
 
 void pending_update_channel(struct policy *policy, struct channel *channel)
@@ -101,7 +93,7 @@ void pending_update_class(struct policy *policy, struct class *class)
     class->share = dominant_share(policy, &class->held) / class->weight;
     if (!is_large(class))
         update_all_in_common_tree(policy, class);
-    mark_changed(policy, class);
+    policy_mark_class_changed(policy, class);
 }
 
 void pending_update_shape(struct policy *policy, struct shape *shape)

@@ -42,7 +42,15 @@ static inline bool class_is_at_cap(const struct class *class, bool is_inbound, i
 int64_t class_soft_cap_until_ns(const struct policy *policy, const struct class *class,
                                 bool is_inbound, int64_t cpu);
 
-// The same three for a channel. No cap applies to a group.
+// A class that has no cap, hard or soft, can break none.
+static inline void policy_mark_class_changed(struct policy *policy, const struct class *class)
+{
+    policy->is_filled = false;
+    if (class_cap(class, false) != INT_MAX || class->lending_count > 0)
+        policy_mark_changed(policy);
+}
+
+// The caps of a channel. No cap applies to a group.
 
 static inline int channel_cap(const struct channel *channel)
 {
