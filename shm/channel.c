@@ -38,7 +38,7 @@ void channel_alert(const struct segment *segment, channel_id id)
     if (channel_has_spinner(channel) || wake_sleeper(segment, channel))
         return;
     if (atomic_load(&channel->gateway_watches)) {
-        doorbell_ring(segment, DOORBELL_GATEWAY);
+        doorbell_call_gateway(segment, id);
         return;
     }
     if (atomic_load(&channel->wanted))

@@ -13,6 +13,9 @@ void doorbell_ring(const struct segment *segment, enum doorbell_owner owner);
 // Raises a flag and rings the scheduler.
 void doorbell_call(const struct segment *segment, struct flags *flags, unsigned index);
 
+// Raises the channel's flag in the gateway's slot, and rings the gateway.
+void doorbell_call_gateway(const struct segment *segment, channel_id channel);
+
 // Rings if the scheduler has stopped ticking. Whoever gives it something to watch calls this after.
 static inline void doorbell_ring_if_dormant(const struct segment *segment)
 {

@@ -188,6 +188,7 @@ struct gateway_slot {
 #define GATEWAY_COUNTER_FIELD(name) _Atomic uint64_t name;
     GATEWAY_COUNTER_MAP(GATEWAY_COUNTER_FIELD)
 
+    struct flags wanted_channels;
     atomic_bool has_cancellations;
     _Atomic uint32_t away[QUEUES_MAX];
     _Atomic uint64_t reaches[CHANNELS_MAX];

@@ -9,6 +9,7 @@
 #include "gateway/outbound/groups.h"
 #include "gateway/outbound/spill.h"
 #include "gateway/outbound/tasks.h"
+#include "shm/doorbell.h"
 #include "shm/gateway_slot.h"
 
 #define REVIEW_NS (20 * MILLISECOND_NS)
@@ -96,6 +97,13 @@ static const struct outbound_channel *find_active(channel_id id)
     return is_active ? channel : NULL;
 }
 
+static void on_wanted(uint16_t id)
+{
+    const struct outbound_channel *channel = id < CHANNELS_MAX ? find_active(id) : NULL;
+    if (channel)
+        channels_touch(channel);
+}
+
 static bool has_news(const struct outbound_channel *channel, bool has_more_room)
 {
     bool wants_room = channel->key.kind != CHANNEL_TASKS || spill_of(channel)->has_backlog;
@@ -147,13 +155,13 @@ void outbound_step(void)
     static int64_t scanned_priority;
 
     bool sweeps = now_ns >= sweep_ns;
-    if (sweeps || loop_was_rung())
-        scanned_priority = scan(sweeps && swept_version != capacity_version());
+    flags_take(&gateway_slot()->wanted_channels, on_wanted);
     if (sweeps) {
+        scanned_priority = scan(swept_version != capacity_version());
         swept_version = capacity_version();
         sweep_ns = lane_count > FEW_LANES ? now_ns + lane_count * SWEEP_EACH_NS : 0;
     }
-    if (swept_version != capacity_version())
+    if (!sweeps && (loop_was_rung() || swept_version != capacity_version()))
         loop_wake_by(sweep_ns);
 
     size_t due_count = channels_take_due(due);

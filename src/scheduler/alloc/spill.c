@@ -42,11 +42,10 @@ static enum obstacle_kind obstacle_to_publish(channel_id channel)
     return holds ? obstacle.kind : OBSTACLE_NONE;
 }
 
-// Returns whether the gateway has anything new to look at.
-static bool review(channel_id channel)
+static void review(channel_id channel)
 {
     if (!channels_at(channel)->live)
-        return false;
+        return;
 
     enum obstacle_kind kind = obstacle_to_publish(channel);
     bool is_news = kind != channels_at(channel)->obstacle;
@@ -54,8 +53,9 @@ static bool review(channel_id channel)
         channels_set_obstacle(channel, kind);
 
     // What comes back through the pool's own lane alerts nobody.
-    return is_news ||
-           (demand_backlog(channel) > 0 && segment->shared->channels[channel].gateway_watches);
+    if (is_news ||
+        (demand_backlog(channel) > 0 && segment->shared->channels[channel].gateway_watches))
+        doorbell_call_gateway(segment, channel);
 }
 
 void spill_publish(void)
@@ -64,19 +64,15 @@ void spill_publish(void)
     if (!pool_is_clustered())
         return;
 
-    bool is_news = false;
     for (channel_id channel; (channel = demand_take_measured());)
-        is_news |= review(channel);
+        review(channel);
 
     // A lease of one channel is in the way of others, so those get their turns too.
     uint32_t end = segment->control->channels.end;
     for (uint32_t count = MIN(end, CHANNELS_REVIEWED_PER_STEP); count > 0; count--) {
         last_reviewed = (last_reviewed + 1) % end;
-        is_news |= review(last_reviewed);
+        review(last_reviewed);
     }
-
-    if (is_news)
-        doorbell_ring(segment, DOORBELL_GATEWAY);
 }
 
 // How many more places there are under the clients' cap. An idle lease gives up its own for one.
