@@ -57,8 +57,11 @@ static void consider(queue_id queue, const struct runtime_env *wanted)
     const struct runtime_env *base = runtime_envs_read(queues_at(queue)->runtime_env);
     size_t size;
     unsigned char *delta = base ? env_delta_make(base, wanted, &size) : NULL;
-    bool will_do = delta && (queues_count_of_pool() >= POOL_QUEUES_SPARED ||
-                             (size <= SMALL_DELTA_SIZE && needs_same_files(base, wanted)));
+    bool is_crowded = queues_count_of_pool() >= POOL_QUEUES_SPARED;
+    bool may_leave = pool_is_clustered() &&
+                     placement_may_leave(&channels_key(queues_at(queue)->channel)->placement);
+    bool will_do = delta && (is_crowded || size <= SMALL_DELTA_SIZE) &&
+                   ((is_crowded && !may_leave) || needs_same_files(base, wanted));
     if (!will_do || (last.queue && size >= last.delta_size)) {
         free(delta);
         return;
