@@ -109,3 +109,49 @@ TEST(a_deadline_passes_behind_any_number_of_tasks_that_have_none)
         submit_text(patient, "");
     expect(submit_text(hurried, ""), WEIR_MISSED_DEADLINE);
 }
+
+// A target checks a command once for each queue, so two programs must not share one.
+TEST(a_missing_command_fails_alone_on_another_node_however_many_queues_there_are)
+{
+    broker_start("");
+    node_start("a", "--cap c=0");
+    for (int i = 0; i < 600; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "d%d", i);
+        assert_true(mkdir(name, 0700) == 0 && chdir(name) == 0);
+        submit_with_seed(0, "c", "true");
+        assert_true(chdir("..") == 0);
+    }
+
+    weir_task tasks[2];
+    const char *const *commands[] = {WORDS("no-such-command"), WORDS("echo", "good")};
+    for (int i = 0; i < 2; i++)
+        tasks[i] = submit_text(
+            queue_open(.command = commands[i], .class_name = "x", .on = "b", .detached = true), "");
+
+    node_start("b", "");
+    expect(tasks[0], WEIR_NOT_STARTED);
+    assert_logs(tasks[1], "good\n");
+}
+
+// The scheduler is not told when a client cancels a task in its own lane.
+TEST(nothing_is_preempted_for_a_cancelled_task_however_many_channels_there_are)
+{
+    pool_start("--resources cpu=1 --set min_runtime=1s --set tick=250ms");
+    for (int i = 0; i < 4000; i++)
+        queue_open(.function = "echo", .priority = -1 - i);
+    weir_queue *urgent = queue_open(.function = "echo", .priority = 1);
+
+    int64_t safe_until_ns = clock_now_ns() + SECOND_NS;
+    submit_job(queue_open(.function = "job", .preemptible = true), (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+    weir_task task = submit_text(urgent, "");
+    assert_ok(weir_task_info(pool, task, &(weir_info){.size = sizeof(weir_info)}));
+    weir_cancel(pool, task);
+    if (clock_now_ns() >= safe_until_ns)
+        skip();
+
+    // Time for the victim to pass min_runtime, and for two ticks after that.
+    EVENTUALLY(clock_now_ns() > safe_until_ns + SECOND_NS);
+    assert_int_equal(report_number("status.counters.preemptions"), 0);
+}

@@ -14,7 +14,7 @@ struct policy *policy_create(const struct policy_settings *settings, const struc
         return NULL;
 
     policy->settings = *settings;
-    policy->lowest_young_priority = INT_MAX;
+    policy->lowest_victim_priority = policy->lowest_young_priority = INT_MAX;
     list_init(&policy->waiting);
     list_init(&policy->leases);
     list_init(&policy->bundles);

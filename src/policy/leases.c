@@ -45,11 +45,15 @@ static void count_in_space(const struct lease *lease, int change)
     count_if_contestable(lease, change);
 }
 
-// ---- Leases that are too young to be preempted --------------------------------------------------
+// ---- Leases that may be preempted, now or later -------------------------------------------------
 
-static void note_if_young(struct policy *policy, const struct lease *lease)
+static void note_if_preemptible(struct policy *policy, const struct lease *lease)
 {
-    if (lease->channel->preemptible && lease->started_ns != NEVER_NS &&
+    if (!lease->channel->preemptible)
+        return;
+
+    policy->lowest_victim_priority = MIN(policy->lowest_victim_priority, lease->channel->priority);
+    if (lease->started_ns != NEVER_NS &&
         policy->tick_ns - lease->started_ns < policy->settings.min_runtime_ns)
         policy->lowest_young_priority =
             MIN(policy->lowest_young_priority, lease->channel->priority);
@@ -57,11 +61,16 @@ static void note_if_young(struct policy *policy, const struct lease *lease)
 
 void leases_age(struct policy *policy)
 {
-    policy->lowest_young_priority = INT_MAX;
+    policy->lowest_victim_priority = policy->lowest_young_priority = INT_MAX;
     FOR_EACH(const struct lease, lease, &policy->leases, in_policy)
-        note_if_young(policy, lease);
+        note_if_preemptible(policy, lease);
     FOR_EACH(const struct lease, lease, &policy->bundles, in_policy)
-        note_if_young(policy, lease);
+        note_if_preemptible(policy, lease);
+}
+
+bool policy_could_preempt(const struct policy *policy, unsigned channel)
+{
+    return policy->lowest_victim_priority < policy->channels[channel].priority;
 }
 
 bool policy_awaits_victims(const struct policy *policy, unsigned channel)
@@ -107,7 +116,7 @@ static void begin(struct policy *policy, struct lease *lease, struct channel *ch
     count_lease(policy, lease, 1);
     if (lease_is_overdrawn(lease))
         policy_mark_changed(policy);
-    note_if_young(policy, lease);
+    note_if_preemptible(policy, lease);
 }
 
 static void end(struct policy *policy, struct lease *lease, int64_t now_ns)
@@ -155,7 +164,7 @@ void policy_lease_runs(struct policy *policy, unsigned number, int64_t started_n
     struct lease *lease = &policy->lease_table[number];
     if (!lease->channel->is_actor)
         lease->started_ns = started_ns;
-    note_if_young(policy, lease);
+    note_if_preemptible(policy, lease);
 
     if (ending)
         lease_set_asked(lease, ACTION_EVICT);

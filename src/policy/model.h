@@ -143,7 +143,8 @@ struct policy {
     struct list leases;  // of workers; the one granted or asked for the longest ago is first
     struct list bundles; // reserved
     int lending_count;
-    int lowest_young_priority; // of preemptible leases under min_runtime, since the last tick
+    int lowest_victim_priority; // of preemptible leases, since the last tick
+    int lowest_young_priority;  // of those that are under min_runtime
 
     // pending.c
     struct tree common_tree;

@@ -160,8 +160,9 @@ struct obstacle {
 // Why the channel is not getting another lease.
 struct obstacle policy_explain(const struct policy *policy, unsigned channel);
 
-// Whether some preemptible lease of lower priority has yet to run for long enough to be taken. One
-// that has ended counts until the next tick.
+// Whether some preemptible lease has a lower priority; and whether some such lease has yet to run
+// for long enough to be taken. One that has ended counts until the next tick.
+bool policy_could_preempt(const struct policy *policy, unsigned channel);
 bool policy_awaits_victims(const struct policy *policy, unsigned channel);
 
 // The task of `lease` is blocked until the task of another lease finishes, or until a task in a

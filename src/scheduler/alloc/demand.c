@@ -188,8 +188,15 @@ static bool tick_channel(channel_id channel)
            (gauge->backlog.count > 0 && (!waits || leases_first_holder(channel)));
 }
 
-// Only a death can keep the scheduler from hearing of a change in a channel that is at rest, so a
-// tick need not look at all of those.
+// Only a death can keep the scheduler from hearing of a new task. It does not hear of one that is
+// cancelled or spilled, but it counts again before a grant, so only a preemption needs a fresh
+// count.
+static bool can_miss_a_tick(channel_id channel)
+{
+    return !leases_first_holder(channel) &&
+           !(demand_waits(channel) && policy_could_preempt(policy, channel));
+}
+
 bool demand_tick(bool looks_at_all)
 {
     static struct id_set active;
@@ -201,7 +208,7 @@ bool demand_tick(bool looks_at_all)
 
     channel_id most_urgent = 0;
     for (channel_id channel = 1; channel < end; channel++) {
-        bool is_at_rest = !id_set_has(&active, channel) && !leases_first_holder(channel);
+        bool is_at_rest = !id_set_has(&active, channel) && can_miss_a_tick(channel);
         id_set_remove(&active, channel);
         if ((is_at_rest && !looks_at_all && channel - first_in_turn >= CHANNELS_IN_TURN) ||
             !channels_at(channel)->live)
