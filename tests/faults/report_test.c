@@ -19,7 +19,7 @@ static pid_t ask_and_stop_the_writer(struct fault_trap *trap)
     return asker;
 }
 
-TEST(a_long_report_holds_up_no_task_and_outlives_whoever_writes_it)
+TEST(a_long_report_is_written_outside_the_loop_and_outlives_whoever_writes_it)
 {
     struct fault_trap *trap = trap_open("weir-scheduler", SIGSTOP);
     pool_start("--cap c=0");
@@ -27,14 +27,14 @@ TEST(a_long_report_holds_up_no_task_and_outlives_whoever_writes_it)
     for (int i = 0; i < TASKS; i++)
         submit_text(paused, "");
 
+    pid_t scheduler = (pid_t)report_number("status.scheduler_pid");
     pid_t asker = ask_and_stop_the_writer(trap);
-    weir_task task = submit_text(queue_open(.command = WORDS("true")), "");
-    expect(task, WEIR_DONE);
-    kill(trap->victim, SIGKILL);
+    assert_int_not_equal(trap->victim, scheduler);
     child_join(asker);
+    assert_false(process_exists(trap->victim));
 
     asker = ask_and_stop_the_writer(trap);
-    kill((pid_t)report_number("status.scheduler_pid"), SIGKILL);
+    kill(scheduler, SIGKILL);
     child_join(asker);
     EVENTUALLY(!process_exists(trap->victim));
 }

@@ -95,11 +95,26 @@ static void merge_report(struct query *query)
     json_decref(own);
 }
 
+// A handle has one request under way at a time, so a report on the loop's would hold the loop up.
+static int ask_for_report(struct request *request, char **answer)
+{
+    weir_pool *pool;
+    int error = weir_connect(NULL, &pool);
+    if (error)
+        return error;
+
+    error = pool_ask_for_file(pool, request, false, answer);
+    weir_disconnect(pool);
+    return error;
+}
+
 static void ask_pool(struct job *job)
 {
     struct query *query = LIST_OWNER(job, struct query, job);
     struct request request = query->request;
-    query->error = pool_ask_for_file(gateway_client(), &request, false, &query->answer);
+    query->error = request.kind == REQUEST_REPORT
+                       ? ask_for_report(&request, &query->answer)
+                       : pool_ask_for_file(gateway_client(), &request, false, &query->answer);
     text_copy(query->detail, sizeof query->detail, error_detail());
 
     if (!query->error && request.kind == REQUEST_TASK_INFO)

@@ -68,22 +68,29 @@ static void on_exit_of_child(client_id client)
     job->state = JOB_NONE;
 }
 
-// A reader of a command's output must not wait for the child to close its copy.
-static _Noreturn void become_child(const char *subject, int file)
+// A reader of a command's output must not wait for the child to close its copy. They are listed
+// before the fork, since the table goes on changing.
+static pid_t fork_without_streams(void)
 {
+    static int streams[3 * QUEUES_MAX];
+    size_t count = 0;
     FOR_EACH_QUEUE(queue)
-        for (int i = 0; i < 3; i++)
-            close(queues_at(queue)->streams[i]);
+        for (int i = 0; i < 3 && queues_at(queue)->streams[i] >= 0; i++)
+            streams[count++] = queues_at(queue)->streams[i];
 
-    FAULT_POINT(report_begun);
-    _exit(write_here(subject, file) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    pid_t pid = fork();
+    while (pid == 0 && count > 0)
+        close(streams[--count]);
+    return pid;
 }
 
 static bool start_child(client_id client, const char *subject, int file)
 {
-    pid_t pid = child_count < CHILDREN_MAX ? fork() : -1;
-    if (pid == 0)
-        become_child(subject, file);
+    pid_t pid = child_count < CHILDREN_MAX ? fork_without_streams() : -1;
+    if (pid == 0) {
+        FAULT_POINT(report_begun);
+        _exit(write_here(subject, file) == 0 ? EXIT_SUCCESS : EXIT_FAILURE);
+    }
     if (pid < 0)
         return false;
 
@@ -97,6 +104,18 @@ static bool start_child(client_id client, const char *subject, int file)
     jobs[client] = job;
     events_watch(job.pidfd, on_exit_of_child, client);
     return true;
+}
+
+void reporter_tick(void)
+{
+    for (client_id client = 0; child_count > 0 && client < CLIENTS_MAX; client++)
+        if (jobs[client].state == JOB_WRITING && process_is_stopped(jobs[client].pid))
+            kill(jobs[client].pid, SIGKILL);
+}
+
+bool reporter_has_children(void)
+{
+    return child_count > 0;
 }
 
 int reporter_write(client_id client, const char *subject, int *fd)

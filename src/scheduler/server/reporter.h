@@ -11,3 +11,7 @@ void reporter_start(event_handler *on_ready);
 
 // Gives a sealed file with the report; or -1 if a child is at it, and the answer must wait.
 int reporter_write(client_id client, const char *subject, int *fd);
+
+// Kills any child that has been stopped; the scheduler then writes its report.
+void reporter_tick(void);
+bool reporter_has_children(void);

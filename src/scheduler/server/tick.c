@@ -9,6 +9,7 @@
 #include "scheduler/recovery/gateway.h"
 #include "scheduler/recovery/pressure.h"
 #include "scheduler/recovery/workers.h"
+#include "scheduler/server/reporter.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/dirty.h"
 #include "scheduler/state/memory.h"
@@ -76,6 +77,7 @@ static bool look_at_everything(void)
     provision_tick();
     active |= recovery_tick_clients();
     active |= gateway_look();
+    reporter_tick();
     active |= grants_tick();
     (may_be_last ? sweep_unused : sweep_tick)();
     return active || phase_now() != POOL_OPEN;
@@ -120,7 +122,7 @@ static void tick(void)
 
 int64_t tick_next_ns(void)
 {
-    if (dirty_take(DIRTY_ACTIVITY))
+    if (dirty_take(DIRTY_ACTIVITY) || reporter_has_children())
         note_activity();
     return next_tick_ns;
 }
