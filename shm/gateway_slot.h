@@ -38,7 +38,8 @@ void gateway_slot_set_reach(const struct segment *segment, uint64_t channel_seri
 // Returns whether a task has been cancelled since the last call.
 bool gateway_slot_take_cancellations(const struct segment *segment);
 
-// Returns a number for task_record_attempt(). Call it once for each node that is met.
+// Returns a number for task_record_attempt(). Call it for each node that is met, and again
+// if its name has been forgotten.
 uint32_t gateway_slot_number_node(const struct segment *segment, const char *name);
 
 // ---- For the scheduler ----

@@ -2,7 +2,8 @@
 // detached tasks have a record, since for a small function a clock reading is a tenth of its cost.
 //
 // Whoever may write the cell writes the record, before the swap that ends the attempt. So it is
-// whole for anybody who has seen that swap.
+// whole for anybody who has seen that swap. A client that withdraws its own task may write the cell
+// only after the swap, and so until then the record lacks its end.
 #pragma once
 
 #include "shm/task.h"

@@ -258,7 +258,8 @@ static void hear(struct peer *peer, Message *message)
     peer->state = PEER_MET;
     if (!had_joined && peer_has_joined(peer))
         gateway_log("node \"%s\" is here", peer->heartbeat->node);
-    peer->number = peer->number ?: gateway_slot_number_node(segment, peer->heartbeat->node);
+    if (!peer->number || !gateway_slot_name_node(segment, peer->number, (char[NODE_NAME_SIZE]){0}))
+        peer->number = gateway_slot_number_node(segment, peer->heartbeat->node);
     handlers->heard(peer);
 }
 

@@ -65,13 +65,19 @@ static int write_output(client_id client, weir_task id, const struct outcome *ou
     size_t offset = roundup(MIN(input_size, TASK_INLINE_SIZE), PAYLOAD_ALIGNMENT);
     bool is_inline = size <= TASK_INLINE_SIZE - offset;
 
+    // A message may lie in error_detail(), which asking for room can overwrite.
+    char message[MESSAGE_SIZE];
+    const void *data = outcome->output.data;
+    if (outcome->kind == OUTPUT_MESSAGE && size > 0 && size <= sizeof message)
+        data = memcpy(message, data, size);
+
     task->code = outcome->code;
     unsigned char *output = task->bytes + offset;
     int error = is_inline ? 0 : acquire_block(client, id, size, &output);
     if (error || size == 0)
         return outcome->kind == OUTPUT_MESSAGE ? 0 : error;
 
-    memcpy(output, outcome->output.data, size);
+    memcpy(output, data, size);
     task->output_size = size;
     task->output_offset = is_inline ? offset : 0;
     task->output_kind = outcome->kind;
