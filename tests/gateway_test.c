@@ -267,6 +267,15 @@ TEST(gateway_gives_the_info_of_tasks_on_another_node)
     assert_in_range(info.submitted_ns, killed_ns, clock_now_ns());
 }
 
+TEST(gateway_leaves_a_task_waiting_for_its_cap_and_says_so)
+{
+    start_two_nodes("--resources cpu=1", "--resources cpu=8");
+    weir_queue *queue = queue_open(.function = "job", .cap = 1, .on = "b");
+    submit_job(queue, (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+    assert_int_equal(info_of(submit_job(queue, (struct job){0})).reason, WEIR_WAITS_FOR_CAP);
+}
+
 TEST(gateway_records_where_and_when_a_command_ran)
 {
     start_two_nodes("--resources cpu=0", "--resources cpu=1");

@@ -1,6 +1,7 @@
 #include "scheduler/alloc/obstacles.h"
 
 #include "scheduler/state/channels.h"
+#include "scheduler/state/classes.h"
 #include "scheduler/state/groups.h"
 #include "scheduler/state/totals.h"
 #include "shm/gateway_slot.h"
@@ -81,6 +82,18 @@ struct obstacle obstacles_find(channel_id channel)
 
     struct obstacle of_group = find_own(channels_of_group(channel));
     return obstacles_is_lasting(&of_group) ? of_group : obstacle;
+}
+
+struct obstacle obstacles_find_anywhere(channel_id channel)
+{
+    struct obstacle obstacle = obstacles_find(channel);
+    const struct channel_key *key = channels_key(channel);
+    if (!obstacles_is_lasting(&obstacle) || !obstacles_may_reach(channel) ||
+        key->kind != CHANNEL_TASKS || policy_client_room(policy, key->class) > 0)
+        return obstacle;
+
+    int cap = classes_at(key->class)->client_cap;
+    return (struct obstacle){.kind = OBSTACLE_CAP, .count = cap, .cap = cap};
 }
 
 bool obstacles_is_lasting(const struct obstacle *obstacle)

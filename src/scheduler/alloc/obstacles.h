@@ -17,6 +17,9 @@ bool obstacles_may_reach(channel_id channel);
 // Work in a bundle that is not reserved has its group's, if that rules this pool out.
 struct obstacle obstacles_find(channel_id channel);
 
+// What keeps the channel's work from starting on any node: the clients' cap holds across them all.
+struct obstacle obstacles_find_anywhere(channel_id channel);
+
 // Whether it rules this pool out; and whether no other node would do either.
 bool obstacles_is_lasting(const struct obstacle *obstacle);
 bool obstacles_is_infeasible(channel_id channel, const struct obstacle *obstacle);

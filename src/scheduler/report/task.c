@@ -26,7 +26,7 @@ static void describe_queued(weir_task id, lane_id lane, channel_id channel, bool
                             struct task_report *report)
 {
     uint64_t idle_count = holders_count(channel).idle;
-    struct obstacle obstacle = obstacles_find(channel);
+    struct obstacle obstacle = obstacles_find_anywhere(channel);
     if (ahead_in_lane(id, lane, idle_count) < idle_count)
         obstacle.kind = OBSTACLE_NONE;
     else if (holders_has_actor(channel))
