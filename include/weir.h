@@ -39,7 +39,7 @@
 extern "C" {
 #endif
 
-#define WEIR_VERSION "0.1.0"
+#define WEIR_VERSION "0.2.0"
 
 // The WEIR_VERSION of the library that is running. The string is static.
 const char *weir_version(void);
