@@ -189,18 +189,25 @@ block_id memory_find(client_id client, bool (*matches)(block_id block, weir_task
     return 0;
 }
 
+static void visit_page(uint32_t unit, client_id client, void (*visit)(weir_task, client_id))
+{
+    for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++) {
+        weir_task id = task_in_cell(segment, cell);
+        if (task_state(task_at(segment, id), id).phase != TASK_FREE)
+            visit(id, client);
+    }
+}
+
+// The list can change under the child that writes a report. If the page that it was reading has
+// gone to another client, it goes on from the page before, and not down that client's list.
 void memory_visit_tasks(client_id client, void (*visit)(weir_task id, client_id client))
 {
-    uint32_t unit = *slab_list_of(client, SIZE_CLASS_PAGE);
-    for (; unit; unit = table->at[unit].next) {
-        if (!slab_find(segment, unit, is_any))
-            continue;
-
-        for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++) {
-            weir_task id = task_in_cell(segment, cell);
-            if (task_state(task_at(segment, id), id).phase != TASK_FREE)
-                visit(id, client);
-        }
+    const _Atomic uint32_t *link = slab_list_of(client, SIZE_CLASS_PAGE);
+    for (uint32_t unit; (unit = *link);) {
+        if (slab_find(segment, unit, is_any))
+            visit_page(unit, client, visit);
+        if (table->at[unit].client == client || *link == unit)
+            link = &table->at[unit].next;
     }
 }
 
