@@ -23,10 +23,20 @@ static void copy_environment(void)
             putenv(*variable);
 }
 
+static void do_nothing(int number)
+{
+    (void)number;
+}
+
 static int set_up(void **state)
 {
     (void)state;
     alarm(TEST_SECONDS_MAX);
+
+    // libnats ignores SIGPIPE, and every later test's commands would inherit that; not so a
+    // handler.
+    signal(SIGPIPE, do_nothing);
+
     snprintf(folder, sizeof folder, "/tmp/weir-test-XXXXXX");
     if (!mkdtemp(folder) || chdir(folder) < 0)
         return -1;
