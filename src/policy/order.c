@@ -15,12 +15,12 @@
         return direction(a->field, b->field);                   \
     }
 
-#define COMPARE(table, a, b)                                                                       \
-    ({                                                                                             \
-        int order = 0;                                                                             \
-        _Pragma("GCC unroll 8") for (size_t i = 0; i < COUNT_OF(table) && order == 0; i++) order = \
-            (table)[i](a, b);                                                                      \
-        order;                                                                                     \
+#define COMPARE(table, a, b)                                       \
+    ({                                                             \
+        int order = 0;                                             \
+        for (size_t i = 0; i < COUNT_OF(table) && order == 0; i++) \
+            order = (table)[i](a, b);                              \
+        order;                                                     \
     })
 
 // ---- Who gets the next lease --------------------------------------------------------------------
