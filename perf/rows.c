@@ -23,7 +23,7 @@ static int ascending(const void *one, const void *other)
 {
     int64_t a = *(const int64_t *)one;
     int64_t b = *(const int64_t *)other;
-    return (a > b) - (a < b);
+    return COMPARE_NUMBERS(a, b);
 }
 
 // Each bucket ends at twice the last one's end.

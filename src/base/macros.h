@@ -24,3 +24,6 @@
 #undef MAX
 #define MIN(a, b) PICK(a, <, b, __COUNTER__)
 #define MAX(a, b) PICK(a, >, b, __COUNTER__)
+
+// -1, 0 or 1, as qsort() wants.
+#define COMPARE_NUMBERS(one, other) (((one) > (other)) - ((one) < (other)))

@@ -42,7 +42,7 @@ static int compare_ids(const void *one, const void *other)
 {
     weir_task a = *(const weir_task *)one;
     weir_task b = *(const weir_task *)other;
-    return (a > b) - (a < b);
+    return COMPARE_NUMBERS(a, b);
 }
 
 static struct copy *find_copy(const weir_pool *pool, weir_task id)

@@ -112,7 +112,7 @@ static int compare_priorities(const void *one, const void *other)
 {
     const weir_queue *a = one;
     const weir_queue *b = other;
-    return (a->priority > b->priority) - (a->priority < b->priority);
+    return COMPARE_NUMBERS(a->priority, b->priority);
 }
 
 static void close_sibling(weir_queue *queue, weir_queue *sibling)

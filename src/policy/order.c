@@ -5,7 +5,7 @@
 
 #include "base/macros.h"
 
-#define LOWER_FIRST(a, b) (((a) > (b)) - ((a) < (b)))
+#define LOWER_FIRST(a, b) COMPARE_NUMBERS(a, b)
 #define HIGHER_FIRST(a, b) LOWER_FIRST(b, a)
 
 // Defines a comparator that goes by one field.

@@ -141,7 +141,7 @@ static int lower_rank_first(const void *one, const void *other)
 {
     const struct prospect *a = one;
     const struct prospect *b = other;
-    return (a->rank > b->rank) - (a->rank < b->rank);
+    return COMPARE_NUMBERS(a->rank, b->rank);
 }
 
 static struct prospect *choose_in_turn(struct prospect *equals, int count)

@@ -3,21 +3,19 @@
 #include "base/invariant.h"
 #include "base/macros.h"
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static int compare_keys(const struct tree_key *a, const struct tree_key *b)
 {
     if (a == b)
         return 0;
     if (a->space != b->space)
-        return COMPARE((uintptr_t)a->space, (uintptr_t)b->space);
+        return COMPARE_NUMBERS((uintptr_t)a->space, (uintptr_t)b->space);
     if (a->needed != b->needed)
-        return COMPARE(a->needed, b->needed);
+        return COMPARE_NUMBERS(a->needed, b->needed);
 
     FOR_EACH_RESOURCE(resource, a->needed)
         if (a->needs.of[resource] != b->needs.of[resource])
-            return COMPARE(a->needs.of[resource], b->needs.of[resource]);
-    return COMPARE(a, b);
+            return COMPARE_NUMBERS(a->needs.of[resource], b->needs.of[resource]);
+    return COMPARE_NUMBERS(a, b);
 }
 
 // Under which child of `node` the item belongs.

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/limits.h"
+#include "base/macros.h"
 #include "base/text.h"
 #include "base/units.h"
 
@@ -78,7 +79,7 @@ int name_hash_compare(const void *one, const void *other)
 {
     uint64_t a = *(const uint64_t *)one;
     uint64_t b = *(const uint64_t *)other;
-    return (a > b) - (a < b);
+    return COMPARE_NUMBERS(a, b);
 }
 
 int cap_compare(const void *one, const void *other)

@@ -143,8 +143,7 @@ static int compare(const void *one, const void *other)
     const struct outbound_channel *b = *(const struct outbound_channel *const *)other;
     if (a->key.priority != b->key.priority)
         return a->key.priority > b->key.priority ? -1 : 1;
-    return (spill_of(a)->served_ns > spill_of(b)->served_ns) -
-           (spill_of(a)->served_ns < spill_of(b)->served_ns);
+    return COMPARE_NUMBERS(spill_of(a)->served_ns, spill_of(b)->served_ns);
 }
 
 void outbound_step(void)

@@ -5,6 +5,7 @@
 #include <search.h>
 
 #include "base/id_set.h"
+#include "base/macros.h"
 #include "scheduler/sys/ambient.h"
 
 // The first entry that is not live, or 0 if the table is full. `used` has the live ones.
@@ -41,5 +42,3 @@ static inline void index_remove(struct index *index, const void *entry)
     if (index_find(index, entry) == entry)
         tdelete(entry, &index->root, index->compare);
 }
-
-#define COMPARE_NUMBERS(one, other) (((one) > (other)) - ((one) < (other)))
