@@ -79,13 +79,6 @@ TEST(gateway_argument_that_is_too_long_fails_alone)
     expect(submit_text(queue, ""), WEIR_DONE);
 }
 
-static weir_info info_of(weir_task task)
-{
-    weir_info info = {.size = sizeof info};
-    assert_ok(weir_task_info(pool, task, &info));
-    return info;
-}
-
 // A node that returns a task is left alone for a heartbeat, which here outlasts the test.
 TEST(gateway_task_that_is_cancelled_in_line_holds_up_no_other)
 {

@@ -3,13 +3,6 @@
 
 #include "tests/support/support.h"
 
-static weir_info info_of(weir_task task)
-{
-    weir_info info = {.size = sizeof info};
-    assert_ok(weir_task_info(pool, task, &info));
-    return info;
-}
-
 static void assert_waits(weir_task task, weir_reason reason)
 {
     weir_info info = info_of(task);

@@ -141,3 +141,10 @@ bool log_contains(const char *part)
     unsetenv("PART");
     return status == 0;
 }
+
+weir_info info_of(weir_task task)
+{
+    weir_info info = {.size = sizeof info};
+    assert_ok(weir_task_info(pool, task, &info));
+    return info;
+}

@@ -123,6 +123,7 @@ weir_queue *queue_open_with(weir_queue_options options);
 weir_task submit_text(weir_queue *queue, const char *text);
 weir_task submit_job(weir_queue *queue, struct job job);
 weir_result expect(weir_task task, weir_status status);
+weir_info info_of(weir_task task);
 
 // Expects WEIR_DONE, and returns the number that the task gave.
 int64_t number_of(weir_task task);
