@@ -14,6 +14,7 @@ CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 
 PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
+            libsqlite3-dev sqlite3 \
             libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev libncurses-dev \
             libmicrohttpd-dev python3-dev python3-cloudpickle python3-pytest python3-pip \
             python3-numpy python3-venv prometheus tmux curl cmake git man-db groff-base \
@@ -46,10 +47,11 @@ JEMALLOC := $(if $(SANITIZE),,-Wl,--push-state,--no-as-needed -ljemalloc -Wl,--p
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(2),$(wildcard $(1))))
 LIBRARY := $(call objects,src/base/*.c shm/*.c src/client/*.c workers/*.c,workers/main.c)
-SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*/*.c src/keeper/*.c,src/keeper/main.c)
+SCHEDULER := $(call objects,src/policy/*.c src/scheduler/*/*.c src/keeper/*.c src/journal/*.c, \
+                            src/keeper/main.c)
 
 LIB := $(BUILD)/lib
-HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-perf perf-tasks.so \
+HELPERS := $(addprefix $(LIB)/weir/,weir-keeper weir-worker weir-journal weir-history weir-perf perf-tasks.so \
            $(if $(CLUSTER),weir-gateway) $(if $(SCREEN),weir-top) $(if $(HTTP),weir-exporter))
 INTERNAL := $(BUILD)/obj/internal.a
 
@@ -101,7 +103,12 @@ endef
 $(BUILD)/bin/weir: $(call objects,src/cli/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-ljansson)
 
-# These two are programs of their own, so that every `weir run` need not load their libraries.
+# These three are programs of their own, so that every `weir run` need not load their libraries.
+# The first needs more of the client than libweir.so exports.
+$(LIB)/weir/weir-history: $(call objects,src/history/*.c src/client/*.c $(addprefix src/cli/,cli.c \
+                          selector.c tables.c)) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-ljansson -lsqlite3)
+
 $(LIB)/weir/weir-top: $(call objects,src/cli/top/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-ljansson -lncursesw -ltinfo -lm $(JEMALLOC))
 
@@ -110,7 +117,10 @@ $(LIB)/weir/weir-exporter: $(call objects,src/cli/exporter/*.c src/cli/prometheu
 	$(call program,..,-ljansson -lmicrohttpd $(JEMALLOC))
 
 $(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-ljansson -linih -luring $(JEMALLOC))
+	$(call program,..,-ljansson -linih -luring -lsqlite3 $(JEMALLOC))
+
+$(LIB)/weir/weir-journal: $(call objects,src/journal/writer/*.c) $(INTERNAL) $(LIB)/libweir.so
+	$(call program,..,-lsqlite3 $(JEMALLOC))
 
 $(LIB)/weir/weir-worker: $(call objects,workers/main.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,$(JEMALLOC))

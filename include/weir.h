@@ -153,7 +153,8 @@ typedef struct weir_queue_options {
     // Spends retries on WEIR_FAILED too.
     bool retry_failures;
     // Tasks belong to the pool: they outlive this handle, any handle can wait for them by id, and
-    // a command's output goes to weir_logs(). They never come back from weir_wait_any().
+    // a command's output goes to weir_logs(). They never come back from weir_wait_any(). In a pool
+    // with a journal they outlive the pool too; see weir_submit().
     bool detached;
     // A command's stderr comes back in the result, and does not go to the pool's log.
     bool capture_stderr;
@@ -204,7 +205,8 @@ void weir_queue_close(weir_queue *queue);
 
 // ---- Submitting ---------------------------------------------------------------------------------
 
-// Names one task. Never 0. A stale id is an error, never another task.
+// Names one task. Never 0. A stale id is an error, never another task. The tasks of a journal count
+// up from 1, and keep their ids from one start of the pool to the next.
 typedef uint64_t weir_task;
 
 typedef struct weir_task_options {
@@ -226,6 +228,9 @@ typedef struct weir_task_options {
 // Copies the input and queues a task. Each task must be given to weir_release() in the end.
 // While the pool's memory is full the call waits, unless only this handle's own releases could
 // make room, or the task is detached. Errors: WEIR_EFULL (then), WEIR_ELIMIT (it could never fit).
+// In a pool with a journal, a detached task is on the disk when this returns. If it cannot be
+// written the error is WEIR_ESYSTEM, and it never runs. After WEIR_ECLOSED it may run at the next
+// start.
 int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task);
 
 // The same with options, which may be NULL. Errors: also WEIR_EAGAIN, WEIR_ESTALE (in `after`).
@@ -234,6 +239,7 @@ int weir_submit_with(weir_queue *queue, const void *input, size_t size,
 
 // Submits one task for each input, in order. Returns how many were accepted, which is less than
 // `count` if an error came up midway, or the error if none was. Submitting the rest shows it.
+// Thousands of detached tasks share one sync of the journal.
 int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
                       const weir_task_options *options, weir_task *tasks);
 
@@ -290,7 +296,9 @@ typedef struct weir_result {
 
 // Waits for a task of this handle, or for a detached one. Returns 0 for any final status, as often
 // as it is asked. A detached task's result is a copy, which the handle keeps until weir_release().
-// Errors: WEIR_EAGAIN (the wait ran out), WEIR_ESTALE.
+// If the pool has a journal, the call returns a result only once that is on the disk, however short
+// the time-out; and it can return those of earlier pools. Errors: WEIR_EAGAIN (the wait ran out),
+// WEIR_ESTALE.
 int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result);
 
 // Waits until some of this handle's tasks have finished and fills in up to `max` results, in no set
@@ -342,6 +350,7 @@ enum weir_reasons {
     WEIR_WAITS_FOR_GROUP = 7,      // its bundle is not reserved
     WEIR_WAITS_FOR_NODE = 8,       // it has to run on another node, and has not gone yet
     WEIR_WAITS_INFEASIBLE = 9,     // no node has what it needs, even when empty
+    WEIR_WAITS_FOR_JOURNAL = 10,   // its start cannot be recorded, or is left to a later pool
 };
 
 // A field that does not apply, or is not known, is 0 or "". Of a finished task, the start, the end
@@ -368,8 +377,9 @@ int weir_task_info(weir_pool *pool, weir_task task, weir_info *info);
 // with free(). Errors: WEIR_ESTALE.
 int weir_why(weir_pool *pool, weir_task task, char **sentence);
 
-// Writes to `fd` what a detached command has printed so far. As with write(), a pipe that has no
-// reader raises SIGPIPE. Errors: WEIR_ESTALE (also if the task is not detached).
+// Writes to `fd` what a detached command has printed so far. A line that begins "[weir: " stands
+// between attempts, and for whatever is missing. As with write(), a pipe that has no reader raises
+// SIGPIPE. Errors: WEIR_ESTALE (also if the task is not detached).
 int weir_logs(weir_pool *pool, weir_task task, int fd);
 
 // ---- Groups -------------------------------------------------------------------------------------
@@ -477,8 +487,14 @@ typedef struct weir_span {
 int weir_trace(weir_pool *pool, int64_t timeout_ns, weir_span *spans, size_t max);
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new
-// tasks and finishes those it has. The handle must still be disconnected.
+// tasks and finishes those it has; without, it cancels them. The handle must still be disconnected.
 int weir_stop(weir_pool *pool, bool drain);
+
+// The same, but the pool's next start gets the detached tasks that are waiting, and the operator's
+// caps and totals. With `drain`, those that are running finish first. Without, each starts again if
+// it has retries or is preemptible, and is otherwise WEIR_CRASHED.
+// Errors: WEIR_EINVAL (the pool has no journal, and goes on).
+int weir_stop_and_keep(weir_pool *pool, bool drain);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,7 @@
 #include "shm/accounting.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/error.h"
 #include "shm/worker_slot.h"
@@ -37,6 +38,18 @@ struct resource_list accounting_name(const struct control *control, const struct
         if (amounts->of[resource] > 0)
             resources_default(&list, control->resource_names[resource], amounts->of[resource]);
     return list;
+}
+
+char *accounting_write_needs(const struct control *control, const struct amounts *needs,
+                             char text[NEEDS_TEXT_SIZE])
+{
+    size_t length = 0;
+    for (int i = RESOURCE_CPU; i < RESOURCES_MAX && length < NEEDS_TEXT_SIZE; i++)
+        if (i == RESOURCE_CPU || needs->of[i] > 0)
+            length +=
+                snprintf(text + length, NEEDS_TEXT_SIZE - length, "%s%s=%s", length ? "," : "",
+                         control->resource_names[i], units_amount(needs->of[i]).text);
+    return text;
 }
 
 const struct group_entry *accounting_find_group(const struct control *control, weir_group id)

@@ -1,7 +1,7 @@
 // The control region: what the scheduler has decided, and all that its successor needs in order to
 // carry on. Each table is written by the module of its name in src/scheduler/state/. The keeper
-// writes only the fixed part, a process's fate, the pool's end and the count of restarts. Everyone
-// else maps it read-only.
+// writes only what is fixed or first, a process's fate, the pool's end and the count of restarts.
+// Everyone else maps it read-only.
 //
 // Entry 0 of every table means "none". An entry is filled in first and marked `live` last, so one
 // store commits it. The keeper and the scheduler share one descriptor table, and the descriptors
@@ -62,6 +62,7 @@ enum {
     X(clients_cut_off) \
     X(clients_refused) \
     X(gateway_restarts) \
+    X(journal_restarts) \
     X(scheduler_restarts)
 // clang-format on
 
@@ -72,6 +73,9 @@ struct counters {
 };
 
 enum pool_phase { POOL_OPEN, POOL_DRAINING, POOL_ENDED };
+
+// What is to become of the tasks in the journal. Only a stop that asks for it cancels them.
+enum stop_kind { STOP_UNASKED, STOP_CANCELS, STOP_KEEPS };
 
 enum { HISTOGRAM_BUCKETS = 18 };
 
@@ -233,7 +237,7 @@ struct client_entry {
     struct answer answer; // to its latest request that failed, or that must not be done twice
 };
 
-// What the scheduler wants of a worker, or of the gateway:
+// What the scheduler wants of a worker, the gateway or the journal's writer:
 //
 //     SERVING ─┬▶ RETIRING ────┬▶ KILLED
 //              ├▶ TERMINATING ─┤
@@ -331,6 +335,27 @@ TABLE(slab, struct slab, UNITS_MAX,
       _Atomic uint64_t generation_floor;); // above that of every task in a page that was freed
 // clang-format on
 
+struct journal_table {
+    // Fixed when the pool starts.
+    bool is_on;
+    char folder[PATH_MAX];
+    uint64_t mark; // that this pool's workers and their descendants carry; see process_mark()
+    weir_task first_number; // the last that earlier pools gave out
+    uint64_t retained_count;
+    uint64_t retained_size;
+    uint64_t retained_log_size;
+
+    // The keeper gives these their first values.
+    atomic_bool is_used;     // it exists, or is about to
+    atomic_bool is_restored; // from the start, if there is nothing to restore
+    _Atomic weir_task last_number;
+    _Atomic weir_task submitted_number; // those above it are still being entered
+
+    uint64_t last_place;
+    _Atomic uint64_t limits_version; // of the operator's caps and totals
+    atomic_bool is_closing;
+};
+
 struct control {
     // Read for every task.
     _Atomic enum pool_phase phase;
@@ -342,16 +367,19 @@ struct control {
     uint32_t unit_count;
     int64_t spin_ns;
     bool io_uring;
-    uint64_t log_size;
-    char folder[PATH_MAX];
+    struct folder folder;
+    char log_folder[PATH_MAX]; // for the logs of tasks
+    uint64_t log_size;         // of each
     struct membership membership;
     int gpu_count;
     char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
 
+    _Atomic enum stop_kind stop_kind;
     uint64_t last_serial;
     struct counters counters;
     char resource_names[RESOURCES_MAX][RESOURCE_NAME_SIZE];
     struct amounts totals;
+    _Atomic uint32_t given_totals; // a bit for each that is the operator's, and was not detected
 
     struct class_table classes;
     struct runtime_env_table runtime_envs;
@@ -363,6 +391,8 @@ struct control {
     struct lease_entry leases[WORKER_SLOTS_MAX]; // by worker
     struct worker_table workers;
     struct process_entry gateway;
+    struct process_entry writer;
+    struct journal_table journal;
     struct slab_table slabs;
 };
 

@@ -26,7 +26,7 @@ void doorbell_listen(const struct segment *segment, enum doorbell_owner owner)
     atomic_store(found, (atomic_load(found) | 1) + 1);
 }
 
-static void raise_flag(struct flags *flags, unsigned index)
+void flags_raise(struct flags *flags, unsigned index)
 {
     bits_set(flags->words, index);
     bits_set(&flags->summary, index / 64);
@@ -35,13 +35,13 @@ static void raise_flag(struct flags *flags, unsigned index)
 
 void doorbell_call(const struct segment *segment, struct flags *flags, unsigned index)
 {
-    raise_flag(flags, index);
+    flags_raise(flags, index);
     doorbell_ring(segment, DOORBELL_SCHEDULER);
 }
 
 void doorbell_call_gateway(const struct segment *segment, channel_id channel)
 {
-    raise_flag(&segment->shared->gateway_slot.wanted_channels, channel);
+    flags_raise(&segment->shared->gateway_slot.wanted_channels, channel);
     doorbell_ring(segment, DOORBELL_GATEWAY);
 }
 

@@ -26,5 +26,7 @@ static inline void doorbell_ring_if_dormant(const struct segment *segment)
 // For the owner, before it looks at the flags: whatever it then misses will ring again.
 void doorbell_listen(const struct segment *segment, enum doorbell_owner owner);
 
+void flags_raise(struct flags *flags, unsigned index);
+
 // Lowers each raised flag and visits its index, which the visitor must check.
 void flags_take(struct flags *flags, void (*visit)(uint16_t index));

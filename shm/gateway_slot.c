@@ -112,6 +112,16 @@ uint32_t gateway_slot_number_node(const struct segment *segment, const char *nam
     return number;
 }
 
+uint32_t gateway_slot_find_node(const struct segment *segment, const char *name)
+{
+    char known[NODE_NAME_SIZE];
+    for (uint32_t number = segment->shared->gateway_slot.last_node;
+         number > 0 && gateway_slot_name_node(segment, number, known); number--)
+        if (strcmp(known, name) == 0)
+            return number;
+    return gateway_slot_number_node(segment, name);
+}
+
 bool gateway_slot_name_node(const struct segment *segment, uint32_t number,
                             char name[NODE_NAME_SIZE])
 {

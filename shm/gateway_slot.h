@@ -42,7 +42,10 @@ bool gateway_slot_take_cancellations(const struct segment *segment);
 // if its name has been forgotten.
 uint32_t gateway_slot_number_node(const struct segment *segment, const char *name);
 
-// ---- For the scheduler ----
+// ---- For the scheduler and the journal's writer ----
+
+// The number that the name has, or else a new one.
+uint32_t gateway_slot_find_node(const struct segment *segment, const char *name);
 
 // False if so many nodes have come since that the name is forgotten.
 bool gateway_slot_name_node(const struct segment *segment, uint32_t number,

@@ -65,6 +65,11 @@ weir_task preamble_dependency(const unsigned char *preamble, size_t index)
     return id;
 }
 
+void preamble_set_dependency(unsigned char *preamble, size_t index, weir_task id)
+{
+    memcpy(preamble + sizeof(struct header) + index * sizeof id, &id, sizeof id);
+}
+
 char **preamble_command(const char *const *program, const unsigned char *preamble, size_t size)
 {
     struct header header;

@@ -21,6 +21,8 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
 size_t preamble_dependency_count(const unsigned char *preamble, size_t size);
 weir_task preamble_dependency(const unsigned char *preamble, size_t index);
 
+void preamble_set_dependency(unsigned char *preamble, size_t index, weir_task id);
+
 // Copies a preamble, which may be empty, and adds a delta. Returns the size of the copy. With
 // `copy` NULL it only measures.
 size_t preamble_add_delta(unsigned char *copy, const unsigned char *preamble, size_t size,

@@ -29,8 +29,8 @@ static const char **field_in(const struct runtime_env *runtime_env, const struct
 
 // Those of the pool, and then those of one task.
 static const char *const own_variables[] = {
-    "WEIR_POOL",  "WEIR_RUNTIME_DIR", "WEIR_NODE", "WEIR_WORKER", "WEIR_TASK",
-    "WEIR_GUEST", "WEIR_ATTEMPT",     "WEIR_RANK", "WEIR_SIZE",   "WEIR_MIN",
+    "WEIR_POOL",    "WEIR_RUNTIME_DIR", "WEIR_NODE", "WEIR_WORKER", "WEIR_TASK",   "WEIR_GUEST",
+    "WEIR_ATTEMPT", "WEIR_RANK",        "WEIR_SIZE", "WEIR_MIN",    CALL_VARIABLE,
 };
 
 bool runtime_env_is_pools_variable(const char *variable)
@@ -63,13 +63,13 @@ static void put(FILE *stream, char letter, const char *text)
         fprintf(stream, "%c%s%c", letter, text, '\0');
 }
 
-int runtime_env_seal(const struct runtime_env *runtime_env)
+// Returns its bytes, to be freed; or NULL.
+static char *encode(const struct runtime_env *runtime_env, size_t *size)
 {
     char *bytes;
-    size_t size;
-    FILE *stream = open_memstream(&bytes, &size);
+    FILE *stream = open_memstream(&bytes, size);
     if (!stream)
-        return error_system("cannot describe the queue");
+        return NULL;
 
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         put(stream, fields[i].letter, *field_in(runtime_env, &fields[i]));
@@ -79,7 +79,18 @@ int runtime_env_seal(const struct runtime_env *runtime_env)
         if (!runtime_env_is_pools_variable(*variable))
             put(stream, LETTER_ENVIRONMENT, *variable);
 
-    int fd = fclose(stream) == 0 ? file_seal("weir-environment", bytes, size) : -1;
+    if (fclose(stream) == 0)
+        return bytes;
+
+    free(bytes);
+    return NULL;
+}
+
+int runtime_env_seal(const struct runtime_env *runtime_env)
+{
+    size_t size = 0;
+    char *bytes = encode(runtime_env, &size);
+    int fd = bytes ? file_seal("weir-environment", bytes, size) : -1;
     free(bytes);
     if (size > RUNTIME_ENV_SIZE_MAX) {
         file_close(&fd);
@@ -122,6 +133,14 @@ int runtime_env_decode(char *bytes, size_t size, struct runtime_env *runtime_env
     runtime_env->program = lists;
     runtime_env->environment = environment;
     return 0;
+}
+
+int runtime_env_copy(const struct runtime_env *original, struct runtime_env *copy)
+{
+    size_t size;
+    char *bytes = encode(original, &size);
+    return bytes ? runtime_env_decode(bytes, size, copy)
+                 : error_system("cannot copy a runtime environment");
 }
 
 int runtime_env_load(int fd, struct runtime_env *runtime_env)

@@ -24,6 +24,9 @@ struct runtime_env {
     void *lists;
 };
 
+// Tells a command's own calls into libweir which task they are made from, by its id in this pool.
+#define CALL_VARIABLE "WEIR_CALL"
+
 // The pool sets these "NAME=value" strings itself, so they are no part of a runtime environment.
 bool runtime_env_is_pools_variable(const char *variable);
 void runtime_env_unset_pools_variables(void);
@@ -37,6 +40,7 @@ struct fingerprint runtime_env_fingerprint(const struct stat *status);
 // Returns a descriptor, or an error.
 int runtime_env_seal(const struct runtime_env *runtime_env);
 
+int runtime_env_copy(const struct runtime_env *original, struct runtime_env *copy);
 int runtime_env_load(int fd, struct runtime_env *runtime_env);
 void runtime_env_free(struct runtime_env *runtime_env);
 

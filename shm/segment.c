@@ -9,20 +9,21 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "shm/task_state.h"
 
 #define CONTROL_SIZE roundup(sizeof(struct control), UNIT_SIZE)
 #define SHARED_SIZE roundup(sizeof(struct shared), UNIT_SIZE)
 #define UNIT_HOLDERS_SIZE (UNIT_CELLS * sizeof(uint64_t))
-#define UNIT_RECORDS_SIZE (UNIT_CELLS * sizeof(struct task_record))
+#define UNIT_ANNEXES_SIZE (UNIT_CELLS * sizeof(struct annex))
 
-static size_t records_offset(uint32_t unit_count)
+static size_t annexes_offset(uint32_t unit_count)
 {
     return CONTROL_SIZE + SHARED_SIZE + roundup(unit_count * UNIT_HOLDERS_SIZE, UNIT_SIZE);
 }
 
 static size_t units_offset(uint32_t unit_count, uint32_t page_units)
 {
-    return records_offset(unit_count) + roundup(page_units * UNIT_RECORDS_SIZE, UNIT_SIZE);
+    return annexes_offset(unit_count) + roundup(page_units * UNIT_ANNEXES_SIZE, UNIT_SIZE);
 }
 
 static void *map(int fd, size_t offset, size_t size, int protection)
@@ -62,7 +63,7 @@ static int map_view(struct segment *segment, int fd, const int doorbells[DOORBEL
         .control = control,
         .shared = (struct shared *)(base + CONTROL_SIZE),
         .holders = (_Atomic uint64_t *)(base + CONTROL_SIZE + SHARED_SIZE),
-        .records = (struct task_record *)(base + records_offset(control->unit_count)),
+        .annexes = (struct annex *)(base + annexes_offset(control->unit_count)),
         .units = base + offset,
         .read_only_cells = read_only_cells,
         .cell_count = control->page_units * UNIT_CELLS,
@@ -105,7 +106,7 @@ int segment_create(struct segment *segment, uint64_t memory_size)
     // Generations start at random, which makes the ids of an earlier pool stale in this one.
     uint64_t random = 0;
     getentropy(&random, sizeof random);
-    segment_writable_control(segment)->slabs.generation_floor = 1 + (random >> 30);
+    segment_writable_control(segment)->slabs.generation_floor = GENERATION_MIN + (random >> 30);
     return fd;
 }
 
@@ -133,8 +134,8 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
     if ((size_t)getpagesize() <= UNIT_HOLDERS_SIZE)
         madvise((void *)&segment->holders[(size_t)unit * UNIT_CELLS], UNIT_HOLDERS_SIZE,
                 MADV_REMOVE);
-    if ((size_t)getpagesize() <= UNIT_RECORDS_SIZE && unit < segment->control->page_units)
-        madvise(&segment->records[(size_t)unit * UNIT_CELLS], UNIT_RECORDS_SIZE, MADV_REMOVE);
+    if ((size_t)getpagesize() <= UNIT_ANNEXES_SIZE && unit < segment->control->page_units)
+        madvise(&segment->annexes[(size_t)unit * UNIT_CELLS], UNIT_ANNEXES_SIZE, MADV_REMOVE);
 }
 
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)

@@ -1,6 +1,6 @@
 // The segment is one sealed, sparse memfd:
 //
-//     control region | shared region | holders | records | units of cells | guard | units of
+//     control region | shared region | holders | annexes | units of cells | guard | units of
 //     payloads
 //
 // Only the pages that are touched take memory. Nothing in it is a pointer.
@@ -16,7 +16,7 @@ struct segment {
     const struct control *control;
     struct shared *shared;
     _Atomic uint64_t *holders;
-    struct task_record *records; // by cell
+    struct annex *annexes; // by cell
     unsigned char *units;
     const union cell *read_only_cells; // what users' pointers point into
     cell_id cell_count;
@@ -38,7 +38,7 @@ static inline struct control *segment_writable_control(const struct segment *seg
 int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS]);
 void segment_unmap(struct segment *segment);
 
-// Gives the memory of some units, and of their holders and records, back to the kernel. They then
+// Gives the memory of some units, and of their holders and annexes, back to the kernel. They then
 // read as zero.
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count);
 

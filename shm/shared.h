@@ -10,6 +10,7 @@
 #include <assert.h>
 #include <signal.h>
 
+#include "base/task_log.h"
 #include "shm/control.h"
 
 // Two cache lines, since processors fetch them in pairs.
@@ -105,6 +106,38 @@ struct task_record {
     uint32_t node;
 };
 
+// journal_slot.c
+struct journal_entry {
+    _Atomic weir_task task; // stored last
+    weir_task number;
+    _Atomic uint64_t saved; // the state that the journal has; 0 if it has none yet
+    _Atomic uint64_t place; // in the order of those that wait
+    _Atomic int32_t priority;
+    uint32_t node;     // that it was last sent to
+    int64_t wanted_ns; // when a client last asked for it by its number
+    _Atomic uint8_t mark;
+    atomic_bool was_signalled;
+    bool was_away;    // on another node, when the last pool ended
+    bool is_recalled; // it had finished, and was read back from the journal
+};
+
+// Links the drafts of one REQUEST_DETACH. The scheduler notes in each what has become of it.
+struct detaching {
+    weir_task next;
+    _Atomic weir_task copy;
+    _Atomic weir_task public_id; // of the copy, once that has been entered
+};
+
+// What few tasks need lies beside the cells, so that it takes no memory for the others.
+struct annex {
+    union {
+        struct task_record record;
+        struct detaching detaching; // in a draft
+    };
+    struct log_summary log; // of a detached task
+    struct journal_entry entry;
+};
+
 // lane.c
 struct lane {
     APART _Atomic uint64_t head;
@@ -126,6 +159,7 @@ struct worker_slot {
     struct eventcount eventcount;
     _Atomic weir_task task;     // the last that it tried to claim
     _Atomic int64_t started_ns; // when
+    _Atomic weir_task begun;    // that task, once the journal has let it start
     _Atomic block_id blocks[2]; // the last that it tried to take for output
     _Atomic uint64_t tasks_run;
     _Atomic weir_task signalled;   // the last command that somebody sent a signal to
@@ -198,6 +232,29 @@ struct gateway_slot {
     char node_names[4 * NODES_MAX][NODE_NAME_SIZE];
 };
 
+// journal_slot.c
+struct journal_slot {
+    APART struct eventcount calls; // the writer sleeps on it
+    struct eventcount answers;     // and those who wait for it on this
+    _Atomic uint64_t last_ticket;
+    _Atomic uint64_t served_ticket;
+    _Atomic uint64_t saved_ticket; // the last whose round did not fail
+    _Atomic uint64_t refusals;     // how often it has refused new tasks
+    atomic_bool is_failing;        // it cannot even save those that it has
+    atomic_bool is_closed;         // it has saved the pool's end
+    atomic_bool has_given_up;      // it cannot do that, or cannot restore the pool
+    char error[MESSAGE_SIZE];      // the cause of the latest refusal or failure
+
+    // A number that a client has asked for and that is not in memory; and how the search ended.
+    struct lookup {
+        _Atomic weir_task number;
+        _Atomic int error;
+    } lookups[CLIENTS_MAX];
+
+    struct flags changed_groups; // of words in `changed`
+    _Atomic uint64_t changed[CELLS_MAX / 64];
+};
+
 struct shared {
     struct doorbell doorbells[DOORBELLS];
     struct eventcount group_eventcount; // notified when any group changes
@@ -210,6 +267,7 @@ struct shared {
     struct worker_slot worker_slots[WORKER_SLOTS_MAX];
     struct client_slot client_slots[CLIENTS_MAX];
     struct gateway_slot gateway_slot;
+    struct journal_slot journal_slot;
 
     // One bit for each cell. Clients share an array, since no two of them own the same page; the
     // pool gets completions about anybody's tasks.

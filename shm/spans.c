@@ -1,5 +1,7 @@
 #include "shm/spans.h"
 
+#include "shm/task.h"
+
 enum { SPAN_WORDS = sizeof(struct span) / sizeof(uint64_t) };
 
 union span_words {
@@ -42,6 +44,7 @@ void spans_write(const struct segment *segment, worker_id worker, const struct s
     _Atomic uint64_t *count = &segment->shared->span_counts[worker].value;
     uint64_t place = atomic_load_explicit(count, memory_order_relaxed);
     union span_words source = {*span};
+    source.span.task = task_public_id(segment, span->task);
 
     // Release on each word: a reader that sees one also sees the count that preceded it.
     for (size_t i = 0; i < SPAN_WORDS; i++)

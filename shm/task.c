@@ -10,9 +10,38 @@
 #include "shm/client_slot.h"
 #include "shm/eventcount.h"
 
+const char *task_state_name(union task_state state)
+{
+    return state.phase == TASK_FINISHED              ? status_name(state.status)
+           : task_is_with_worker(state, state.owner) ? "running"
+           : state.phase == TASK_SPILLED             ? "spilled"
+                                                     : "queued";
+}
+
 int task_error_stale(weir_task id)
 {
     return error_set(WEIR_ESTALE, "task %" PRIu64 " has expired, or is unknown here", id);
+}
+
+struct journal_entry *task_journal_entry(const struct segment *segment, weir_task id)
+{
+    // Reading an annex would give it memory, so first see whether it can have an entry.
+    client_id owner;
+    if (!segment->control->journal.is_on ||
+        !block_page_owner(segment, task_cell(id) / UNIT_CELLS, &owner) || owner != CLIENT_POOL)
+        return NULL;
+
+    struct journal_entry *entry = &task_annex(segment, id)->entry;
+    return atomic_load(&entry->task) == id ? entry : NULL;
+}
+
+weir_task task_public_id(const struct segment *segment, weir_task id)
+{
+    // The cell may go to another task while the number is read.
+    const struct journal_entry *entry = task_journal_entry(segment, id);
+    weir_task number = entry ? entry->number : id;
+    atomic_thread_fence(memory_order_acquire);
+    return entry && atomic_load(&entry->task) == id ? number : id;
 }
 
 weir_task task_draft(const struct segment *segment, cell_id cell)
@@ -24,7 +53,8 @@ weir_task task_draft(const struct segment *segment, cell_id cell)
     union task_state draft = {.phase = TASK_DRAFT};
     draft.generation =
         last.word ? (uint64_t)last.generation + 1 : segment->control->slabs.generation_floor;
-    draft.generation += draft.generation == 0;
+    if (draft.generation < GENERATION_MIN)
+        draft.generation = GENERATION_MIN;
 
     task->input_size = 0;
     task->preamble_size = 0;
@@ -50,6 +80,13 @@ void task_set_retries(struct task *task, unsigned retries)
     union task_state state = {.word = atomic_load_explicit(&task->state, memory_order_relaxed)};
     state.retries = retries;
     atomic_store_explicit(&task->state, state.word, memory_order_relaxed);
+}
+
+void task_enter_as(struct task *task, union task_state kept)
+{
+    task_set_retries(task, kept.retries);
+    union task_state state = {.word = atomic_load_explicit(&task->state, memory_order_relaxed)};
+    atomic_store(&task->state, task_next(state, kept.phase, 0, kept.status).word);
 }
 
 void task_free(const struct segment *segment, weir_task id)
@@ -142,9 +179,12 @@ void task_result(const struct segment *segment, weir_task id, union task_state s
 bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result)
 {
     union task_state state = task_look_up(segment, id);
-    if (state.phase == TASK_FINISHED)
-        task_result(segment, id, state, result);
-    return state.phase == TASK_FINISHED;
+    if (state.phase != TASK_FINISHED)
+        return false;
+
+    task_result(segment, id, state, result);
+    result->task = task_public_id(segment, id);
+    return true;
 }
 
 void task_watch(const struct segment *segment, weir_task id, bool watched)

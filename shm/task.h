@@ -1,11 +1,19 @@
 // A task is a cell in its submitter's memory. Its id is the cell and the generation, which goes up
 // each time the cell is used. task_state.h says who may write the cell when.
+//
+// A task that is in the journal outlasts its cell, so users know it by a number instead. Numbers
+// are below every id. Only the client library takes them; it gives the pool ids.
 #pragma once
 
 #include "shm/segment.h"
 #include "shm/task_state.h"
 
 enum { TASK_ID_BITS = GENERATION_BITS + CELL_BITS, PAYLOAD_ALIGNMENT = 16 };
+
+static inline bool task_is_number(weir_task id)
+{
+    return id >> CELL_BITS < GENERATION_MIN;
+}
 
 static_assert(LANES_MAX <= 1 << OWNER_BITS, "a lane fits in a task's state");
 
@@ -24,6 +32,17 @@ static inline struct task *task_at(const struct segment *segment, weir_task id)
 {
     return (struct task *)segment_cell(segment, task_cell(id));
 }
+
+static inline struct annex *task_annex(const struct segment *segment, weir_task id)
+{
+    return &segment->annexes[task_cell(id)];
+}
+
+// NULL unless the task is in the journal, or on its way there. Any `id` is harmless.
+struct journal_entry *task_journal_entry(const struct segment *segment, weir_task id);
+
+// What users call the task: its number, if it has one.
+RARE weir_task task_public_id(const struct segment *segment, weir_task id);
 
 // The state of the task `id`, which is FREE if its cell has moved on.
 static inline union task_state task_state(const struct task *task, weir_task id)
@@ -52,6 +71,9 @@ static inline bool task_swap(struct task *task, union task_state from, union tas
     return atomic_compare_exchange_strong(&task->state, &from.word, to.word);
 }
 
+// "queued", "running", "spilled" or its status, as reports and the journal have it.
+const char *task_state_name(union task_state state);
+
 // The error for an id whose task is not there.
 RARE int task_error_stale(weir_task id);
 
@@ -63,6 +85,9 @@ void task_enter(struct task *task, enum task_phase phase, unsigned owner);
 
 // For a draft that carries on from attempts elsewhere.
 void task_set_retries(struct task *task, unsigned retries);
+
+// Moves a draft on to the phase, retries and status of a task that the journal has kept.
+void task_enter_as(struct task *task, union task_state kept);
 
 // Frees a finished task or a draft, and its blocks.
 void task_free(const struct segment *segment, weir_task id);
@@ -80,7 +105,8 @@ void task_clear_output(struct task *task);
 void task_result(const struct segment *segment, weir_task id, union task_state state,
                  weir_result *result);
 
-// The same for any id. False if it is not that of a finished task.
+// The same for any id, and the result has the public one. False if it is not that of a finished
+// task.
 bool task_finished_result(const struct segment *segment, weir_task id, weir_result *result);
 
 // For the scheduler: whether it wants a completion when the task finishes. It must then look again.

@@ -24,3 +24,7 @@ void task_record_end(const struct segment *segment, weir_task id);
 
 // All 0 if it has none.
 struct task_record task_record_read(const struct segment *segment, weir_task id);
+
+// The log for the present attempt of a detached command.
+struct task_log task_record_log(const struct segment *segment, weir_task id,
+                                union task_state state);

@@ -37,7 +37,11 @@ enum task_phase {
     TASK_FINISHED,
 };
 
-enum { GENERATION_BITS = 35, OWNER_BITS = 14 };
+enum {
+    GENERATION_BITS = 35,
+    GENERATION_MIN = 1 << 16, // the ids below are left for the journal's numbers
+    OWNER_BITS = 14,
+};
 
 // Not a final status. It stays with a task from when it is preempted until its next attempt ends.
 enum { STATUS_PREEMPTED = 15 };

@@ -29,23 +29,25 @@ enum request_kind {
     REQUEST_OPEN_QUEUE, // subject (the task that asks), the rest; runtime environment, streams: the
                         // queue
     REQUEST_COPY_QUEUE, // subject (a queue), number (another priority): the copy
-    REQUEST_FINISH_QUEUE,  // subject: it will get no more tasks
-    REQUEST_CLOSE_QUEUE,   // subject: its tasks have all been released
-    REQUEST_OPEN_GROUP,    // number (the minimum), wishes, name; the bundles' needs: the group
-    REQUEST_REMOVE_GROUP,  // subject
-    REQUEST_GROW,          // number (a size class); from the gateway, subject (the task)
-    REQUEST_POLL,          // an eventfd
-    REQUEST_DETACH,        // subject (a draft): the task
-    REQUEST_CANCEL,        // subject
-    REQUEST_WITHDRAW,      // subject
-    REQUEST_TRACE,         // until the client leaves
-    REQUEST_SIGNAL,        // subject, number
+    REQUEST_FINISH_QUEUE, // subject: it will get no more tasks
+    REQUEST_CLOSE_QUEUE,  // subject: its tasks have all been released
+    REQUEST_OPEN_GROUP,   // number (the minimum), wishes, name; the bundles' needs: the group
+    REQUEST_REMOVE_GROUP, // subject
+    REQUEST_GROW,         // number (a size class); from the gateway, subject (the task)
+    REQUEST_POLL,         // an eventfd
+    REQUEST_DETACH,       // subject (the first of some linked drafts): how many are accepted
+    REQUEST_FIND_TASK, // subject (a number), number (whether the writer has looked): its id, or 0
+    REQUEST_FORGET,    // public ids: how many have been freed
+    REQUEST_CANCEL,    // subject
+    REQUEST_WITHDRAW,  // subject
+    REQUEST_TRACE,     // until the client leaves
+    REQUEST_SIGNAL,    // subject, number
     REQUEST_SET_PRIORITY,  // subject, number
     REQUEST_TASK_INFO,     // subject, number (whether the clause is wanted): a sealed task_report
     REQUEST_SET_CAP,       // name, number
     REQUEST_SET_RESOURCES, // needs
     REQUEST_REPORT,        // name: a sealed file
-    REQUEST_STOP,          // number (whether to drain)
+    REQUEST_STOP,          // number (whether to drain), least (whether to keep the queue)
     REQUEST_DESCRIBE, // subject (a queue, or 0 for the worker itself): streams, runtime environment
 
     // From the gateway. A channel goes by its serial.
@@ -54,6 +56,11 @@ enum request_kind {
     REQUEST_PLACED,       // subject (a channel), number
     REQUEST_ACTOR_DEATHS, // subject (a channel), number, name (the last one's cause)
     REQUEST_REVIEW,       // subject: a task that it has just returned
+
+    // From the journal's writer. Tasks come in the form of stored_task.h.
+    REQUEST_RESTORE,  // as for REQUEST_OPEN_QUEUE; runtime environment, waiting tasks
+    REQUEST_RECALL,   // finished tasks
+    REQUEST_RESTORED, // all that were waiting are back
 
     // To the gateway, which also takes REQUEST_REPORT, REQUEST_TASK_INFO and REQUEST_SIGNAL.
     REQUEST_FIND_ACTOR, // name: whether another node has it
@@ -138,6 +145,6 @@ int link_greet(struct link *link, const struct fds *sent, struct segment *segmen
 
 // If these two conflict, the layout has changed. Raise LAYOUT_VERSION, and put in the first the
 // numbers that the compiler gives for the second.
-typedef char layout[2][511676696];
+typedef char layout[2][514078968];
 typedef char layout[LAYOUT_VERSION]
                    [sizeof(struct control) + sizeof(struct shared) + sizeof(struct request)];

@@ -38,6 +38,11 @@ weir_task worker_slot_task(const struct segment *segment, worker_id worker)
     return worker_slot_task_and_state(segment, worker, &(union task_state){0});
 }
 
+void worker_slot_set_begun(struct worker_slot *slot, weir_task id)
+{
+    atomic_store(&slot->begun, id);
+}
+
 void worker_slot_count_task(struct worker_slot *slot)
 {
     uint64_t count = atomic_load_explicit(&slot->tasks_run, memory_order_relaxed);

@@ -186,7 +186,7 @@ TEST(a_flood_of_output_takes_bounded_storage)
     assert_shell(0, "the end\n",
                  "id=$(weir submit -- sh -c 'head -c 1G /dev/zero; echo the end');"
                  "weir wait $id && weir logs $id | tail -c 8");
-    assert_shell(0, "", "test $(cat run/*/log* run/*/task-* | wc -c) -lt 5000000");
+    assert_shell(0, "", "test $(cat run/*/log* state/*/logs/task-* | wc -c) -lt 5000000");
 
     weir_result result = expect(submit_text(queue_open(.command = WORDS("yes")), ""), WEIR_FAILED);
     assert_contains(result.message, "output does not fit");

@@ -6,7 +6,9 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/un.h>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/process.h"
 #include "client/handle.h"
@@ -119,11 +121,9 @@ TEST(a_client_that_is_cut_off_keeps_its_lane_and_cannot_spoil_the_ids_of_others)
 static struct link dial(void)
 {
     struct folder folder;
-    assert_int_equal(folder_open(&folder, NULL, false), 0);
-    struct sockaddr_un address = folder_socket(folder.fd, FOLDER_SOCKET);
-    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
-    assert_int_equal(connect(link.socket, (void *)&address, sizeof address), 0);
-    close(folder.fd);
+    assert_int_equal(folder_locate(&folder, NULL), 0);
+    struct link link = {.socket = address_dial(&folder, FOLDER_SOCKET)};
+    assert_true(link.socket >= 0);
     return link;
 }
 
@@ -185,12 +185,12 @@ static void call_as_another_user(void)
     // Even if the folder and the socket let it in.
     assert_shell(0, "", "chmod 777 run/* run/*/socket");
     struct folder folder;
-    assert_int_equal(folder_open(&folder, NULL, false), 0);
+    assert_int_equal(folder_locate(&folder, NULL), 0);
+    assert_int_equal(chdir(folder.path), 0);
     assert_int_equal(seteuid(65534), 0);
 
     struct sockaddr_un address = {AF_UNIX, "socket"};
     struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET, 0)};
-    assert_int_equal(fchdir(folder.fd), 0);
     assert_int_equal(connect(link.socket, (void *)&address, sizeof address), 0);
     assert_int_equal(say_hello(&link, process_open(getpid())), WEIR_EACCES);
 }

@@ -14,7 +14,9 @@ policy:
 client: shm
 workers: shm client
 scheduler: shm policy
-keeper: shm scheduler
+journal: shm
+keeper: shm scheduler journal
+history: shm client journal cli
 gateway: shm policy client
 cli: policy/autoscale client
 python: client workers

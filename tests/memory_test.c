@@ -226,7 +226,7 @@ TEST(freed_memory_goes_back_to_the_kernel_when_the_pool_is_idle)
 
 TEST(detached_results_are_kept_until_newer_ones_need_the_room)
 {
-    pool_start("--resources cpu=1 --set retain_tasks=10");
+    pool_start("--resources cpu=1 --set retain_tasks=10 --set journal=off");
     weir_queue *queue = queue_open(.function = "echo", .detached = true);
     weir_task first = submit_text(queue, "first");
     weir_result kept = expect(first, WEIR_DONE);

@@ -292,7 +292,7 @@ TEST(placing_actor_keeps_its_state_if_a_waiting_call_is_cancelled_and_dies_with_
     second = submit_job(actor, (struct job){0});
     EVENTUALLY(arena->gauges[1].running == 1 &&
                shell("weir why %" PRIu64 " | grep 'waiting: on node'", second) == 0);
-    assert_shell(0, "", "weir stop --pool b");
+    assert_shell(0, "weir: cancelled 1 running and 1 waiting tasks\n", "weir stop --pool b");
     expect(first, WEIR_CRASHED);
     expect(second, WEIR_ACTOR_DIED);
 }

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "shm/block.h"
 #include "shm/client_slot.h"
+#include "shm/journal_slot.h"
 #include "shm/lifecycle.h"
 #include "shm/preamble.h"
 #include "shm/task_record.h"
@@ -161,12 +162,43 @@ static void fill_public(struct call *call)
 }
 
 // An inbound task brings its own deadline.
-RARE static bool is_late(const struct call *call, const struct task *task)
+static bool is_late(const struct call *call, const struct task *task)
 {
     struct queue_terms terms = {.deadline_ns = call->contents.deadline_ns};
-    int64_t waited_ns = call->worker->slot->started_ns - MAX(task->submitted_ns, 0);
+    int64_t waited_ns = call->worker->slot->started_ns - MAX(task->submitted_ns, LONG_AGO_NS);
     return lifecycle_next(call->state, &terms, TASK_EVENT(WAITED, .duration_ns = waited_ns))
                .phase == TASK_FINISHED;
+}
+
+// Returns false if its start cannot be saved.
+static bool await_journal(struct call *call)
+{
+    const struct segment *segment = &call->worker->segment;
+    if (!task_journal_entry(segment, call->id))
+        return true;
+
+    call->public.task = task_public_id(segment, call->id);
+    worker_slot_set_begun(call->worker->slot, 0);
+    uint64_t ticket = journal_slot_ask_to_start(segment, call->id);
+    enum start_verdict verdict;
+    while ((verdict = journal_slot_judge_start(segment, call->id, ticket)) == START_PENDING)
+        journal_slot_wait(segment, ticket, JOURNAL_LOOK_NS);
+
+    FAULT_POINT(start_saved);
+    worker_slot_set_begun(call->worker->slot, verdict == START_SAVED ? call->id : 0);
+    return verdict == START_SAVED;
+}
+
+// If not, this sets the call's status.
+RARE static bool may_begin(struct call *call, const struct task *task)
+{
+    if (call->contents.deadline_ns && is_late(call, task)) {
+        call->status = WEIR_MISSED_DEADLINE;
+        return false;
+    }
+
+    call->status = CALL_UNBEGUN;
+    return await_journal(call);
 }
 
 void call_run(struct call *call, struct worker *worker, const struct runner *runner, lane_id lane,
@@ -189,8 +221,9 @@ void call_run(struct call *call, struct worker *worker, const struct runner *run
     }
 
     fill_public(call);
-    call->status = call->contents.deadline_ns && is_late(call, task) ? WEIR_MISSED_DEADLINE
-                                                                     : runner->run(runner, call);
+    if ((call->contents.deadline_ns | call->queue->terms.detached) && !may_begin(call, task))
+        return;
+    call->status = runner->run(runner, call);
 
     // The task's own code says little if it failed for want of room.
     if (call->status == WEIR_FAILED && call->was_refused_output && call->output_size == 0)
@@ -258,5 +291,15 @@ static enum call_end finish(struct call *call, weir_status status)
 // With the usual status as a constant, the rules fold into a few instructions.
 enum call_end call_finish(struct call *call)
 {
-    return call->status == WEIR_DONE ? finish(call, WEIR_DONE) : finish(call, call->status);
+    if (call->status == WEIR_DONE)
+        return finish(call, WEIR_DONE);
+    if (call->status != CALL_UNBEGUN)
+        return finish(call, call->status);
+    return call_hand_back(call->worker, call->id, call->state) ? CALL_OVER : CALL_LOST;
+}
+
+bool call_hand_back(const struct worker *worker, weir_task id, union task_state state)
+{
+    union task_state held = lifecycle_next(state, &(struct queue_terms){0}, TASK_EVENT(RETURNED));
+    return task_move(&worker->segment, CLIENT_POOL, id, state, held);
 }

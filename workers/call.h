@@ -6,6 +6,9 @@
 #include "shm/task.h"
 #include "workers/worker.h"
 
+// In place of a status: the task is to be handed back.
+enum { CALL_UNBEGUN = 0 };
+
 struct call {
     weir_call public;
     struct worker *worker;
@@ -51,6 +54,9 @@ enum call_end {
     CALL_LOST, // the worker must exit, and the scheduler will settle the task
 };
 enum call_end call_finish(struct call *call);
+
+// Gives the scheduler a task that the worker has claimed and not begun. False if it is being ended.
+RARE bool call_hand_back(const struct worker *worker, weir_task id, union task_state state);
 
 // For runners: makes the present error's detail the result's message, and returns `status`.
 RARE weir_status call_explain(struct call *call, weir_status status, int code);

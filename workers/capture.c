@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "shm/task_record.h"
 
 // Its stderr waits here until the command is over, and then follows its stdout.
 static char errors[8 * MIB];
@@ -19,13 +20,9 @@ int capture_open(struct capture *capture, struct call *call)
         return error_system("cannot create a pipe");
 
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    *capture =
-        (struct capture){.call = call,
-                         .pipe = ends[0],
-                         .errors = -1,
-                         .log = {-1, call->id, call->worker->segment.control->log_size, .fd = -1}};
+    *capture = (struct capture){.call = call, .pipe = ends[0], .errors = -1};
     if (call->queue->terms.detached)
-        capture->log.folder = open(call->worker->segment.control->folder, O_PATH | O_CLOEXEC);
+        capture->log = task_record_log(&call->worker->segment, call->id, call->state);
     return ends[1];
 }
 
@@ -62,7 +59,7 @@ bool capture_read(struct capture *capture)
     ssize_t size = capture->pipe >= 0 ? read(capture->pipe, data, sizeof data) : 0;
 
     if (size > 0 && capture->call->queue->terms.detached)
-        folder_append(&capture->log, data, size);
+        task_log_append(&capture->log, data, size);
     else if (size > 0)
         append_to_result(capture, data, size);
     else if (size == 0 || errno != EAGAIN)
@@ -102,6 +99,5 @@ void capture_close(struct capture *capture)
 
     file_close(&capture->pipe);
     file_close(&capture->errors);
-    file_close(&capture->log.fd);
-    file_close(&capture->log.folder);
+    task_log_close(&capture->log);
 }

@@ -1,8 +1,8 @@
 // Where a command's output goes when it has no streams of its own: into its result, or, if it is
-// detached, into a log that keeps the newest part.
+// detached, into its log.
 #pragma once
 
-#include "base/folder.h"
+#include "base/task_log.h"
 #include "workers/call.h"
 
 struct capture {
@@ -11,7 +11,7 @@ struct capture {
     size_t size;
     int errors; // the same for stderr, if that is captured apart
     uint64_t errors_size;
-    struct task_log log; // its descriptors are -1 unless it is logged
+    struct task_log log;
     bool overflowed;
 };
 

@@ -121,15 +121,16 @@ static int start(struct command *command)
     }
 
     const struct queue_terms *terms = &call->queue->terms;
-    char own[6][48];
-    snprintf(own[0], sizeof *own, "WEIR_TASK=%" PRIu64, call->public.task);
-    snprintf(own[1], sizeof *own, "WEIR_ATTEMPT=%d", call->public.attempt);
-    snprintf(own[2], sizeof *own, "WEIR_GUEST=%" PRIu64, call->id);
-    snprintf(own[3], sizeof *own, "WEIR_RANK=%d", terms->rank);
-    snprintf(own[4], sizeof *own, "WEIR_SIZE=%d", terms->group_size);
-    snprintf(own[5], sizeof *own, "WEIR_MIN=%d", terms->group_min);
-    const char *all[] = {own[2], own[0], own[1], terms->group_size ? own[3] : NULL,
-                         own[4], own[5], NULL};
+    char own[7][48];
+    snprintf(own[0], sizeof *own, "WEIR_GUEST=%" PRIu64, call->id);
+    snprintf(own[1], sizeof *own, "WEIR_TASK=%" PRIu64, call->public.task);
+    snprintf(own[2], sizeof *own, CALL_VARIABLE "=%" PRIu64, call->id);
+    snprintf(own[3], sizeof *own, "WEIR_ATTEMPT=%d", call->public.attempt);
+    snprintf(own[4], sizeof *own, "WEIR_RANK=%d", terms->rank);
+    snprintf(own[5], sizeof *own, "WEIR_SIZE=%d", terms->group_size);
+    snprintf(own[6], sizeof *own, "WEIR_MIN=%d", terms->group_min);
+    const char *all[] = {own[0], own[1], own[2], own[3], terms->group_size ? own[4] : NULL,
+                         own[5], own[6], NULL};
     const char *const *extra = terms->is_inbound ? all : all + 1;
 
     char **environment = adopt_environment(call->worker, wanted, extra);
@@ -204,8 +205,7 @@ static weir_status run_command(const struct runner *runner, struct call *call)
 {
     (void)runner;
 
-    struct command command = {
-        .call = call, .capture = {.pipe = -1, .errors = -1, .log = {.folder = -1, .fd = -1}}};
+    struct command command = {.call = call, .capture = {.pipe = -1, .errors = -1}};
     sigprocmask(SIG_BLOCK, &watched, NULL);
     int error = start(&command);
     int number = errno;

@@ -5,7 +5,6 @@
 #include "shm/channel.h"
 #include "shm/doorbell.h"
 #include "shm/lease.h"
-#include "shm/lifecycle.h"
 #include "shm/worker_slot.h"
 #include "workers/stopwatch.h"
 
@@ -85,6 +84,14 @@ static bool had_tiny_task(const struct run_loop *loop)
     return loop->stopwatch.last_run_ns < TINY_TASK_NS;
 }
 
+RARE static void note_failure(struct run_loop *loop, weir_task id, weir_status status)
+{
+    if (status == CALL_UNBEGUN)
+        stopwatch_finish(&loop->stopwatch, 0, status);
+    else
+        lane_cursor_note_failure(loop->cursor, id);
+}
+
 // Returns whether another task was waiting when this one began.
 static bool run_claimed(struct run_loop *loop, lane_id lane, weir_task id, union task_state state)
 {
@@ -116,15 +123,9 @@ static bool run_claimed(struct run_loop *loop, lane_id lane, weir_task id, union
     if (end != CALL_LOST)
         stopwatch_finish(&loop->stopwatch, id, call.status);
     if (call.status != WEIR_DONE)
-        lane_cursor_note_failure(loop->cursor, id);
+        note_failure(loop, id, call.status);
     loop->must_exit = end != CALL_OVER || (quota && worker->slot->tasks_run >= quota);
     return more;
-}
-
-RARE static bool hand_back(const struct run_loop *loop, weir_task id, union task_state state)
-{
-    union task_state held = lifecycle_next(state, &(struct queue_terms){0}, TASK_EVENT(RETURNED));
-    return task_move(loop->segment, CLIENT_POOL, id, state, held);
 }
 
 // Tries for the task that the cursor has found. Returns whether it has found the next one too.
@@ -147,7 +148,7 @@ static bool take_task(struct run_loop *loop)
     }
 
     if (lease_load(loop->worker->slot).state == LEASE_SEIZED) {
-        loop->must_exit = !hand_back(loop, id, state);
+        loop->must_exit = !call_hand_back(loop->worker, id, state);
         return false;
     }
     return run_claimed(loop, lane, id, state) && lane_cursor_is_unmoved(cursor);

@@ -56,3 +56,14 @@ const char *status_name(int status)
         return "unknown";
     }
 }
+
+char *status_explain(char *buffer, size_t size, int status, const char *cause)
+{
+    const char *name = status_name(status);
+    size_t length = strlen(name);
+    if (strncmp(cause, name, length) == 0 && cause[length] == ':')
+        snprintf(buffer, size, "%s", cause);
+    else
+        snprintf(buffer, size, *cause ? "%s: %s" : "%s", name, cause);
+    return buffer;
+}

@@ -20,6 +20,9 @@ __attribute__((cold)) void error_describe_errno(const char *format, ...)
 const char *error_detail(void);
 const char *status_name(int status);
 
+// The status in words, and then its cause unless that is "".
+char *status_explain(char *buffer, size_t size, int status, const char *cause);
+
 static inline bool error_is_lack_of_room(int error)
 {
     return error == WEIR_EAGAIN || error == WEIR_EFULL;

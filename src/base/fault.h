@@ -7,7 +7,8 @@
 #include <sys/types.h>
 
 // Each with who comes by it in the chaos run: clients, workers, the scheduler; and in a cluster, a
-// gateway or (S) a scheduler. Those with nobody have tests of their own.
+// gateway or (S) a scheduler. The journal's points (J) have a run of their own, and those with
+// nobody have tests.
 #define FAULT_MAP(X)             \
     X(client_connected, "c")     \
     X(request_sent, "cw")        \
@@ -75,6 +76,21 @@
     X(report_begun, "")          \
     X(detached_drafted, "s")     \
     X(detached_stamped, "s")     \
+    X(detached_entered, "s")     \
+    X(journal_marked, "J")       \
+    X(journal_ticket_taken, "J") \
+    X(journal_created, "J")      \
+    X(journal_taken, "J")        \
+    X(journal_written, "J")      \
+    X(journal_committed, "J")    \
+    X(journal_saved_noted, "J")  \
+    X(journal_served, "J")       \
+    X(journal_pruned, "J")       \
+    X(journal_recalled, "J")     \
+    X(journal_restored, "J")     \
+    X(journal_closed, "J")       \
+    X(start_saved, "J")          \
+    X(task_restored, "J")        \
     X(spill_quota_set, "S")      \
     X(spill_recovered, "S")      \
     X(spill_watch_changed, "g")  \

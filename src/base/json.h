@@ -1,9 +1,27 @@
 // For the programs that write or read JSON. The library does neither.
 #pragma once
 
+#include <inttypes.h>
 #include <jansson.h>
+#include <string.h>
 
+#include "base/limits.h"
+#include "base/text.h"
 #include "base/units.h"
+
+// What is not UTF-8 is escaped.
+static inline json_t *json_text(const char *text)
+{
+    char escaped[4 * MESSAGE_SIZE];
+    return json_string(
+        text_is_utf8(text) ? text : text_escape(escaped, sizeof escaped, text, strlen(text)));
+}
+
+// An id has more bits than many JSON readers keep of a number. It is null for 0.
+static inline json_t *json_id(uint64_t id)
+{
+    return id ? json_sprintf("%" PRIu64, id) : json_null();
+}
 
 static inline json_t *json_amount(int64_t amount)
 {

@@ -3,15 +3,18 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 
 int process_open(pid_t pid)
@@ -157,6 +160,50 @@ void process_end_descendants(void)
         if (reaped < 0 || process_kill_children(NULL) == 0)
             return;
         waitpid(-1, NULL, __WALL);
+    }
+}
+
+void process_mark(uint64_t mark)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_LOCKS, &limit) == 0)
+        setrlimit(RLIMIT_LOCKS, &(struct rlimit){mark, limit.rlim_max});
+}
+
+// Returns whether it was marked, and had not yet exited. It is opened first, so the signal cannot
+// reach a later process with that pid.
+static bool kill_if_marked(pid_t pid, uint64_t mark, int timeout_ms)
+{
+    struct rlimit limit;
+    struct pollfd exit = {.fd = process_open(pid), .events = POLLIN};
+    bool is_marked = exit.fd >= 0 && prlimit(pid, RLIMIT_LOCKS, NULL, &limit) == 0 &&
+                     limit.rlim_cur == mark && poll(&exit, 1, 0) == 0;
+    if (is_marked) {
+        process_signal(exit.fd, SIGKILL);
+        poll(&exit, 1, timeout_ms);
+    }
+    file_close(&exit.fd);
+    return is_marked;
+}
+
+pid_t process_end_marked(uint64_t mark, int64_t timeout_ns)
+{
+    enum { EXIT_MS = 10 };
+
+    // One may fork while the list is read, so it is read until none is found.
+    for (int64_t end_ns = time_after(clock_now_ns(), timeout_ns);;) {
+        pid_t found = 0;
+        DIR *entries = opendir("/proc");
+        for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+            pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+            if (pid > 0 && pid != getpid() && kill_if_marked(pid, mark, found ? 0 : EXIT_MS))
+                found = pid;
+        }
+
+        if (entries)
+            closedir(entries);
+        if (!found || clock_now_ns() >= end_ns)
+            return found;
     }
 }
 

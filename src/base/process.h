@@ -1,4 +1,5 @@
-// Other processes, named in ways that cannot reach a stranger: by pidfd, or as our own children.
+// Other processes, named in ways that cannot reach a stranger: by pidfd, as our own children, or by
+// a mark of ours.
 #pragma once
 
 #include <stdbool.h>
@@ -28,6 +29,14 @@ int process_kill_children(bool (*spare)(pid_t child));
 // Kills and reaps until no child is left. In a subreaper that ends every descendant, since the
 // children of each victim become ours. Safe in a signal handler.
 void process_end_descendants(void);
+
+// Marks this process and all that descend from it, whatever they go on to do with their sessions
+// and environments. The mark is the soft RLIMIT_LOCKS, which Linux has not enforced since 2.4.
+void process_mark(uint64_t mark);
+
+// Kills every other process of this user that has the mark. Returns the pid of one that has not
+// gone within the time, or 0.
+pid_t process_end_marked(uint64_t mark, int64_t timeout_ns);
 
 // Gives a process that is about to exec the default action for each signal, and none blocked.
 void process_reset_signals(void);

@@ -1,6 +1,7 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/macros.h"
@@ -146,4 +147,22 @@ void text_suggest(struct suggestion *suggestion, const char *candidate)
         suggestion->best = candidate;
         suggestion->distance = row[length];
     }
+}
+
+const char *text_variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *text_join(char *buffer, size_t size, const char *const *words)
+{
+    size_t length = 0;
+    buffer[0] = '\0';
+    for (const char *const *word = words; word && *word && length + 2 < size; word++) {
+        if (word != words)
+            buffer[length++] = ' ';
+        length += strlen(text_escape(buffer + length, size - length, *word, strlen(*word)));
+    }
+    return buffer;
 }

@@ -13,6 +13,12 @@ bool text_copy(char *buffer, size_t size, const char *text);
 // How many strings come before the NULL in a list, which may itself be NULL.
 size_t text_count(const char *const *list);
 
+// An environment variable; NULL if it is unset or empty.
+const char *text_variable(const char *name);
+
+// Joins the words with spaces, each escaped as below, as far as they fit. `words` may be NULL.
+char *text_join(char *buffer, size_t size, const char *const *words);
+
 bool text_starts_with(const char *text, const char *prefix);
 bool text_is_utf8(const char *text);
 

@@ -8,6 +8,7 @@
 #define MILLISECOND_NS (1000 * MICROSECOND_NS)
 #define SECOND_NS (1000 * MILLISECOND_NS)
 #define NEVER_NS INT64_MAX
+#define LONG_AGO_NS (INT64_MIN / 4) // a restored task may be from before the clock's 0
 
 // Amounts of a resource are fixed point, so that ten shares of 0.1 make exactly 1.
 #define AMOUNT_ONE ((int64_t)10000)

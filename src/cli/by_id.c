@@ -1,4 +1,4 @@
-// weir submit, which prints a task's id; and wait, cancel, logs, why and priority, which take one.
+// weir submit, which prints a task's id; and the subcommands that take ids.
 #include <inttypes.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "cli/commands.h"
+#include "cli/selector.h"
 #include "cli/task_options.h"
 
 int command_submit(int argc, char **argv)
@@ -27,15 +28,24 @@ int command_submit(int argc, char **argv)
     return EXIT_SUCCESS;
 }
 
-// A task that is unknown does not keep `act` from the others.
-static int for_each_id(int argc, char **argv, int max, int (*act)(weir_pool *pool, weir_task id))
+// The history answers for those that only ask, if there is no pool to do so.
+static weir_pool *read_ids(int argc, char **argv, int max, bool only_asks)
 {
     cli_next_option(argc, argv, NULL);
     cli_expect(argc, 1, max);
     for (int i = optind; i < argc; i++)
         cli_task_id(argv[i]);
 
-    weir_pool *pool = cli_connect();
+    weir_pool *pool = only_asks ? cli_connect_if_running() : cli_connect();
+    if (!pool)
+        cli_become_history(argc, argv);
+    return pool;
+}
+
+// A task that is unknown does not keep `act` from the others.
+static int for_each_id(weir_pool *pool, int argc, char **argv,
+                       int (*act)(weir_pool *pool, weir_task id))
+{
     int status = EXIT_SUCCESS;
     for (int i = optind; i < argc; i++) {
         int result = act(pool, cli_task_id(argv[i]));
@@ -67,12 +77,12 @@ static int wait_for(weir_pool *pool, weir_task id)
 
 int command_wait(int argc, char **argv)
 {
-    return for_each_id(argc, argv, INT_MAX, wait_for);
+    return for_each_id(read_ids(argc, argv, INT_MAX, true), argc, argv, wait_for);
 }
 
 int command_cancel(int argc, char **argv)
 {
-    return for_each_id(argc, argv, INT_MAX, weir_cancel);
+    return for_each_id(read_ids(argc, argv, INT_MAX, false), argc, argv, weir_cancel);
 }
 
 static int print_log(weir_pool *pool, weir_task id)
@@ -82,7 +92,7 @@ static int print_log(weir_pool *pool, weir_task id)
 
 int command_logs(int argc, char **argv)
 {
-    return for_each_id(argc, argv, 1, print_log);
+    return for_each_id(read_ids(argc, argv, 1, true), argc, argv, print_log);
 }
 
 static int print_why(weir_pool *pool, weir_task id)
@@ -99,7 +109,19 @@ static int print_why(weir_pool *pool, weir_task id)
 
 int command_why(int argc, char **argv)
 {
-    return for_each_id(argc, argv, 1, print_why);
+    return for_each_id(read_ids(argc, argv, 1, true), argc, argv, print_why);
+}
+
+int command_retry(int argc, char **argv)
+{
+    selector_read(argc, argv);
+    cli_become_history(argc, argv);
+}
+
+int command_clean(int argc, char **argv)
+{
+    selector_read(argc, argv);
+    cli_become_history(argc, argv);
 }
 
 int command_priority(int argc, char **argv)

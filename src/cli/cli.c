@@ -211,6 +211,30 @@ void cli_become(const char *program, const char *libraries, char **argv)
     exit(EXIT_FAILURE);
 }
 
+void cli_become_history(int argc, char **argv)
+{
+    char **arguments = cli_must_have(calloc(argc + 2, sizeof *arguments));
+    memcpy(arguments + 1, argv, argc * sizeof *arguments);
+    arguments[1] = (char *)present->name;
+    cli_become("weir-history", NULL, arguments);
+}
+
+void *cli_must_have(void *allocated)
+{
+    if (allocated)
+        return allocated;
+
+    cli_warn("out of memory");
+    fail(EXIT_FAILURE);
+}
+
+weir_pool *cli_connect_if_running(void)
+{
+    int error = weir_connect(pool_name, &pool);
+    cli_check(error == WEIR_ENOPOOL ? 0 : error);
+    return pool;
+}
+
 weir_pool *cli_connect(void)
 {
     cli_check(weir_connect(pool_name, &pool));

@@ -55,6 +55,10 @@ void cli_expect(int argc, int min, int max);
 
 weir_task cli_task_id(const char *text);
 weir_pool *cli_connect(void);
+weir_pool *cli_connect_if_running(void); // else NULL, and the error's detail says so
+
+// Returns what has been allocated.
+void *cli_must_have(void *allocated) __attribute__((returns_nonnull));
 
 // One of the pool's reports, to be freed with json_decref().
 json_t *cli_report(weir_pool *pool, const char *subject);
@@ -79,3 +83,6 @@ int64_t cli_duration(const char *option); // of the option that has just been re
 // Replaces this process by one of Weir's helpers, for the same pool. `libraries`, which may be
 // NULL, are those without which it is not built.
 _Noreturn void cli_become(const char *program, const char *libraries, char **argv);
+
+// Hands the present subcommand, with these arguments, to the helper that reads the journal.
+_Noreturn void cli_become_history(int argc, char **argv);

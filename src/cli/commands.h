@@ -7,19 +7,23 @@
 extern const char task_options_help[];
 extern const char gang_options_help[];
 extern const char map_help[];
+extern const char selector_help[];
+extern const char stop_help[];
 extern const char autoscale_help[];
 
 // name, what follows it, what it does, an example, and any other fields of a struct command
 #define COMMAND_MAP(X)                                                                             \
     X(start, "[OPTIONS]", "start a pool", "--resources cpu=8 --cap render=4")                      \
-    X(stop, "[--drain]", "end the pool; with --drain, once its tasks are done", "--drain")         \
+    X(stop, "[--keep] [--drain]", "end the pool, and cancel its tasks or keep them",               \
+      "--keep --drain", .help = {stop_help})                                                       \
     X(status, "[--json]", "show resources, classes and workers", "--json")                         \
     X(cap, "CLASS N", "cap a class; 0 pauses it, and none clears the cap", "render 2")             \
     X(resources, "LIST", "change totals, name by name", "licence=5")                               \
     X(run, "[TASK OPTIONS] -- COMMAND...", "run a command in the pool, as if here",                \
       "--needs cpu=4,memory=2G -- make -j4", .help = {task_options_help, gang_options_help},       \
       .takes_command = true, .failure_status = EXIT_WEIR_FAILED)                                   \
-    X(submit, "[TASK OPTIONS] -- COMMAND...", "queue a command that outlives this shell",          \
+    X(submit, "[TASK OPTIONS] -- COMMAND...",                                                      \
+      "queue a command that outlives this shell, and a reboot",                                    \
       "--retries 2 --timeout 10m -- ./render.sh 17", .help = {task_options_help},                  \
       .takes_command = true)                                                                       \
     X(map, "[TASK OPTIONS] -- COMMAND {}", "run a command for each line of input",                 \
@@ -31,9 +35,14 @@ extern const char autoscale_help[];
     X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
     X(why, "ID", "say what a task is doing, or why it waits", "\"$id\"")                           \
     X(priority, "ID N", "change a waiting task's priority", "\"$id\" 10")                          \
+    X(retry, "SELECTOR", "submit finished tasks again, as they were, and print their new ids",     \
+      "--state failed", .help = {selector_help})                                                   \
+    X(clean, "SELECTOR", "forget finished tasks and their logs", "--state done",                   \
+      .help = {selector_help})                                                                     \
     X(nodes, "[--json]", "list the cluster's nodes", "--json")                                     \
     X(demand, "[--json]", "show what waits, and for which resources", "--json")                    \
-    X(tasks, "[--json]", "list unfinished tasks, and finished ones that were submitted", "--json") \
+    X(tasks, "[--history] [--json]",                                                               \
+      "list tasks; with --history, those of earlier runs of the pool too", "--history")            \
     X(top, "[--interval TIME]", "watch the pool; q quits", "--interval 250ms")                     \
     X(metrics, "[--listen [HOST:]PORT | --json]",                                                  \
       "print metrics for Prometheus, or serve them; on loopback unless HOST is given",             \

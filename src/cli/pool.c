@@ -1,4 +1,4 @@
-// weir start, stop, cap, resources; and keygen, top and perf, which are other programs.
+// weir start, cap, resources; and keygen, top and perf, which are other programs.
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -41,14 +41,6 @@ int command_top(int argc, char **argv)
     char milliseconds[32];
     snprintf(milliseconds, sizeof milliseconds, "%d", (int)(interval_ns / MILLISECOND_NS));
     cli_become("weir-top", "ncurses", (char *[]){NULL, milliseconds, NULL});
-}
-
-int command_stop(int argc, char **argv)
-{
-    bool drain = cli_read_flag(argc, argv, "drain");
-    cli_expect(argc, 0, 0);
-    cli_check(weir_stop(cli_connect(), drain));
-    return EXIT_SUCCESS;
 }
 
 int command_cap(int argc, char **argv)

@@ -1,44 +1,10 @@
 // weir status, tasks, nodes and demand: the pool's JSON reports, as they are or as tables.
-#include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "base/json.h"
 #include "base/resources.h"
-#include "base/text.h"
 #include "cli/commands.h"
-
-enum { NAME_WIDTH_MAX = 40 };
-
-// Safe for a terminal. Valid until the fourth call after this one.
-static const char *text(const json_t *object, const char *key)
-{
-    static char buffers[4][4 * MESSAGE_SIZE];
-    static unsigned next;
-
-    const char *value = json_string_value(json_object_get(object, key)) ?: "-";
-    return text_escape(buffers[next++ % COUNT_OF(buffers)], sizeof buffers[0], value,
-                       strlen(value));
-}
-
-PRINTF_LIKE(1) static void print_heading(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fputs(cli_colour(stdout, COLOUR_BOLD), stdout);
-    vprintf(format, arguments);
-    fputs(cli_colour(stdout, COLOUR_OFF), stdout);
-    va_end(arguments);
-}
-
-static int widest(const json_t *rows, const char *key, int least)
-{
-    size_t index;
-    const json_t *row;
-    json_array_foreach(rows, index, row)
-        least = MAX(least, (int)strlen(text(row, key)));
-    return MIN(least, NAME_WIDTH_MAX);
-}
+#include "cli/tables.h"
 
 static struct figure amount(const char *resource, const json_t *value)
 {
@@ -47,7 +13,7 @@ static struct figure amount(const char *resource, const json_t *value)
 
 static void print_resources(json_t *resources)
 {
-    print_heading("\n%-12s %10s %10s\n", "RESOURCE", "TOTAL", "FREE");
+    table_print_heading("\n%-12s %10s %10s\n", "RESOURCE", "TOTAL", "FREE");
 
     const char *name;
     const json_t *resource;
@@ -58,16 +24,16 @@ static void print_resources(json_t *resources)
 
 static void print_classes(const json_t *classes, bool is_node)
 {
-    int width = widest(classes, "name", 12);
+    int width = table_widest(classes, "name", 12);
     if (json_array_size(classes) > 0)
-        print_heading("\n%-*s %10s %10s %10s%s\n", width, "CLASS", "CAP", "RUNNING", "QUEUED",
-                      is_node ? "    SPILLED" : "");
+        table_print_heading("\n%-*s %10s %10s %10s%s\n", width, "CLASS", "CAP", "RUNNING", "QUEUED",
+                            is_node ? "    SPILLED" : "");
 
     size_t index;
     const json_t *class;
     json_array_foreach(classes, index, class) {
         bool capped = json_is_integer(json_object_get(class, "cap"));
-        printf("%-*s %10s %10lld %10lld", width, text(class, "name"),
+        printf("%-*s %10s %10lld %10lld", width, table_text(class, "name"),
                capped ? units_amount(json_integer_at(class, "cap") * AMOUNT_ONE).text : "-",
                json_integer_at(class, "running"), json_integer_at(class, "queued"));
         printf(is_node ? " %10lld\n" : "\n", json_integer_at(class, "spilled"));
@@ -77,30 +43,38 @@ static void print_classes(const json_t *classes, bool is_node)
 static void print_workers(const json_t *workers)
 {
     if (json_array_size(workers) > 0)
-        print_heading("\n%-12s %-10s %10s  %s\n", "WORKER", "STATE", "TASKS RUN", "CLASS");
+        table_print_heading("\n%-12s %-10s %10s  %s\n", "WORKER", "STATE", "TASKS RUN", "CLASS");
 
     size_t index;
     const json_t *worker;
     json_array_foreach(workers, index, worker)
-        printf("%-12lld %-10s %10lld  %s\n", json_integer_at(worker, "pid"), text(worker, "state"),
-               json_integer_at(worker, "tasks_run"), text(worker, "class"));
+        printf("%-12lld %-10s %10lld  %s\n", json_integer_at(worker, "pid"),
+               table_text(worker, "state"), json_integer_at(worker, "tasks_run"),
+               table_text(worker, "class"));
 }
 
 static void print_status(const json_t *status)
 {
     const json_t *memory = json_object_get(status, "shared_memory");
     printf("pool \"%s\" is %s: scheduler %lld, %s wake-ups, %s of %s shared memory in use\n",
-           text(status, "pool"), text(status, "state"), json_integer_at(status, "scheduler_pid"),
-           text(status, "wakeups"), units_size(json_integer_at(memory, "used")).text,
+           table_text(status, "pool"), table_text(status, "state"),
+           json_integer_at(status, "scheduler_pid"), table_text(status, "wakeups"),
+           units_size(json_integer_at(memory, "used")).text,
            units_size(json_integer_at(memory, "total")).text);
-    printf("log: %s\n", text(status, "log"));
+    printf("log: %s\n", table_text(status, "log"));
+
+    const json_t *journal = json_object_get(status, "journal");
+    if (json_is_object(journal))
+        printf("journal: %s\n", table_text(journal, "folder"));
+    if (json_string_at(journal, "error"))
+        printf("submitted tasks cannot start: %s\n", table_text(journal, "error"));
 
     const json_t *cluster = json_object_get(status, "cluster");
     if (json_is_object(cluster))
-        printf("node \"%s\" of the cluster \"%s\", %s %s\n", text(status, "node"),
-               text(json_object_get(cluster, "settings"), "cluster"),
+        printf("node \"%s\" of the cluster \"%s\", %s %s\n", table_text(status, "node"),
+               table_text(json_object_get(cluster, "settings"), "cluster"),
                json_is_true(json_object_get(cluster, "connected")) ? "through" : "cut off from",
-               text(json_object_get(cluster, "settings"), "join"));
+               table_text(json_object_get(cluster, "settings"), "join"));
     print_resources(json_object_get(status, "resources"));
     print_classes(json_object_get(status, "classes"), json_is_object(cluster));
     print_workers(json_object_get(status, "workers"));
@@ -108,26 +82,15 @@ static void print_status(const json_t *status)
 
 static void print_tasks(const json_t *tasks)
 {
-    int width = widest(tasks, "class", 5);
-    print_heading("%-18s  %-17s %8s %8s  %-*s  %s\n", "ID", "STATE", "PRIORITY", "AGE", width,
-                  "CLASS", "WORK");
-
     size_t index;
     const json_t *task;
-    json_array_foreach(tasks, index, task) {
-        char state[64];
-        snprintf(state, sizeof state, json_integer_at(task, "code") ? "%s (%lld)" : "%s",
-                 text(task, "state"), json_integer_at(task, "code"));
+    struct task_columns columns = table_fit_tasks(tasks);
+    table_print_task_heading(columns);
+    json_array_foreach(tasks, index, task)
+        table_print_task(columns, task);
 
-        char priority[16] = "-";
-        if (json_is_integer(json_object_get(task, "priority")))
-            snprintf(priority, sizeof priority, "%lld", json_integer_at(task, "priority"));
-
-        double age = json_real_value(json_object_get(task, "age_seconds"));
-        printf("%-18s  %-17s %8s %8s  %-*s  %s\n", text(task, "id"), state, priority,
-               units_duration((int64_t)(age * 10) * (SECOND_NS / 10)).text, width,
-               text(task, "class"), text(task, "work"));
-    }
+    if (json_array_size(tasks) >= TASKS_LISTED_MAX)
+        cli_warn("there may be more than these; `weir tasks --history` lists every submitted task");
 }
 
 static void print_needs(json_t *needs, const json_t *item)
@@ -140,7 +103,7 @@ static void print_needs(json_t *needs, const json_t *item)
         separator = ",";
     }
     printf(json_string_at(item, "on") ? "%s, on %s\n" : "%s\n", *separator ? "" : "cpu=0",
-           text(item, "on"));
+           table_text(item, "on"));
 }
 
 static void print_demand(const json_t *demand)
@@ -148,7 +111,7 @@ static void print_demand(const json_t *demand)
     size_t index;
     const json_t *item;
 
-    print_heading("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
+    table_print_heading("%10s %10s %10s  %s\n", "READY", "INFEASIBLE", "BACKLOG", "NEEDS");
     json_array_foreach(json_object_get(demand, "shapes"), index, item) {
         printf("%10lld %10lld %10lld  ", json_integer_at(item, "ready"),
                json_integer_at(item, "infeasible"), json_integer_at(item, "backlog"));
@@ -156,15 +119,15 @@ static void print_demand(const json_t *demand)
     }
 
     json_array_foreach(json_object_get(demand, "actors"), index, item) {
-        printf("actor %s of class %s is %s; it needs ", text(item, "name"), text(item, "class"),
-               text(item, "state"));
+        printf("actor %s of class %s is %s; it needs ", table_text(item, "name"),
+               table_text(item, "class"), table_text(item, "state"));
         print_needs(json_object_get(item, "needs"), item);
     }
 
     json_array_foreach(json_object_get(demand, "groups"), index, item) {
         const json_t *bundles = json_object_get(item, "bundles");
         printf("group %s is %s, with %lld of %zu bundles and a minimum of %lld; the next needs ",
-               text(item, "id"), text(item, "state"), json_integer_at(item, "reserved"),
+               table_text(item, "id"), table_text(item, "state"), json_integer_at(item, "reserved"),
                json_array_size(bundles), json_integer_at(item, "min"));
         print_needs(json_array_get(bundles, json_integer_at(item, "reserved")), item);
     }
@@ -177,28 +140,25 @@ static void print_demand(const json_t *demand)
 
 static void print_nodes(const json_t *nodes)
 {
-    int width = widest(nodes, "name", 12);
-    print_heading("%-*s  %-9s %s\n", width, "NODE", "STATE", "FREE OF TOTAL, AND LABELS");
+    int width = table_widest(nodes, "name", 12);
+    table_print_heading("%-*s  %-9s %s\n", width, "NODE", "STATE", "FREE OF TOTAL, AND LABELS");
 
     size_t index;
     const json_t *node;
     json_array_foreach(nodes, index, node) {
-        printf("%-*s  %-8s", width, text(node, "name"), text(node, "state"));
+        printf("%-*s  %-8s", width, table_text(node, "name"), table_text(node, "state"));
         const char *name;
         const json_t *resource;
         json_object_foreach(json_object_get(node, "resources"), name, resource)
             printf("  %s %s/%s", name, amount(name, json_object_get(resource, "free")).text,
                    amount(name, json_object_get(resource, "total")).text);
-        printf(*text(node, "labels") ? "  %s" : "%s", text(node, "labels"));
+        printf(*table_text(node, "labels") ? "  %s" : "%s", table_text(node, "labels"));
         puts(json_is_true(json_object_get(node, "local")) ? "  (this one)" : "");
     }
 }
 
-static int show(int argc, char **argv, const char *subject, void (*print)(const json_t *report))
+static int print_report(const char *subject, bool as_json, void (*print)(const json_t *report))
 {
-    bool as_json = cli_read_flag(argc, argv, "json");
-    cli_expect(argc, 0, 0);
-
     char *json;
     cli_check(weir_report(cli_connect(), subject, &json));
     json_t *report = as_json ? NULL : json_loads(json, 0, NULL);
@@ -212,6 +172,13 @@ static int show(int argc, char **argv, const char *subject, void (*print)(const 
     return EXIT_SUCCESS;
 }
 
+static int show(int argc, char **argv, const char *subject, void (*print)(const json_t *report))
+{
+    bool as_json = cli_read_flag(argc, argv, "json");
+    cli_expect(argc, 0, 0);
+    return print_report(subject, as_json, print);
+}
+
 int command_status(int argc, char **argv)
 {
     return show(argc, argv, "status", print_status);
@@ -219,7 +186,20 @@ int command_status(int argc, char **argv)
 
 int command_tasks(int argc, char **argv)
 {
-    return show(argc, argv, "tasks", print_tasks);
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"history", no_argument, NULL, 'y'}, {0}};
+
+    bool as_json = false;
+    bool has_history = false;
+    for (int letter; (letter = cli_next_option(argc, argv, options)) != -1;) {
+        as_json |= letter == 'j';
+        has_history |= letter == 'y';
+    }
+    cli_expect(argc, 0, 0);
+
+    if (has_history)
+        cli_become_history(argc, argv);
+    return print_report("tasks", as_json, print_tasks);
 }
 
 int command_demand(int argc, char **argv)

@@ -1,12 +1,12 @@
 #include "client/connection.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fault.h"
@@ -40,18 +40,11 @@ static int no_pool(const char *name)
 
 static int dial(struct connection *connection, const struct folder *folder)
 {
-    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
-    int *fd = &connection->link.socket;
-
-    *fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (*fd >= 0 && TEMP_FAILURE_RETRY(connect(*fd, (void *)&address, sizeof address)) == 0) {
+    int fd = address_dial(folder, FOLDER_SOCKET);
+    connection->link.socket = MAX(fd, -1);
+    if (fd >= 0)
         FAULT_POINT(client_connected);
-        return 0;
-    }
-
-    if (errno == ENOENT || errno == ECONNREFUSED)
-        return WEIR_ENOPOOL;
-    return error_system("cannot connect to the pool \"%s\"", folder->pool);
+    return MIN(fd, 0);
 }
 
 static int greet(struct connection *connection, const struct folder *folder)
@@ -75,8 +68,7 @@ static int greet(struct connection *connection, const struct folder *folder)
 int connection_open(struct connection *connection, const char *pool_name)
 {
     struct folder folder;
-    int result = folder_open(&folder, pool_name, false) ?: greet(connection, &folder);
-    file_close(&folder.fd);
+    int result = folder_locate(&folder, pool_name) ?: greet(connection, &folder);
     if (result < 0)
         return result == WEIR_ENOPOOL ? no_pool(folder.pool) : result;
 
@@ -136,21 +128,18 @@ int connection_ask_gateway(const struct connection *connection, struct request *
     if (!control_is_clustered(control) || is_inherited(connection))
         return WEIR_ENOPOOL;
 
-    int folder = open(control->folder, O_PATH | O_CLOEXEC);
-    struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
-    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    struct link link = {.socket = address_dial(&control->folder, FOLDER_GATEWAY_SOCKET)};
+    if (link.socket < 0)
+        return WEIR_ENOPOOL;
+
     setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO,
                &(struct timeval){.tv_sec = GATEWAY_SECONDS_MAX}, sizeof(struct timeval));
-    int error = TEMP_FAILURE_RETRY(connect(link.socket, (void *)&address, sizeof address)) < 0
-                    ? WEIR_ECLOSED
-                    : link_ask(&link, request, NULL, value, received);
-
+    int error = link_ask(&link, request, NULL, value, received);
     file_close(&link.socket);
-    file_close(&folder);
     return error == WEIR_ECLOSED || error == WEIR_ESYSTEM ? WEIR_ENOPOOL : error;
 }
 
-static int ended(const struct connection *connection)
+int connection_error_ended(const struct connection *connection)
 {
     return error_set(WEIR_ECLOSED, "the pool \"%s\" has ended", connection->pool_name);
 }
@@ -159,7 +148,7 @@ int connection_check_open(const struct connection *connection)
 {
     const struct control *control = connection->segment.control;
     if (control->phase == POOL_ENDED)
-        return ended(connection);
+        return connection_error_ended(connection);
     if (control->clients.at[connection->client].phase != CLIENT_CONNECTED)
         return error_set(WEIR_ECLOSED, "the pool \"%s\" has cut this handle off; its log says why",
                          connection->pool_name);
@@ -172,13 +161,18 @@ static bool hangs_up(const struct connection *connection, int timeout_ms)
     return TEMP_FAILURE_RETRY(poll(&socket, 1, timeout_ms)) > 0;
 }
 
+bool connection_has_hung_up(const struct connection *connection)
+{
+    return hangs_up(connection, 0);
+}
+
 int connection_probe(struct connection *connection, int64_t now_ns)
 {
     int error = connection_check_open(connection);
     if (error || now_ns - connection->probed_ns < PROBE_INTERVAL_NS)
         return error;
     if (hangs_up(connection, 0))
-        return ended(connection);
+        return connection_error_ended(connection);
 
     connection->probed_ns = now_ns;
     return 0;

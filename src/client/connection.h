@@ -37,6 +37,9 @@ int connection_check_open(const struct connection *connection);
 // The same, and now and then asks the socket too, which tells if no scheduler is left to say so.
 int connection_probe(struct connection *connection, int64_t now_ns);
 
+int connection_error_ended(const struct connection *connection);
+bool connection_has_hung_up(const struct connection *connection);
+
 // Returns once the keeper and the scheduler are both gone.
 void connection_await_end(const struct connection *connection);
 

@@ -2,19 +2,14 @@
 // handle reads a result by copying it, and believes the copy if the task is still there afterwards.
 #include "client/detached.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "client/await.h"
+#include "client/journal.h"
 #include "shm/block.h"
 
 struct copy {
@@ -51,7 +46,7 @@ static struct copy *find_copy(const weir_pool *pool, weir_task id)
     return found ? *found : NULL;
 }
 
-static int make_copy(weir_pool *pool, weir_task id)
+static int make_copy(weir_pool *pool, weir_task public_id, weir_task id)
 {
     const struct segment *segment = &pool->connection.segment;
     const struct task *task = task_at(segment, id);
@@ -71,8 +66,9 @@ static int make_copy(weir_pool *pool, weir_task id)
         return task_error_stale(id);
     }
 
-    copy->id = id;
+    copy->id = public_id;
     copy->result = result;
+    copy->result.task = public_id;
     copy->result.data = copy->data;
     copy->result.stderr_data = copy->data + result.size;
     copy->result.message = copy->message;
@@ -83,35 +79,53 @@ static int make_copy(weir_pool *pool, weir_task id)
     return error_system("cannot keep a copy of a result");
 }
 
-static int read_copy(weir_pool *pool, weir_task id, bool make, weir_result *result)
+// With an `id` of 0 it makes none.
+static int read_copy(weir_pool *pool, weir_task task, weir_task id, weir_result *result)
 {
     pool_relock(pool);
-    int error = find_copy(pool, id) ? 0 : make ? make_copy(pool, id) : WEIR_ENOENT;
+    int error = find_copy(pool, task) ? 0 : id ? make_copy(pool, task, id) : WEIR_ENOENT;
     if (!error)
-        *result = find_copy(pool, id)->result;
+        *result = find_copy(pool, task)->result;
     pool_unlock(pool);
     return error;
 }
 
-int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result)
-{
-    if (read_copy(pool, id, false, result) == 0)
-        return 0;
+struct wait {
+    weir_task task;
+    int64_t timeout_ns;
+    weir_result *result;
+};
 
+static int await_and_copy(weir_pool *pool, weir_task id, void *context)
+{
+    const struct wait *wait = context;
     int error = detached_check(&pool->connection.segment, id);
-    error = error ?: task_await(pool, id, timeout_ns);
-    return error ?: read_copy(pool, id, true, result);
+    error = error ?: task_await(pool, id, wait->timeout_ns);
+    error = error ?: journal_await_end(pool, id);
+    return error ?: read_copy(pool, wait->task, id, wait->result);
 }
 
-int detached_release(weir_pool *pool, weir_task id)
+int detached_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result)
 {
-    struct copy *copy = find_copy(pool, id);
-    if (!copy)
-        return detached_check(&pool->connection.segment, id);
+    if (read_copy(pool, task, 0, result) == 0)
+        return 0;
+    return journal_act(pool, task, await_and_copy, &(struct wait){task, timeout_ns, result});
+}
 
-    tdelete(copy, &pool->copies, compare_ids);
-    free(copy);
-    return 0;
+int detached_release(weir_pool *pool, weir_task task)
+{
+    pool_relock(pool);
+    struct copy *copy = find_copy(pool, task);
+    if (copy)
+        tdelete(copy, &pool->copies, compare_ids);
+    pool_unlock(pool);
+    if (copy) {
+        free(copy);
+        return 0;
+    }
+
+    weir_task id;
+    return journal_find(pool, task, &id) ?: detached_check(&pool->connection.segment, id);
 }
 
 void detached_release_all(weir_pool *pool)
@@ -119,39 +133,22 @@ void detached_release_all(weir_pool *pool)
     tdestroy(pool->copies, free);
 }
 
-static int open_log(const weir_pool *pool, weir_task id, bool older)
+static int read_summary(weir_pool *pool, weir_task id, void *summary)
 {
-    char path[PATH_MAX + sizeof(struct log_name)];
-    snprintf(path, sizeof path, "%s/%s", pool->connection.segment.control->folder,
-             folder_task_log(id, older).text);
-    return open(path, O_RDONLY | O_CLOEXEC);
-}
+    const struct segment *segment = &pool->connection.segment;
+    int error = detached_check(segment, id);
+    if (error)
+        return error;
 
-static bool copy_file(int from, int to)
-{
-    char buffer[16 * KIB];
-    ssize_t size = 0;
-    while (from >= 0 && (size = read(from, buffer, sizeof buffer)) > 0)
-        if (!file_write(to, buffer, size))
-            return false;
-    return size == 0;
+    *(struct log_summary *)summary = task_annex(segment, id)->log;
+    atomic_thread_fence(memory_order_acquire);
+    return detached_check(segment, id);
 }
 
 int weir_logs(weir_pool *pool, weir_task task, int fd)
 {
+    struct log_summary summary;
     int error = connection_check_owner(&pool->connection);
-    error = error ?: detached_check(&pool->connection.segment, task);
-    if (error)
-        return error;
-
-    // The newer file may become the older one between these two calls.
-    int newer = open_log(pool, task, false);
-    int older = open_log(pool, task, true);
-    if (file_is_same(newer, older))
-        file_close(&older);
-
-    error = copy_file(older, fd) && copy_file(newer, fd) ? 0 : error_system("cannot copy the log");
-    file_close(&older);
-    file_close(&newer);
-    return error;
+    error = error ?: journal_act(pool, task, read_summary, &summary);
+    return error ?: task_log_copy(pool->connection.segment.control->log_folder, task, &summary, fd);
 }

@@ -6,6 +6,7 @@
 // Fails unless it is a detached task that has not expired.
 int detached_check(const struct segment *segment, weir_task id);
 
-RARE int detached_wait(weir_pool *pool, weir_task id, int64_t timeout_ns, weir_result *result);
-RARE int detached_release(weir_pool *pool, weir_task id); // with the lock held
+// These take what users know the task as, and are called without the lock.
+RARE int detached_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result);
+RARE int detached_release(weir_pool *pool, weir_task task);
 void detached_release_all(weir_pool *pool);

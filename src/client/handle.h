@@ -25,6 +25,8 @@ struct weir_pool {
     bool is_private;  // launch.c
     bool is_gateways; // it alerts channels itself, and may submit to a pool that is draining
 
+    pthread_mutex_t find_lock; // journal.c
+
     pthread_mutex_t lock; // over all that follows, and the queues
     bool is_locked;
     struct task_table table;

@@ -4,20 +4,33 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "client/journal.h"
 #include "client/options.h"
 #include "client/pool.h"
 
-static int ask(weir_pool *pool, weir_task task, bool with_clause, struct task_report *report)
+struct question {
+    bool with_clause;
+    struct task_report *report;
+};
+
+static int ask_by_id(weir_pool *pool, weir_task id, void *context)
 {
-    struct request request = {.kind = REQUEST_TASK_INFO, .subject = task, .number = with_clause};
+    const struct question *question = context;
+    struct request request = {
+        .kind = REQUEST_TASK_INFO, .subject = id, .number = question->with_clause};
     char *bytes;
     int error = pool_ask_for_file(pool, &request, true, &bytes);
     if (error)
         return error;
 
-    memcpy(report, bytes, sizeof *report);
+    memcpy(question->report, bytes, sizeof *question->report);
     free(bytes);
-    return 0;
+    return question->report->info.state == WEIR_FINISHED ? journal_await_end(pool, id) : 0;
+}
+
+static int ask(weir_pool *pool, weir_task task, bool with_clause, struct task_report *report)
+{
+    return journal_act(pool, task, ask_by_id, &(struct question){with_clause, report});
 }
 
 int weir_task_info(weir_pool *pool, weir_task task, weir_info *info)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "shm/runtime_env.h"
 #include "shm/task.h"
 
 static const struct worker_slot *own_slot;
@@ -9,7 +10,7 @@ static weir_task own_command;
 
 __attribute__((constructor)) static void read_environment(void)
 {
-    own_command = strtoull(getenv("WEIR_GUEST") ?: getenv("WEIR_TASK") ?: "", NULL, 10);
+    own_command = strtoull(getenv(CALL_VARIABLE) ?: "", NULL, 10);
 }
 
 void nesting_enter_worker(const struct worker_slot *slot)

@@ -8,8 +8,10 @@
 #include "base/file.h"
 #include "client/detached.h"
 #include "client/inbox.h"
+#include "client/journal.h"
 #include "client/options.h"
 #include "client/queue.h"
+#include "shm/journal_slot.h"
 
 int weir_connect(const char *name, weir_pool **result)
 {
@@ -30,6 +32,7 @@ int weir_connect(const char *name, weir_pool **result)
 
     // It is held for a few dozen instructions at a time, so spin before sleeping.
     pool->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    pthread_mutex_init(&pool->find_lock, NULL);
     inbox_open(&pool->inbox, &pool->table.allocator);
     *result = pool;
     return 0;
@@ -56,18 +59,23 @@ const char *weir_pool_name(const weir_pool *pool)
     return pool->connection.pool_name;
 }
 
+static int ask_and_save(weir_pool *pool, struct request *request)
+{
+    return connection_ask(&pool->connection, request, NULL, NULL, NULL) ?: journal_await(pool);
+}
+
 int weir_set_cap(weir_pool *pool, const char *class_name, int cap)
 {
     struct request request = {.kind = REQUEST_SET_CAP, .number = cap};
     return options_copy_name(request.name, sizeof request.name, class_name, "class name")
-               ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+               ?: ask_and_save(pool, &request);
 }
 
 int weir_set_resources(weir_pool *pool, const char *resources)
 {
     struct request request = {.kind = REQUEST_SET_RESOURCES};
     return options_copy_name(request.needs, sizeof request.needs, resources, "list of resources")
-               ?: connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+               ?: ask_and_save(pool, &request);
 }
 
 int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text)
@@ -95,11 +103,31 @@ int weir_report(weir_pool *pool, const char *subject, char **json)
                                     !strcmp(subject, "nodes") || !strcmp(subject, "demand"), json);
 }
 
+static int stop(weir_pool *pool, bool drain, bool keeps)
+{
+    const struct segment *segment = &pool->connection.segment;
+    struct request request = {.kind = REQUEST_STOP, .number = drain, .least = keeps};
+    int error = connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+    if (error)
+        return error;
+
+    connection_await_end(&pool->connection);
+    if (!segment->control->journal.is_used || segment->shared->journal_slot.is_closed)
+        return 0;
+
+    char cause[MESSAGE_SIZE];
+    journal_slot_read_error(segment, cause);
+    return error_set(WEIR_ESYSTEM,
+                     "the pool has ended, but its next start will take that for a crash: %.900s",
+                     segment->shared->journal_slot.is_failing ? cause : "it was killed");
+}
+
 int weir_stop(weir_pool *pool, bool drain)
 {
-    struct request request = {.kind = REQUEST_STOP, .number = drain};
-    int error = connection_ask(&pool->connection, &request, NULL, NULL, NULL);
-    if (!error)
-        connection_await_end(&pool->connection);
-    return error;
+    return stop(pool, drain, false);
+}
+
+int weir_stop_and_keep(weir_pool *pool, bool drain)
+{
+    return stop(pool, drain, true);
 }

@@ -1,30 +1,26 @@
 // What can be done to one task, other than waiting for it.
 #include "base/fault.h"
 #include "client/detached.h"
+#include "client/journal.h"
 #include "shm/doorbell.h"
 #include "shm/lifecycle.h"
 #include "shm/task_record.h"
-
-static int release(weir_pool *pool, weir_task id)
-{
-    if (!task_table_find(&pool->table, id))
-        return detached_release(pool, id);
-
-    // It is the scheduler that gives freed memory back to the kernel.
-    task_table_release(&pool->table, id);
-    doorbell_ring_if_dormant(&pool->connection.segment);
-    return 0;
-}
 
 BUSY_PATH int weir_release(weir_pool *pool, weir_task task)
 {
     int error = pool_lock(pool);
     if (error)
         return error;
+    if (!task_table_find(&pool->table, task)) {
+        pool_unlock(pool);
+        return detached_release(pool, task);
+    }
 
-    error = release(pool, task);
+    // It is the scheduler that gives freed memory back to the kernel.
+    task_table_release(&pool->table, task);
+    doorbell_ring_if_dormant(&pool->connection.segment);
     pool_unlock(pool);
-    return error;
+    return 0;
 }
 
 // A task that is still in this handle's own lane needs no help from the scheduler. Its slot stays
@@ -49,16 +45,35 @@ static bool withdraw(weir_pool *pool, weir_task id)
     return withdrawn;
 }
 
-static int cancel(weir_pool *pool, weir_task id, enum request_kind kind)
+// It returns once the journal has what the order has changed.
+static int ask(weir_pool *pool, weir_task id, void *order)
+{
+    struct request *request = order;
+    request->subject = id;
+    int error = connection_ask(&pool->connection, request, NULL, NULL, NULL);
+
+    // It may be running on another node.
+    if (error == WEIR_EAGAIN && request->kind == REQUEST_SIGNAL &&
+        connection_ask_gateway(&pool->connection, request, NULL, NULL) == 0)
+        error = 0;
+    return error || !task_journal_entry(&pool->connection.segment, id) ? error
+                                                                       : journal_await(pool);
+}
+
+static int order(weir_pool *pool, weir_task task, enum request_kind kind, int number)
+{
+    return journal_act(pool, task, ask, &(struct request){.kind = kind, .number = number});
+}
+
+static int cancel(weir_pool *pool, weir_task task, enum request_kind kind)
 {
     int error = pool_lock(pool);
     if (error)
         return error;
 
-    bool withdrawn = withdraw(pool, id);
+    bool withdrawn = withdraw(pool, task);
     pool_unlock(pool);
-    struct request request = {.kind = kind, .subject = id};
-    return withdrawn ? 0 : connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+    return withdrawn ? 0 : order(pool, task, kind, 0);
 }
 
 int weir_cancel(weir_pool *pool, weir_task task)
@@ -73,18 +88,10 @@ int weir_withdraw(weir_pool *pool, weir_task task)
 
 int weir_signal(weir_pool *pool, weir_task task, int signal)
 {
-    struct request request = {.kind = REQUEST_SIGNAL, .subject = task, .number = signal};
-    int error = connection_ask(&pool->connection, &request, NULL, NULL, NULL);
-
-    // It may be running on another node.
-    if (error == WEIR_EAGAIN &&
-        connection_ask_gateway(&pool->connection, &request, NULL, NULL) == 0)
-        return 0;
-    return error;
+    return order(pool, task, REQUEST_SIGNAL, signal);
 }
 
 int weir_set_priority(weir_pool *pool, weir_task task, int priority)
 {
-    struct request request = {.kind = REQUEST_SET_PRIORITY, .subject = task, .number = priority};
-    return connection_ask(&pool->connection, &request, NULL, NULL, NULL);
+    return order(pool, task, REQUEST_SET_PRIORITY, priority);
 }

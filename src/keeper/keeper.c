@@ -114,11 +114,18 @@ static void note_scheduler_death(int status)
 // The entry that goes with a flag among the calling workers'.
 static struct process_entry *entry_of(unsigned flag)
 {
-    return flag == GATEWAY_FLAG ? &control->gateway : &control->workers.at[flag];
+    return flag == GATEWAY_FLAG  ? &control->gateway
+           : flag == WRITER_FLAG ? &control->writer
+                                 : &control->workers.at[flag];
 }
 
-#define FOR_EACH_HELPER(flag)                                                \
-    for (unsigned flag = 0; (flag) < MAX(control->workers.end, 1); (flag)++) \
+static unsigned flag_after(unsigned flag)
+{
+    return flag + 1 < control->workers.end ? flag + 1 : MAX(flag + 1, WRITER_FLAG);
+}
+
+#define FOR_EACH_HELPER(flag)                                                 \
+    for (unsigned flag = 0; (flag) <= WRITER_FLAG; (flag) = flag_after(flag)) \
         if (entry_of(flag)->live)
 
 static struct process_entry *find_helper(pid_t pid)
@@ -171,7 +178,7 @@ static bool reap(void)
 // death is yet to be reported.
 static bool report_deaths(void)
 {
-    static int64_t waited_since_ns[WORKER_SLOTS_MAX];
+    static int64_t waited_since_ns[WRITER_FLAG + 1];
     bool has_orphans = process_kill_children(belongs) > 0;
     bool waits = false;
 
@@ -252,6 +259,6 @@ int keeper_run(struct pool_setup *given, int owner)
 
     control->phase = POOL_ENDED;
     process_end_descendants();
-    folder_remove(&pool->folder);
+    folder_remove(pool->folder.path);
     return started && failures < FAILURES_MAX ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -15,17 +15,18 @@
 #include "keeper/setup.h"
 #include "scheduler/config/file.h"
 #include "shm/gateway_slot.h"
+#include "shm/journal_slot.h"
 #include "shm/wire.h"
 
-enum { EXIT_USAGE = 2, JOIN_POLL_MS = 2 };
+enum { EXIT_USAGE = 2, READY_POLL_MS = 2 };
 
 struct invocation {
     const char *pool_name;
     bool foreground;
-    struct gpus gpus;
 };
 
 static struct pool_setup pool;
+static struct inheritance inheritance;
 
 static void print_help(void)
 {
@@ -130,6 +131,7 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
     opterr = false;
     for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
         pool.is_private |= letter == 'P';
+        pool.settings.journal &= !pool.is_private;
         error = letter == 'C' ? read_config(optarg) : 0;
     }
 
@@ -147,9 +149,10 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
         return error_set(WEIR_EINVAL, "WEIR_WAKEUPS is \"%s\"; it can be futex or io_uring",
                          wakeups);
 
-    pool.host = host_detect();
-    return gpus_detect(&invocation->gpus, &pool.settings.resources)
-               ?: settings_complete(&pool.settings, &pool.host);
+    if (pool.is_private && pool.settings.journal)
+        return error_set(WEIR_EINVAL,
+                         "a private pool is never started again, so it can have no journal");
+    return 0;
 }
 
 // The pool must not keep its starter's pipes or files open, nor take 0, 1 or 2 for its own.
@@ -176,25 +179,34 @@ static int report(int error)
     return error == WEIR_EINVAL ? EXIT_USAGE : error ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-// A pool whose gateway cannot join ends, and leaves the reason in the gateway's slot.
-static int check_joined(void)
+// A pool ends if its tasks cannot be restored or its gateway cannot join. The reason is left in the
+// slot of the one that failed.
+static int check_start(void)
 {
-    const struct gateway_slot *gateway_slot = &pool.segment.shared->gateway_slot;
-    if (!control_is_clustered(pool.segment.control) || gateway_slot->has_joined ||
-        !*gateway_slot->remark)
-        return 0;
-    return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s", gateway_slot->remark);
+    const struct control *control = pool.segment.control;
+    const struct shared *shared = pool.segment.shared;
+    if (!control->journal.is_restored && shared->journal_slot.is_failing)
+        return error_set(WEIR_ESYSTEM, "%.900s; the journal has been left as it is",
+                         shared->journal_slot.error);
+    if (control_is_clustered(control) && !shared->gateway_slot.has_joined &&
+        *shared->gateway_slot.remark)
+        return error_set(WEIR_ESYSTEM, "cannot join the cluster: %.900s",
+                         shared->gateway_slot.remark);
+    return 0;
 }
 
-static int await_joining(pid_t keeper)
+static int await_readiness(pid_t keeper)
 {
+    const struct control *control = pool.segment.control;
     const struct gateway_slot *gateway_slot = &pool.segment.shared->gateway_slot;
-    while (control_is_clustered(pool.segment.control) && !gateway_slot->has_joined) {
+    while (!control->journal.is_restored ||
+           (control_is_clustered(control) && !gateway_slot->has_joined)) {
         if (waitpid(keeper, NULL, WNOHANG) != 0)
-            return check_joined() ?: error_set(WEIR_ECLOSED, "the pool ended before it had joined");
-        poll(NULL, 0, JOIN_POLL_MS);
+            return check_start() ?: error_set(WEIR_ECLOSED, "the pool ended before it was ready");
+        poll(NULL, 0, READY_POLL_MS);
     }
 
+    inherit_report(&inheritance, STDERR_FILENO);
     if (*gateway_slot->remark)
         fprintf(stderr, "weir: warning: %.900s\n", gateway_slot->remark);
     return 0;
@@ -206,10 +218,10 @@ static void detach(void)
     pid_t pid = fork();
     if (pid < 0) {
         error_describe_errno("cannot start the keeper");
-        folder_remove(&pool.folder);
+        folder_remove(pool.folder.path);
     }
     if (pid != 0)
-        _exit(report(pid < 0 ? WEIR_ESYSTEM : await_joining(pid)));
+        _exit(report(pid < 0 ? WEIR_ESYSTEM : await_readiness(pid)));
 
     setsid();
     dup2(pool.null, STDIN_FILENO);
@@ -227,7 +239,7 @@ int main(int argc, char **argv)
     int error = read_arguments(argc, argv, &invocation);
     if (!error) {
         tidy_fds();
-        error = setup_create(&pool, &invocation.gpus, invocation.pool_name);
+        error = setup_create(&pool, invocation.pool_name, &inheritance);
     }
     if (error)
         return report(error);
@@ -236,9 +248,11 @@ int main(int argc, char **argv)
         dprintf(STDERR_FILENO, "weir: %s\n", pool.settings.warning);
         dprintf(pool.log, "%s\n", pool.settings.warning);
     }
-    if (!invocation.foreground)
+    if (invocation.foreground)
+        inherit_report(&inheritance, STDERR_FILENO);
+    else
         detach();
     (void)!chdir("/");
     int status = keeper_run(&pool, pool.is_private ? LAUNCH_OWNER_FD : -1);
-    return invocation.foreground && check_joined() ? report(WEIR_ESYSTEM) : status;
+    return invocation.foreground && check_start() ? report(WEIR_ESYSTEM) : status;
 }

@@ -6,34 +6,37 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/install.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/text.h"
+#include "journal/location.h"
+#include "keeper/gpus.h"
+#include "scheduler/sys/log.h"
 #include "shm/client_slot.h"
 #include "shm/runtime_env.h"
 #include "shm/wire.h"
 
 enum { LOCK_RETRY_MS = 10, LOCK_TRIES_MAX = 500 };
 
-// Whether a pool there is taking work, rather than starting or ending.
+// Whether a pool there is taking work or is about to, rather than ending.
 static bool answers(const struct folder *folder)
 {
-    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
-    struct link link = {.socket = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    struct link link = {.socket = address_dial(folder, FOLDER_SOCKET)};
     struct fds self = {1, {process_open(getpid())}};
     setsockopt(link.socket, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = 2},
                sizeof(struct timeval));
 
     struct segment segment;
-    int client = connect(link.socket, (void *)&address, sizeof address) < 0
-                     ? WEIR_ENOPOOL
-                     : link_greet(&link, &self, &segment);
+    int client = link.socket < 0 ? WEIR_ENOPOOL : link_greet(&link, &self, &segment);
     if (client >= 0) {
         client_slot_leave(&segment.shared->client_slots[client]);
         segment_unmap(&segment);
@@ -44,50 +47,79 @@ static bool answers(const struct folder *folder)
     return client != WEIR_ENOPOOL && client != WEIR_ECLOSED;
 }
 
-// The kernel drops the lock when the keeper and the scheduler are both gone, so what a killed pool
-// leaves behind is never in the way, and no pid is ever read from a file.
-static int take_folder(struct folder *folder, const char *name)
+static int error_running(const struct folder *folder)
+{
+    return error_set(WEIR_EEXIST, "the pool \"%s\" is already running", folder->pool);
+}
+
+// Another user who has taken one must not keep the pool from starting.
+static int take_address(struct pool_setup *pool, enum address_kind kind)
+{
+    if (pool->listeners[kind] >= 0 || !address_applies(&pool->folder, kind))
+        return 0;
+
+    int result = address_listen(&pool->folder, FOLDER_SOCKET, kind);
+    pool->listeners[kind] = MAX(result, -1);
+    if (result != WEIR_EACCES || kind == ADDRESS_FILE)
+        return MIN(result, 0);
+
+    snprintf(pool->settings.warning, sizeof pool->settings.warning,
+             "warning: %.500s, so it can be reached only while its folder lasts", error_detail());
+    return 0;
+}
+
+// The lock is for a pool in another network namespace.
+static int lock_folder(struct pool_setup *pool)
+{
+    int fd = folder_open(pool->folder.path, true);
+    if (fd < 0 && fd != WEIR_ENOPOOL)
+        return fd;
+
+    // A pool that was ending may have removed the folder after we opened it.
+    struct stat opened;
+    struct stat named;
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &opened) < 0 ||
+        stat(pool->folder.path, &named) < 0 || opened.st_ino != named.st_ino) {
+        file_close(&fd);
+        return error_running(&pool->folder);
+    }
+
+    fchmod(fd, 0700);
+    pool->folder_lock = fd;
+    return 0;
+}
+
+// The kernel lets go of all these when the keeper and the scheduler are both gone, so what a killed
+// pool leaves behind is never in the way, and no pid is ever read from a file.
+static int take_name(struct pool_setup *pool)
 {
     for (int tries = 0; tries < LOCK_TRIES_MAX; tries++) {
-        int error = folder_open(folder, name, true);
-        if (error && error != WEIR_ENOPOOL)
+        for (enum address_kind kind = 0; kind < ADDRESS_KINDS; kind++)
+            pool->listeners[kind] = -1;
+
+        int error = take_address(pool, ADDRESS_OF_NAME) ?: take_address(pool, ADDRESS_OF_PATH);
+        error = error ?: lock_folder(pool);
+        if (error != WEIR_EEXIST)
             return error;
 
-        // A pool that was ending may have removed the folder after we opened it.
-        struct stat opened;
-        struct stat named;
-        bool locked = !error && flock(folder->fd, LOCK_EX | LOCK_NB) == 0;
-        if (locked && fstat(folder->fd, &opened) == 0 && stat(folder->path, &named) == 0 &&
-            opened.st_ino == named.st_ino)
-            return 0;
-
-        bool running = !error && !locked && answers(folder);
-        file_close(&folder->fd);
-        if (running)
+        for (enum address_kind kind = 0; kind < ADDRESS_KINDS; kind++)
+            file_close(&pool->listeners[kind]);
+        if (answers(&pool->folder))
             break;
         poll(NULL, 0, LOCK_RETRY_MS);
     }
-
-    return error_set(WEIR_EEXIST, "the pool \"%s\" is already running", folder->pool);
+    return error_running(&pool->folder);
 }
 
 static int open_files(struct pool_setup *pool)
 {
-    const struct folder *folder = &pool->folder;
-    fchmod(folder->fd, 0700);
-    folder_clear(folder);
-
+    folder_clear(pool->folder.path);
     pool->null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    pool->log = openat(folder->fd, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (pool->null < 0 || pool->log < 0)
-        return error_system("cannot open the log in %s", folder->path);
+    if (pool->null < 0)
+        return error_system("cannot open /dev/null");
 
-    struct sockaddr_un address = folder_socket(folder->fd, FOLDER_SOCKET);
-    pool->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (pool->listener < 0 || bind(pool->listener, (void *)&address, sizeof address) < 0 ||
-        listen(pool->listener, CLIENTS_MAX) < 0)
-        return error_system("cannot listen in %s", folder->path);
-    return 0;
+    pool->log = log_open(pool->folder.path);
+    return pool->log < 0 ? pool->log : take_address(pool, ADDRESS_FILE);
 }
 
 static int find_helpers(struct pool_setup *pool)
@@ -99,18 +131,52 @@ static int find_helpers(struct pool_setup *pool)
     const char *folder = dirname(own_path);
     char *worker = pool->helper_paths[HELPER_WORKER];
     char *gateway = pool->helper_paths[HELPER_GATEWAY];
+    char *writer = pool->helper_paths[HELPER_JOURNAL];
+    snprintf(writer, PATH_MAX, "%s/weir-journal", folder);
     snprintf(worker, PATH_MAX, "%s/weir-worker", folder);
     snprintf(gateway, PATH_MAX, "%s/weir-gateway", folder);
 
     if (access(worker, X_OK) < 0)
         return error_system("cannot run %s", worker);
+    if (pool->settings.journal && access(writer, X_OK) < 0)
+        return error_system("cannot run %s", writer);
     if (*pool->settings.membership.join && access(gateway, X_OK) < 0)
         return error_set(WEIR_ENOENT,
                          "this Weir was built without " GATEWAY_LIBRARIES ", which --join needs");
     return 0;
 }
 
-static int open_control(struct pool_setup *pool, const struct gpus *gpus)
+static int complete_settings(struct pool_setup *pool, struct gpus *gpus)
+{
+    pool->host = host_detect();
+    pool->settings.given_resources = pool->settings.resources;
+    return gpus_detect(gpus, &pool->settings.resources)
+               ?: settings_complete(&pool->settings, &pool->host);
+}
+
+static void describe_journal(const struct pool_setup *pool, const struct inheritance *inheritance,
+                             struct journal_table *journal)
+{
+    *journal = (struct journal_table){
+        .is_on = pool->settings.journal,
+        .first_number = inheritance->last_id,
+        .retained_count = pool->settings.retain_history,
+        .retained_size = pool->settings.journal_size,
+        .retained_log_size = pool->settings.retain_logs,
+        .is_used = inheritance->has_journal,
+        .is_restored = inheritance->task_count == 0,
+        .last_number = inheritance->last_id,
+        .submitted_number = inheritance->last_id,
+    };
+    text_copy(journal->folder, sizeof journal->folder, inheritance->folder);
+
+    // Far above any limit that somebody would mean, and below RLIM_INFINITY.
+    getentropy(&journal->mark, sizeof journal->mark);
+    journal->mark = journal->mark >> 2 | (uint64_t)1 << 62;
+}
+
+static int open_control(struct pool_setup *pool, const struct gpus *gpus,
+                        const struct inheritance *inheritance)
 {
     pool->segment_fd = segment_create(&pool->segment, pool->settings.shared_memory);
     if (pool->segment_fd < 0)
@@ -118,13 +184,18 @@ static int open_control(struct pool_setup *pool, const struct gpus *gpus)
 
     struct control *control = segment_writable_control(&pool->segment);
     control->spin_ns = pool->settings.spin;
-    control->log_size = pool->settings.log_size;
+    control->log_size = pool->settings.task_log_size;
     control->io_uring = strcmp(getenv("WEIR_WAKEUPS") ?: "", "futex") != 0;
-    text_copy(control->folder, sizeof control->folder, pool->folder.path);
+    control->folder = pool->folder;
     control->membership = pool->settings.membership;
     control->gpu_count = gpus->count;
     memcpy(control->gpu_names, gpus->names, sizeof control->gpu_names);
-    return 0;
+    describe_journal(pool, inheritance, &control->journal);
+
+    bool has_logs = control->journal.is_on
+                        ? path_format(control->log_folder, "%s/" LOCATION_LOGS, inheritance->folder)
+                        : path_format(control->log_folder, "%s", pool->folder.path);
+    return has_logs ? 0 : error_system("cannot name the folder for logs");
 }
 
 // Workers inherit these, and pass them on to their tasks. The pool may itself have been started
@@ -141,20 +212,25 @@ static void export_variables(const struct pool_setup *pool)
     setenv(WORKER_VARIABLE, "1", true);
 }
 
-int setup_create(struct pool_setup *pool, const struct gpus *gpus, const char *pool_name)
+int setup_create(struct pool_setup *pool, const char *pool_name, struct inheritance *inheritance)
 {
     getrlimit(RLIMIT_NOFILE, &pool->file_limit);
     rlim_t raised = MIN(pool->file_limit.rlim_max, POOL_FDS_MAX);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){raised, pool->file_limit.rlim_max});
 
-    int error = find_helpers(pool) ?: take_folder(&pool->folder, pool_name);
+    int error = find_helpers(pool) ?: folder_locate(&pool->folder, pool_name);
+    error = error ?: take_name(pool);
     if (error)
         return error;
 
-    error = open_control(pool, gpus) ?: open_files(pool);
+    static struct gpus gpus;
+    error = inherit_from_journal(pool, inheritance) ?: complete_settings(pool, &gpus);
+    error = error ?: open_control(pool, &gpus, inheritance);
+    error = error ?: open_files(pool);
     if (error)
-        folder_remove(&pool->folder);
+        folder_remove(pool->folder.path);
     else
         export_variables(pool);
+    pool->started_ns = clock_now_ns();
     return error;
 }

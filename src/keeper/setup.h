@@ -1,8 +1,7 @@
 // Founding a pool: taking its name, and making all that must outlive any one scheduler.
 #pragma once
 
-#include "keeper/gpus.h"
-#include "scheduler/sys/ambient.h"
+#include "keeper/inherit.h"
 
-// `estate` comes with its settings, its host and `is_private`. On success the socket is listening.
-int setup_create(struct pool_setup *pool, const struct gpus *gpus, const char *pool_name);
+// `pool` comes with the settings that were given, and `is_private`. On success it is listening.
+int setup_create(struct pool_setup *pool, const char *pool_name, struct inheritance *inheritance);

@@ -19,7 +19,7 @@ if [ $# = 0 ]; then
     exit
 fi
 
-export work=$1 WEIR_RUNTIME_DIR="$1/run"
+export work=$1 WEIR_RUNTIME_DIR="$1/run" WEIR_STATE_DIR="$1/state"
 trap 'weir stop 2> /dev/null || true' EXIT
 
 git -C origin init -q

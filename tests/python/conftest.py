@@ -14,6 +14,7 @@ def private_folder(tmp_path, monkeypatch):
     """Each test's pools are in a folder of its own, and must be gone when it ends."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("WEIR_RUNTIME_DIR", str(tmp_path / "run"))
+    monkeypatch.setenv("WEIR_STATE_DIR", str(tmp_path / "state"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     yield
     eventually(lambda: not list(tmp_path.glob("run/*")))

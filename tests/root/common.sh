@@ -3,7 +3,7 @@
 set -eu
 work=$(mktemp -d)
 cd "$work"
-export WEIR_RUNTIME_DIR="$work/run"
+export WEIR_RUNTIME_DIR="$work/run" WEIR_STATE_DIR="$work/state"
 unset WEIR_POOL
 daemons=
 

@@ -47,6 +47,8 @@ static int set_up(void **state)
     setenv("PATH", text, true);
     snprintf(text, sizeof text, "%s/run", folder);
     setenv("WEIR_RUNTIME_DIR", text, true);
+    snprintf(text, sizeof text, "%s/state", folder);
+    setenv("WEIR_STATE_DIR", text, true);
     snprintf(text, sizeof text, "%s/arena", folder);
     setenv("TEST_ARENA", text, true);
     setenv("WEIR_CHECK_INVARIANTS", "1", true);
@@ -61,10 +63,12 @@ static int tear_down(void **state)
     (void)state;
 
     // A pool gets over a crash of its own so well that a test might not notice one.
-    bool has_crashed = shell("grep -sE '(scheduler exited|(scheduler|gateway) was killed by signal "
-                             "[^9])|broken invariant|runtime "
-                             "error|ERROR: .*Sanitizer' %s/run/*/log",
-                             folder) == 0;
+    bool has_crashed =
+        shell(
+            "grep -sE '((scheduler|writer) exited|(scheduler|gateway|writer) was killed by signal "
+            "[^9])|broken invariant|runtime "
+            "error|ERROR: .*Sanitizer' %s/run/*/log",
+            folder) == 0;
     if (has_crashed)
         print_error("%s", shell_output);
 

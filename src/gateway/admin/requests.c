@@ -1,12 +1,12 @@
 #include "gateway/admin/requests.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -40,7 +40,11 @@ struct query {
     char detail[MESSAGE_SIZE];
 };
 
-static int listener;
+struct listener {
+    struct watch watch;
+    int socket;
+};
+
 static struct list queries = {&queries, &queries};
 
 static struct query *create(int socket, const struct peer *asker, uint64_t number)
@@ -247,34 +251,37 @@ static void on_request(struct watch *watch)
         take_request(query);
 }
 
-// Only the pool's user can enter the folder that the socket is in.
 static void on_caller(struct watch *watch)
 {
     static uint64_t last_number;
-    (void)watch;
+    int listener = LIST_OWNER(watch, struct listener, watch)->socket;
     for (int socket; (socket = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0;) {
+        if (address_check_peer(socket, &(struct ucred){0}) < 0) {
+            close(socket);
+            continue;
+        }
+
         struct query *query = create(socket, NULL, ++last_number);
         query->watch.ready = on_request;
         loop_watch(socket, &query->watch);
     }
 }
 
+// Its callers know the pool's folder, so it needs no address made from the name. One of the other
+// two is enough: the folder may have been removed.
 int requests_open(void)
 {
-    static struct watch watch = {on_caller};
-    int folder = open(control->folder, O_PATH | O_CLOEXEC);
-    struct sockaddr_un address = folder_socket(folder, FOLDER_GATEWAY_SOCKET);
-    unlinkat(folder, FOLDER_GATEWAY_SOCKET, 0);
+    static struct listener listeners[ADDRESS_OF_NAME];
 
-    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    int error = listener < 0 || bind(listener, (void *)&address, sizeof address) < 0 ||
-                        listen(listener, CLIENTS_MAX) < 0
-                    ? error_system("cannot listen in %s", control->folder)
-                    : 0;
-    file_close(&folder);
-    if (!error)
-        loop_watch(listener, &watch);
-    return error;
+    bool listens = false;
+    for (enum address_kind kind = 0; kind < COUNT_OF(listeners); kind++) {
+        int socket = address_listen(&control->folder, FOLDER_GATEWAY_SOCKET, kind);
+        listeners[kind] = (struct listener){{on_caller}, socket};
+        listens |= socket >= 0;
+        if (socket >= 0)
+            loop_watch(socket, &listeners[kind].watch);
+    }
+    return listens ? 0 : WEIR_ESYSTEM;
 }
 
 void requests_step(void)

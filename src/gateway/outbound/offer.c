@@ -6,20 +6,34 @@
 #include "base/error.h"
 #include "shm/client_slot.h"
 
+static int64_t waited_ns(weir_task id)
+{
+    return now_ns - MAX(task_at(segment, id)->submitted_ns, LONG_AGO_NS);
+}
+
+// Its preamble is NULL if it is garbled.
+static struct contents read_contents(const struct route *route, weir_task id,
+                                     union task_state state)
+{
+    const struct task *cell = task_at(segment, id);
+    int64_t left_ns = lifecycle_time_left_ns(state, &route->terms.queue, waited_ns(id));
+    struct contents contents = {id, left_ns == NEVER_NS ? 0 : MAX(left_ns, 1),
+                                .preamble_size = cell->preamble_size,
+                                .input_size = cell->input_size};
+    contents.id = route->terms.queue.detached ? task_public_id(segment, id) : id;
+    contents.preamble = task_input(segment, id, contents.preamble_size, contents.input_size);
+    contents.input = contents.preamble ? contents.preamble + contents.preamble_size : NULL;
+    return contents;
+}
+
 bool offer_read_task(const struct route *route, weir_task id, union task_state state,
                      struct contents *contents, struct outcome *outcome)
 {
     const struct task *cell = task_at(segment, id);
     const struct queue_entry *queue = &control->queues.at[route->queue];
     const struct objection *objection = routes_objection(route, id);
-    struct task_event waited =
-        TASK_EVENT(WAITED, .duration_ns = now_ns - MAX(cell->submitted_ns, 0));
-    int64_t left_ns = lifecycle_time_left_ns(state, &route->terms.queue, waited.duration_ns);
-
-    *contents =
-        (struct contents){id, left_ns == NEVER_NS ? 0 : MAX(left_ns, 1),
-                          .preamble_size = cell->preamble_size, .input_size = cell->input_size};
-    contents->preamble = task_input(segment, id, contents->preamble_size, contents->input_size);
+    struct task_event waited = TASK_EVENT(WAITED, .duration_ns = waited_ns(id));
+    *contents = read_contents(route, id, state);
 
     // Its priority may have changed and changed back since its lane was read.
     if (cell->queue != route->queue || queue->serial != route->terms.serial) {
@@ -38,7 +52,6 @@ bool offer_read_task(const struct route *route, weir_task id, union task_state s
             units_size(SPILL_SIZE_MAX).text);
         outcome_fail(outcome, WEIR_NOT_STARTED, EFBIG, error_detail());
     } else {
-        contents->input = contents->preamble + contents->preamble_size;
         return true;
     }
     return false;

@@ -10,11 +10,18 @@
 #include "gateway/outbound/offer.h"
 #include "gateway/stdio/submitter.h"
 #include "shm/gateway_slot.h"
+#include "shm/journal_slot.h"
 
 #define ROOM_TIMEOUT_NS (10 * SECOND_NS)
 #define ROOM_POLL_NS (2 * MILLISECOND_NS)
 
-enum outbound_state { OUTBOUND_AWAY, OUTBOUND_FLUSHING, OUTBOUND_NO_ROOM, OUTBOUND_RETURNING };
+enum outbound_state {
+    OUTBOUND_SAVING, // it is not offered until the journal has its start
+    OUTBOUND_AWAY,
+    OUTBOUND_FLUSHING,
+    OUTBOUND_NO_ROOM,
+    OUTBOUND_RETURNING
+};
 
 // Its number is its place in the table.
 struct outbound_task {
@@ -30,6 +37,11 @@ struct outbound_task {
     int64_t since_ns;
     union {
         struct {
+            uint64_t ticket;
+            bool waits;
+            struct contents contents;
+        } saving;
+        struct {
             bool is_cancelled; // as its node has been told
             bool is_recalled;
         } away;
@@ -44,6 +56,7 @@ static struct list spare = {&spare, &spare};
 static struct map by_id;
 static struct outbound_counts counts[CHANNELS_MAX];
 static unsigned polled_count; // those that are FLUSHING or have NO_ROOM
+static unsigned saving_count;
 
 bool outbound_tasks_exist(void)
 {
@@ -84,7 +97,8 @@ static void count_waiting(const struct outbound_task *task, int change)
 
 static void destroy(struct outbound_task *task)
 {
-    if (task->state != OUTBOUND_AWAY) {
+    saving_count -= task->state == OUTBOUND_SAVING;
+    if (task->state > OUTBOUND_AWAY) {
         count_waiting(task, -1);
         free((void *)task->outcome.output.data);
     }
@@ -161,8 +175,113 @@ void outbound_tasks_return_in_order(const struct outbound_channel *channel)
     }
 }
 
+// ---- Leaving ------------------------------------------------------------------------------------
+
+static struct outbound_task *create(const struct route *route, weir_task id)
+{
+    struct outbound_task *task = list_is_empty(&spare)
+                                     ? &tasks[used_count++]
+                                     : LIST_OWNER(spare.next, struct outbound_task, link);
+    list_remove(&task->link);
+    *task = (struct outbound_task){.id = id,
+                                   .queue = route->queue,
+                                   .channel = route->channel,
+                                   .state = OUTBOUND_AWAY,
+                                   .since_ns = now_ns};
+    list_append(&in_use, &task->link);
+    map_add(&by_id, &task->by_id, NULL, id);
+    counts[route->channel->id].all++;
+    return task;
+}
+
+static void take_back(struct outbound_task *task)
+{
+    settle(task, (struct outcome){.event = TASK_EVENT(RETURNED)}, false);
+}
+
+static void send_offer(struct outbound_task *task, const struct contents *contents, bool waits)
+{
+    struct route *route = task->route;
+    if (route->terms.stdio)
+        task->submitter = submitter_open(route->home.peer, task - tasks, route->terms.stdio,
+                                         route->queue, task->id);
+    if (route->terms.stdio && !task->submitter) {
+        routes_refuse(route,
+                      (struct objection){REFUSAL__UNWILLING, .reason = (char *)error_detail()});
+        take_back(task);
+        return;
+    }
+
+    offer_send(route, MESSAGE(offer, task - tasks, route->number, state_of(task).retries, waits),
+               contents);
+    gateway_slot()->tasks_spilled += !peer_is_self(route->home.peer);
+}
+
+void outbound_tasks_start(struct destination destination, lane_id lane, weir_task id)
+{
+    struct route *route = destination.route;
+    gateway_set_busy(true);
+    union task_state state = gateway_slot_claim(segment, lane, route->queue, id);
+    if (state.phase != TASK_SPILLED)
+        return;
+
+    struct contents contents;
+    struct outcome outcome = {.event = TASK_EVENT(RETURNED)};
+    struct outbound_task *task = create(route, id);
+    if (!offer_read_task(route, id, state, &contents, &outcome)) {
+        settle(task, outcome, false);
+        return;
+    }
+
+    bool waits = destination.verdict == GOES_TO_WAIT;
+    task->route = route;
+    routes_add_task(route, id, waits);
+
+    struct journal_entry *entry =
+        route->terms.queue.detached ? task_journal_entry(segment, id) : NULL;
+    if (!entry) {
+        send_offer(task, &contents, waits);
+        return;
+    }
+
+    entry->node = route->home.peer->number;
+    task->state = OUTBOUND_SAVING;
+    task->saving.ticket = journal_slot_ask_to_start(segment, id);
+    task->saving.waits = waits;
+    task->saving.contents = contents;
+    saving_count++;
+}
+
+// The oldest first, so that they leave in their order.
+static void send_those_saved(void)
+{
+    loop_wake_by(now_ns + JOURNAL_LOOK_NS);
+    FOR_EACH_SAFELY(struct outbound_task, task, &in_use, link) {
+        if (task->state != OUTBOUND_SAVING)
+            continue;
+
+        enum start_verdict verdict =
+            journal_slot_judge_start(segment, task->id, task->saving.ticket);
+        if (verdict == START_PENDING)
+            return;
+        if (verdict == START_DENIED || state_of(task).status == WEIR_CANCELLED) {
+            take_back(task);
+            continue;
+        }
+
+        struct contents contents = task->saving.contents;
+        bool waits = task->saving.waits;
+        saving_count--;
+        task->state = OUTBOUND_AWAY;
+        task->away.is_cancelled = task->away.is_recalled = false;
+        send_offer(task, &contents, waits);
+    }
+}
+
 void outbound_tasks_step(void)
 {
+    if (saving_count > 0)
+        send_those_saved();
     if (!gateway_slot_take_cancellations(segment) && polled_count == 0)
         return;
 
@@ -184,54 +303,6 @@ void outbound_tasks_step(void)
     }
 }
 
-// ---- Leaving ------------------------------------------------------------------------------------
-
-static struct outbound_task *create(const struct route *route, weir_task id)
-{
-    struct outbound_task *task = list_is_empty(&spare)
-                                     ? &tasks[used_count++]
-                                     : LIST_OWNER(spare.next, struct outbound_task, link);
-    list_remove(&task->link);
-    *task = (struct outbound_task){
-        .id = id, .queue = route->queue, .channel = route->channel, .since_ns = now_ns};
-    list_append(&in_use, &task->link);
-    map_add(&by_id, &task->by_id, NULL, id);
-    counts[route->channel->id].all++;
-    return task;
-}
-
-void outbound_tasks_start(struct destination destination, lane_id lane, weir_task id)
-{
-    struct route *route = destination.route;
-    gateway_set_busy(true);
-    union task_state state = gateway_slot_claim(segment, lane, route->queue, id);
-    if (state.phase != TASK_SPILLED)
-        return;
-
-    struct contents contents;
-    struct outcome outcome = {.event = TASK_EVENT(RETURNED)};
-    struct outbound_task *task = create(route, id);
-    bool leaves = offer_read_task(route, id, state, &contents, &outcome);
-    if (leaves && route->terms.stdio)
-        task->submitter =
-            submitter_open(route->home.peer, task - tasks, route->terms.stdio, route->queue, id);
-    if (leaves && route->terms.stdio && !task->submitter) {
-        routes_refuse(route,
-                      (struct objection){REFUSAL__UNWILLING, .reason = (char *)error_detail()});
-        leaves = false;
-    }
-    if (!leaves) {
-        settle(task, outcome, false);
-        return;
-    }
-
-    bool waits = destination.verdict == GOES_TO_WAIT;
-    task->route = route;
-    routes_add_task(route, id, waits);
-    offer_send(route, MESSAGE(offer, task - tasks, route->number, state.retries, waits), &contents);
-    gateway_slot()->tasks_spilled += !peer_is_self(route->home.peer);
-}
-
 // ---- While away ---------------------------------------------------------------------------------
 
 static struct outbound_task *find_away(weir_task id)
@@ -245,6 +316,8 @@ bool outbound_tasks_locate(weir_task id, struct whereabouts *whereabouts)
     const struct outbound_task *task = MAP_FIND(&by_id, NULL, id, struct outbound_task, by_id);
     if (task && task->state == OUTBOUND_AWAY)
         *whereabouts = (struct whereabouts){task->route->home.peer, .number = task - tasks};
+    else if (task && task->state == OUTBOUND_SAVING)
+        *whereabouts = (struct whereabouts){.node = task->route->home.peer->number};
     else if (task)
         *whereabouts = (struct whereabouts){.node = task->outcome.node,
                                             .started_ns = task->outcome.started_ns};
@@ -264,6 +337,7 @@ bool outbound_tasks_signal(weir_task id, int signal)
         next =
             lifecycle_next(state, &task->route->terms.queue, TASK_EVENT(SIGNAL, .signal = signal));
     } while (next.word != state.word && !task_swap(task_at(segment, id), state, next));
+    journal_slot_note(segment, id);
     SEND(task->route->home.peer, signal_task, .task = task - tasks, .signal = signal);
     return true;
 }
@@ -369,6 +443,8 @@ void outbound_tasks_on_lost(const struct peer *peer, const char *cause)
     FOR_EACH_SAFELY(struct outbound_task, task, &in_use, link) {
         if (find_at(peer, task - tasks))
             conclude(task, outcome, 0);
+        else if (task->state == OUTBOUND_SAVING && task->route->home.peer == peer)
+            take_back(task);
         else if (task->route && task->route->home.peer == peer)
             leave_route(task);
     }
@@ -380,8 +456,7 @@ unsigned outbound_tasks_check(void)
     FOR_EACH(const struct outbound_task, task, &in_use, link) {
         INVARIANT(state_of(task).phase == TASK_SPILLED || control->phase == POOL_ENDED);
         INVARIANT(gateway_slot()->away[task->queue] > 0 && counts[task->channel->id].all > 0);
-        INVARIANT(task->state == OUTBOUND_NO_ROOM ||
-                  !task->route == (task->state != OUTBOUND_AWAY));
+        INVARIANT(task->state == OUTBOUND_NO_ROOM || !task->route == (task->state > OUTBOUND_AWAY));
         INVARIANT(task->state != OUTBOUND_FLUSHING || task->submitter);
         routed_count += task->route != NULL;
     }

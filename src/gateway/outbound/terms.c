@@ -6,6 +6,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "shm/accounting.h"
 
 static Stdio stdio_of(const struct queue_terms *terms, const struct fds *streams)
 {
@@ -34,21 +35,15 @@ struct bytes terms_read_queue(const struct outbound_channel *channel, queue_id q
     return (struct bytes){(unsigned char *)bytes, size};
 }
 
-// It is valid until the next call. The needs are exact, where resources_format() is for people.
+// It is valid until the next call.
 static Work *describe_work(const struct outbound_channel *channel, const struct amounts *needs)
 {
     static char text[NEEDS_TEXT_SIZE];
-    size_t length = 0;
-    for (int i = RESOURCE_CPU; i < RESOURCES_MAX && length < sizeof text; i++)
-        if (i == RESOURCE_CPU || needs->of[i] > 0)
-            length += snprintf(text + length, sizeof text - length, "%s=%s,",
-                               control->resource_names[i], units_amount(needs->of[i]).text);
-
     static Work work;
     const struct channel_key *key = &channel->key;
     work__init(&work);
     work.class_name = (char *)channel->class_name;
-    work.needs = text;
+    work.needs = accounting_write_needs(control, needs, text);
     work.priority = key->priority;
     work.preemptible = key->preemptible;
     work.selector =

@@ -1,7 +1,6 @@
 #include "gateway/stdio/submitter.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -9,6 +8,7 @@
 
 #include "base/file.h"
 #include "gateway/stdio/relay.h"
+#include "shm/task_record.h"
 
 struct copier {
     struct relay relay;
@@ -52,11 +52,13 @@ static void *copy(void *context)
 
     for (ssize_t size; (size = read(from, copier->data, sizeof copier->data)) != 0;) {
         if (size > 0 && copier->log)
-            folder_append(copier->log, copier->data, size);
+            task_log_append(copier->log, copier->data, size);
         else if (size < 0 ? !await(from, POLLIN) : !write_all(copier, to, size))
             break;
     }
 
+    if (copier->log)
+        task_log_close(copier->log);
     shutdown(copier->socket, SHUT_RDWR);
     return NULL;
 }
@@ -100,8 +102,8 @@ struct submitter *submitter_open(const struct peer *peer, uint64_t task, Stdio k
         file_close(&fds.at[--fds.count]);
 
     struct submitter *submitter = gateway_allocate(sizeof *submitter);
-    int folder = kind == STDIO__LOGGED ? open(control->folder, O_PATH | O_CLOEXEC) : -1;
-    submitter->log = (struct task_log){folder, id, control->log_size, .fd = -1};
+    if (kind == STDIO__LOGGED)
+        submitter->log = task_record_log(segment, id, task_look_up(segment, id));
     for (int i = 0; i < 3; i++) {
         struct copier *copier = &submitter->copiers[i];
         relay_open(&copier->relay, peer, task, i, i == STDIN_FILENO, start);
@@ -141,8 +143,7 @@ int submitter_close(struct submitter *submitter)
     }
 
     int write_error = submitter->copiers[STDOUT_FILENO].write_error;
-    file_close(&submitter->log.fd);
-    file_close(&submitter->log.folder);
+    task_log_close(&submitter->log);
     free(submitter);
     return write_error;
 }

@@ -2,6 +2,7 @@
 
 #include <nats/nats.h>
 #include <sodium.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/text.h"

@@ -2,6 +2,7 @@
 
 #include "base/fault.h"
 #include "base/id_set.h"
+#include "base/process.h"
 #include "scheduler/alloc/gpus.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/counters.h"
@@ -10,6 +11,7 @@
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/transitions.h"
 #include "shm/eventcount.h"
+#include "shm/journal_slot.h"
 
 static enum recall early_recalls[WORKER_SLOTS_MAX]; // of leases that are only promised
 static struct id_set seized;
@@ -97,13 +99,18 @@ bool leasing_take_seized(worker_id worker)
     return was_seized;
 }
 
-void leasing_evict(worker_id worker, int status)
+// After this it starts no task, so the one that it has is its last.
+static void bar_from_starting(worker_id worker)
 {
-    // After this it starts no task, so the one that it has is its last.
     leases_advance(worker, GRANT_EVICTED);
     if (lease_load(workers_slot(worker)).state != LEASE_SEIZED)
         leasing_seize(worker);
     FAULT_POINT(lease_evicted);
+}
+
+void leasing_evict(worker_id worker, int status)
+{
+    bar_from_starting(worker);
 
     weir_task id = workers_task(worker);
     if (id && status == WEIR_CANCELLED)
@@ -114,6 +121,31 @@ void leasing_evict(worker_id worker, int status)
         workers_kill(worker);
 
     leasing_update(worker);
+}
+
+bool leasing_end_with_pool(worker_id worker)
+{
+    bar_from_starting(worker);
+
+    weir_task id = workers_task(worker);
+    if (!task_journal_entry(segment, id)) {
+        leasing_evict(worker, WEIR_CANCELLED);
+        return true;
+    }
+    if (segment->control->stop_kind == STOP_CANCELS) {
+        transitions_apply(id, TASK_EVENT(CANCEL), (struct cause){0, JOURNAL_CANCELLED_BY_STOP});
+        return true;
+    }
+
+    // If it has yet to begin, it is about to be handed back, with its attempt unspent.
+    if (workers_slot(worker)->begun != id && !process_is_stopped(workers_at(worker)->pid))
+        return false;
+
+    int status =
+        channels_key(leases_channel(worker))->preemptible ? STATUS_PREEMPTED : WEIR_CRASHED;
+    transitions_apply(id, TASK_EVENT(STOP, .status = status),
+                      (struct cause){0, "it was running when the pool was stopped"});
+    return true;
 }
 
 void leasing_dismiss(channel_id channel)

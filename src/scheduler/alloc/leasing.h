@@ -31,3 +31,7 @@ void leasing_dismiss(channel_id channel);
 
 // Evicts the leases in the bundles that a group is giving up, and frees those that have emptied.
 void leasing_empty_bundles(group_id group);
+
+// The pool has ended. Cancels the worker's task; or if the journal is to keep that, ends its
+// attempt as a crash or a preemption would. Returns false if it is too soon to tell.
+bool leasing_end_with_pool(worker_id worker);

@@ -163,7 +163,8 @@ bool provision_dismiss_all(void)
     FOR_EACH_WORKER(worker) {
         any = true;
         if (!id_set_has(&dismissed, worker) && workers_at(worker)->state != PROCESS_RETIRING) {
-            leasing_evict(worker, WEIR_CANCELLED);
+            if (!leasing_end_with_pool(worker))
+                continue;
             workers_retire(worker);
         }
         id_set_add(&dismissed, worker);

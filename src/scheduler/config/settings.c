@@ -4,11 +4,12 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "policy/policy.h"
 
 enum { UNSET = -1 };
-enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER };
+enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER, SWITCH };
 
 static const struct key {
     const char *name;
@@ -51,6 +52,37 @@ static void parse_order(struct settings *settings, const char *text)
              text_trim(copy), orders[0], orders[1], orders[2], orders[3]);
 }
 
+static int parse_switch(const char *text, int64_t *value)
+{
+    static const char *const words[] = {"off", "on", "false", "true", "no", "yes", "0", "1"};
+
+    char copy[64];
+    text_copy(copy, sizeof copy, text);
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        if (strcasecmp(text_trim(copy), words[i]) == 0) {
+            *value = (int64_t)(i % 2);
+            return 0;
+        }
+    }
+    return error_set(WEIR_EINVAL, "\"%.64s\" is not on or off", text);
+}
+
+// No shell has seen a "~" that comes from a file, or that follows "--set KEY=".
+static int set_state_dir(struct settings *settings, const char *text)
+{
+    char copy[PATH_MAX];
+    char given[PATH_MAX];
+    bool fits = text_copy(copy, sizeof copy, text);
+    const char *path = text_trim(copy);
+    const char *home = text_starts_with(path, "~/") ? text_variable("HOME") : NULL;
+    if (!fits || !path_format(given, "%s%s", home ?: "", path + (home != NULL)) ||
+        (*given && !path_resolve(given, copy)))
+        return error_system("cannot use the path");
+
+    text_copy(settings->state_dir, sizeof settings->state_dir, *given ? copy : "");
+    return 0;
+}
+
 static struct figure figure_of(enum kind kind, int64_t value)
 {
     return kind == SIZE     ? units_size(value)
@@ -66,6 +98,8 @@ static int parse(struct settings *settings, const struct key *key, const char *t
 
     if (key->kind == COUNT)
         return units_parse_integer(text, key->min, key->max, field(settings, key));
+    if (key->kind == SWITCH)
+        return parse_switch(text, field(settings, key));
     if (key->kind == ORDER) {
         parse_order(settings, text);
         return 0;
@@ -138,6 +172,7 @@ static int set_class(struct settings *settings, char *name_and_key, const char *
     if (!class)
         return WEIR_EINVAL;
 
+    class->has_cap |= is_cap;
     if (is_cap)
         class->cap = cap;
     else
@@ -155,7 +190,11 @@ static int set(struct settings *settings, char *name, const char *value)
     for (char *dash; (dash = strchr(name, '-'));)
         *dash = '_';
 
+    if (strcasecmp(name, "state_dir") == 0)
+        return set_state_dir(settings, value);
+
     struct suggestion suggestion = {.word = name};
+    text_suggest(&suggestion, "state_dir");
     text_suggest(&suggestion, "resources");
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++) {
         if (strcasecmp(name, key->name) == 0)
@@ -193,6 +232,26 @@ int settings_assign(struct settings *settings, const char *assignment)
     return settings_set(settings, text_trim(key), equals + 1);
 }
 
+int settings_restore_cap(struct settings *settings, const char *class_name, int cap)
+{
+    struct class_settings *class = find_class(settings, class_name);
+    if (!class)
+        return WEIR_EINVAL;
+    if (!class->has_cap)
+        class->cap = cap;
+    return !class->has_cap;
+}
+
+int settings_restore_total(struct settings *settings, const char *resource, const char *total)
+{
+    if (resources_amount(&settings->resources, resource) >= 0)
+        return 0;
+
+    char text[NEEDS_TEXT_SIZE];
+    snprintf(text, sizeof text, "%s=%s", resource, total);
+    return resources_parse(text, &settings->resources) ?: 1;
+}
+
 static void unless_set(int64_t *setting, int64_t value)
 {
     if (*setting == UNSET)
@@ -217,6 +276,12 @@ int settings_complete(struct settings *settings, const struct host *host)
     unless_set(&settings->shared_memory,
                MAX(MIN(host->memory_size / 2, 64 * (int64_t)GIB), (int64_t)SHARED_MEMORY_MIN));
     unless_set(&settings->client_memory, settings->shared_memory / 2);
+
+    // Without a journal the logs are in the runtime folder, which is often in memory.
+    settings->task_log_size = settings->log_size;
+    unless_set(&settings->task_log_size, settings->journal ? GIB : 4 * MIB);
+    unless_set(&settings->log_size, 4 * MIB);
+    unless_set(&settings->retain_logs, settings->journal ? 64 * GIB : 256 * MIB);
 
     if (settings->memory_limit > 0 && settings->memory_limit < (int64_t)MIB)
         return error_set(WEIR_EINVAL,
@@ -245,6 +310,8 @@ void settings_print_help(FILE *stream)
     fprintf(stream, "  %-19s %s\n", "resources", "as --resources");
     fprintf(stream, "  %-19s %s\n", "class.NAME.cap", "as --cap");
     fprintf(stream, "  %-19s %s\n", "class.NAME.weight", "its share when classes compete (1)");
+    fprintf(stream, "  %-19s %s\n", "state_dir",
+            "for journals and their logs ($WEIR_STATE_DIR, else ~/.local/state/weir)");
     for (const struct key *key = keys; key < keys + COUNT_OF(keys); key++)
         fprintf(stream, key->standard ? "  %-19s %s (%s)\n" : "  %-19s %s\n", key->name, key->help,
                 key->standard);

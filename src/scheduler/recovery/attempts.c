@@ -4,6 +4,7 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/leases.h"
+#include "scheduler/state/phase.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/transitions.h"
@@ -30,7 +31,10 @@ static void lose(weir_task id, struct cause cause)
 
 void attempts_end_of_gateway(weir_task id, const char *cause)
 {
-    if (lookup_state(id).phase == TASK_SPILLED)
+    // At the pool's end, the journal is to say where the task was. The next start decides its fate.
+    if (phase_now() == POOL_ENDED && task_journal_entry(segment, id))
+        transitions_review(id);
+    else if (lookup_state(id).phase == TASK_SPILLED)
         lose(id, (struct cause){0, cause});
     else
         attempts_repeat_completion(id);

@@ -146,9 +146,9 @@ void deadlocks_tick(void)
     snprintf(message, sizeof message,
              "deadlock: task %" PRIu64
              " waits for this one, but %s, and every task in the way is waiting",
-             (weir_task)workers_slot(wait->lease)->task, clause);
+             task_public_id(segment, workers_slot(wait->lease)->task), clause);
 
-    log_line("task %" PRIu64 ": %s", suspect, message);
+    log_line("task %" PRIu64 ": %s", task_public_id(segment, suspect), message);
     COUNTER_ADD(deadlocks, 1);
     struct task_event event = {wait->for_lease ? EVENT_STOP : EVENT_REJECT,
                                .status = WEIR_DEADLOCKED};

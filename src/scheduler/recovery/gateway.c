@@ -1,8 +1,6 @@
 #include "scheduler/recovery/gateway.h"
 
 #include <signal.h>
-#include <string.h>
-#include <unistd.h>
 
 #include "base/fault.h"
 #include "base/process.h"
@@ -13,6 +11,7 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
+#include "scheduler/sys/output.h"
 #include "shm/doorbell.h"
 #include "shm/gateway_slot.h"
 
@@ -27,27 +26,10 @@ static event_handler *serve;
 static int64_t next_start_ns;
 static int failures; // in a row
 
-// It writes whole lines, each shorter than a pipe's atomic size.
-static bool log_output(void)
-{
-    static char text[64 * KIB];
-    ssize_t size = read(entry->output, text, sizeof text);
-    if (size == 0)
-        events_forget(entry->output);
-
-    for (const char *line = text, *end = text + MAX(size, 0); line < end;) {
-        const char *newline = memchr(line, '\n', end - line) ?: end;
-        log_buffer("gateway: ", line, newline - line);
-        line = newline + 1;
-    }
-    log_flush();
-    return size > 0;
-}
-
 static void on_output(uint16_t unused)
 {
     (void)unused;
-    log_output();
+    output_log_lines(entry->output, "gateway: ");
 }
 
 static void watch(void)
@@ -77,7 +59,7 @@ static void back_off(void)
         snprintf(slot->remark, sizeof slot->remark, "%.900s does not run",
                  setup->helper_paths[HELPER_GATEWAY]);
     if (!slot->has_joined && *slot->remark)
-        phase_stop(false);
+        phase_stop(STOP_KEEPS, false);
 }
 
 static void launch(void)
@@ -120,7 +102,7 @@ static void take_work_back(void)
 // Each step is safe to repeat, up to the one that vacates its entry.
 static void clear_up(void)
 {
-    while (log_output())
+    while (output_log_lines(entry->output, "gateway: "))
         continue;
     take_work_back();
 
@@ -138,7 +120,7 @@ static void clear_up(void)
 bool gateway_look(void)
 {
     const struct gateway_slot *slot = &segment->shared->gateway_slot;
-    if (!pool_is_clustered())
+    if (!pool_is_clustered() || !segment->control->journal.is_restored)
         return false;
 
     if (entry->live && entry->fate == PROCESS_GONE)

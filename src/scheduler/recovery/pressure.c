@@ -115,7 +115,7 @@ static void relieve(const struct level *level)
     if (worker && lookup_state(ids[chosen]).phase == TASK_ENDING)
         workers_kill(worker);
     if (is_new) {
-        log_line("task %" PRIu64 ": %s", ids[chosen], message);
+        log_line("task %" PRIu64 ": %s", task_public_id(segment, ids[chosen]), message);
         COUNTER_ADD(memory_kills, 1);
     }
 }

@@ -12,20 +12,24 @@
 #include "shm/eventcount.h"
 
 static struct found {
-    int64_t submitted_ns;
+    int64_t order;
     weir_task id;
 } * found;
 static size_t found_count;
 
 static void add(weir_task id)
 {
-    found[found_count++] = (struct found){task_at(segment, id)->submitted_ns, id};
+    // A place in the journal's order is lower than any time, and outlasts a change of the clock.
+    const struct journal_entry *entry = task_journal_entry(segment, id);
+    int64_t order =
+        entry ? LONG_AGO_NS + (int64_t)entry->place : task_at(segment, id)->submitted_ns;
+    found[found_count++] = (struct found){order, id};
 }
 
 static int older_first(const void *one, const void *other)
 {
-    return COMPARE_NUMBERS(((const struct found *)one)->submitted_ns,
-                           ((const struct found *)other)->submitted_ns);
+    return COMPARE_NUMBERS(((const struct found *)one)->order,
+                           ((const struct found *)other)->order);
 }
 
 // Leaves those that `visit` adds in `found`, which is to be freed.
@@ -59,14 +63,30 @@ static void add_if_schedulers(weir_task id, client_id client)
         add(id);
 }
 
-void rescan_after_scheduler(void)
+static void review_all(void (*visit)(weir_task id, client_id client))
 {
-    gather(add_if_schedulers);
+    gather(visit);
     for (size_t i = 0; i < found_count; i++) {
         transitions_hold(found[i].id);
         transitions_review(found[i].id);
     }
     free(found);
+}
+
+void rescan_after_scheduler(void)
+{
+    review_all(add_if_schedulers);
+}
+
+static void add_if_in_journal(weir_task id, client_id client)
+{
+    if (task_journal_entry(segment, id))
+        add_if_schedulers(id, client);
+}
+
+void rescan_journal(void)
+{
+    review_all(add_if_in_journal);
 }
 
 static void add_if_maybe_gateways(weir_task id, client_id client)

@@ -5,3 +5,6 @@
 void rescan_after_scheduler(void);
 
 void rescan_after_gateway(const char *cause);
+
+// Queues the journal's waiting tasks anew, in their order, but for those that are to be held.
+void rescan_journal(void);

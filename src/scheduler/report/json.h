@@ -6,11 +6,5 @@
 
 #include "base/json.h"
 
-// What is not UTF-8 is escaped.
-json_t *json_text(const char *text);
-
-// null for 0.
-json_t *json_id(weir_task id);
-
 // The pool's totals, and what is free of them.
 json_t *json_resources(void);

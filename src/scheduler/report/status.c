@@ -14,6 +14,7 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/workers.h"
+#include "shm/journal_slot.h"
 #include "shm/lease.h"
 
 // What the workers are doing.
@@ -51,9 +52,9 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
         task ? json_real((double)(now_ns - past_ns(slot->started_ns)) / SECOND_NS) : json_null();
     return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", workers_at(worker)->pid,
                      "state", worker_state(worker, task), "class",
-                     class ? classes_at(class)->name : NULL, "task", json_id(task), "task_seconds",
-                     seconds, "tasks_run", (json_int_t)slot->tasks_run, "wakeups",
-                     wakeup_names[wakeups]);
+                     class ? classes_at(class)->name : NULL, "task",
+                     json_id(task_public_id(segment, task)), "task_seconds", seconds, "tasks_run",
+                     (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups]);
 }
 
 static json_t *report_why(channel_id channel)
@@ -125,6 +126,20 @@ static json_t *report_counters(const struct usage *usage)
     return counters;
 }
 
+static json_t *report_journal(void)
+{
+    const struct control *control = segment->control;
+    if (!control->journal.is_on)
+        return json_null();
+
+    char error[MESSAGE_SIZE];
+    journal_slot_read_error(segment, error);
+    return json_pack("{s:o, s:o, s:o}", "folder", json_text(control->journal.folder), "writer_pid",
+                     control->writer.live ? json_integer(control->writer.pid) : json_null(),
+                     "error",
+                     segment->shared->journal_slot.is_failing ? json_text(error) : json_null());
+}
+
 json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
@@ -143,12 +158,12 @@ json_t *report_status(void)
                                                              : "mixed";
 
     return json_pack(
-        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o}",
+        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o, s:o}",
         "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
         "keeper_pid", setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
         json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
         workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
         "counters", report_counters(&usage), "node", settings->membership.node, "cluster",
-        report_cluster());
+        report_cluster(), "journal", report_journal());
 }

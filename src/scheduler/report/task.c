@@ -13,6 +13,7 @@
 #include "scheduler/state/leases.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/dependencies.h"
+#include "scheduler/tasks/holds.h"
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/transitions.h"
 #include "shm/gateway_slot.h"
@@ -50,12 +51,16 @@ static void describe_queued(weir_task id, lane_id lane, channel_id channel, bool
 static void describe_held(weir_task id, struct task_report *report)
 {
     weir_info *info = &report->info;
-    info->awaited = dependencies_awaited(id);
-    info->reason = info->awaited ? WEIR_WAITS_FOR_DEPENDENCY : WEIR_WAITS_FOR_WORKER;
+    char clause[MESSAGE_SIZE];
+    const char *hold = holds_explain(id, clause);
+    info->awaited = task_public_id(segment, dependencies_awaited(id));
+    info->reason = info->awaited ? WEIR_WAITS_FOR_DEPENDENCY
+                   : hold        ? WEIR_WAITS_FOR_JOURNAL
+                                 : WEIR_WAITS_FOR_WORKER;
     if (info->awaited)
         SAY(report, "it depends on task %" PRIu64 ", which has not finished", info->awaited);
     else
-        SAY(report, "it is changing hands");
+        SAY(report, "%s", hold ?: "it is changing hands");
 }
 
 static void describe_running(worker_id worker, union task_state state, struct task_report *report)
@@ -79,7 +84,15 @@ static void describe_finished(weir_task id, union task_state state, struct task_
     info->status = state.status;
     info->started_ns = record.started_ns;
     info->ended_ns = record.ended_ns;
-    SAY(report, "%s", status_name(state.status));
+
+    // A client may free its own task at any moment, and with it the message.
+    weir_result result = {0};
+    client_id client;
+    char cause[MESSAGE_SIZE] = "";
+    if (lookup_owner(id, &client) && client == CLIENT_POOL &&
+        task_finished_result(segment, id, &result) && result.has_cause)
+        text_copy(cause, sizeof cause, result.message);
+    status_explain(report->clause, sizeof report->clause, state.status, cause);
 
     bool is_known = record.node == THIS_NODE
                         ? record.task || !pool_is_clustered()
@@ -117,6 +130,12 @@ static void describe(weir_task id, union task_state state, bool wants_clause,
     } else {
         describe_held(id, report);
     }
+
+    client_id client;
+    size_t length = strlen(report->clause);
+    if (lookup_owner(id, &client) && client == CLIENT_POOL)
+        text_copy(report->clause + length, sizeof report->clause - length,
+                  task_log_describe_loss(&task_annex(segment, id)->log).text);
 }
 
 int report_task(weir_task id, bool wants_clause, struct task_report *report)

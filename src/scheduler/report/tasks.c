@@ -1,52 +1,85 @@
 #include "scheduler/report/tasks.h"
 
-#include "scheduler/report/json.h"
+#include <stdlib.h>
+
+#include "base/task_json.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/memory.h"
 #include "scheduler/tasks/label.h"
 #include "scheduler/tasks/lookup.h"
+#include "shm/journal_slot.h"
 
-// A report must not hold the scheduler up for long.
-enum { TASKS_LISTED_MAX = 20000 };
+static struct listed {
+    int64_t submitted_ns;
+    weir_task public_id;
+    weir_task id;
+} * listed;
+static size_t listed_count;
+static size_t listed_max;
 
-static json_t *listed_tasks;
-
-static void list_task(weir_task id, client_id client)
+static void add_if_listed(weir_task id, client_id client)
 {
     const struct task *task = task_at(segment, id);
-    union task_state state = task_state(task, id);
+    const struct journal_entry *entry = task_journal_entry(segment, id);
+    enum task_phase phase = task_state(task, id).phase;
+    if (phase > TASK_DRAFT && (phase != TASK_FINISHED || client == CLIENT_POOL) &&
+        !(entry && (entry->is_recalled || entry->saved == JOURNAL_REFUSED)) &&
+        listed_count < listed_max)
+        listed[listed_count++] =
+            (struct listed){task->submitted_ns, task_public_id(segment, id), id};
+}
+
+static int older_first(const void *one, const void *other)
+{
+    const struct listed *a = one;
+    const struct listed *b = other;
+    return COMPARE_NUMBERS(a->submitted_ns, b->submitted_ns)
+               ?: COMPARE_NUMBERS(a->public_id, b->public_id);
+}
+
+static void list_task(json_t *tasks, const struct listed *item)
+{
+    client_id client;
+    weir_task id = item->id;
+    const struct task *task = task_at(segment, id);
+    union task_state state = lookup_task(id, &client);
     bool running = task_is_with_worker(state, state.owner);
     bool finished = state.phase == TASK_FINISHED;
     if (state.phase <= TASK_DRAFT || (finished && client != CLIENT_POOL) ||
-        (!running && json_array_size(listed_tasks) >= TASKS_LISTED_MAX))
+        (!running && json_array_size(tasks) >= TASKS_LISTED_MAX))
         return;
 
     struct label label;
     const struct queue_entry *queue = finished ? NULL : lookup_queue(id);
     (client == CLIENT_POOL ? label_load : label_describe)(id, &label);
-    int64_t submitted_ns = past_ns(task->submitted_ns);
-
-    json_array_append_new(
-        listed_tasks,
-        json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f}", "id", json_id(id), "priority",
-                  queue ? json_integer(channels_key(queue->channel)->priority) : json_null(),
-                  "state",
-                  finished                      ? status_name(state.status)
-                  : running                     ? "running"
-                  : state.phase == TASK_SPILLED ? "spilled"
-                                                : "queued",
-                  "class", json_text(label.class_name), "work", json_text(label.work), "code",
-                  finished ? json_integer(task->code) : json_null(), "attempt",
-                  (int)state.retries + 1, "detached", client == CLIENT_POOL, "age_seconds",
-                  (double)(now_ns - submitted_ns) / SECOND_NS));
+    json_array_append_new(tasks,
+                          json_of_task(&(struct listed_task){
+                              .id = item->public_id,
+                              .state = task_state_name(state),
+                              .class_name = label.class_name,
+                              .work = label.work,
+                              .priority = queue ? &channels_key(queue->channel)->priority : NULL,
+                              .code = finished ? &task->code : NULL,
+                              .attempt = state.retries + 1,
+                              .is_detached = client == CLIENT_POOL,
+                              .age_ns = now_ns - past_ns(task->submitted_ns),
+                          }));
 }
 
 json_t *report_tasks(void)
 {
-    listed_tasks = json_array();
-    memory_visit_tasks(CLIENT_POOL, list_task);
+    listed_count = 0;
+    listed_max = memory_total_held_size() / CELL_SIZE;
+    listed = must_have(calloc(listed_max + 1, sizeof *listed));
+    memory_visit_tasks(CLIENT_POOL, add_if_listed);
     FOR_EACH_CLIENT(client)
-        memory_visit_tasks(client, list_task);
-    return listed_tasks;
+        memory_visit_tasks(client, add_if_listed);
+    qsort(listed, listed_count, sizeof *listed, older_first);
+
+    json_t *tasks = json_array();
+    for (size_t i = 0; i < listed_count; i++)
+        list_task(tasks, &listed[i]);
+    free(listed);
+    return tasks;
 }

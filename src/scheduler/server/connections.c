@@ -44,11 +44,9 @@ static void cut_off_silent(void)
 static int admit(int socket)
 {
     struct ucred peer;
-    if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) < 0)
-        return error_system("cannot tell who is calling");
-    if (peer.uid != geteuid())
-        return error_set(WEIR_EACCES, "the pool belongs to user %u, not to user %u", geteuid(),
-                         peer.uid);
+    int error = address_check_peer(socket, &peer);
+    if (error)
+        return error;
     if (phase_now() == POOL_ENDED)
         return error_set(WEIR_ENOPOOL, "the pool is ending");
 
@@ -64,11 +62,9 @@ static int admit(int socket)
     return 0;
 }
 
-static void on_caller(uint16_t unused)
+static void on_caller(uint16_t kind)
 {
-    (void)unused;
-
-    int socket = accept4(setup->listener, NULL, NULL, SOCK_CLOEXEC);
+    int socket = accept4(setup->listeners[kind], NULL, NULL, SOCK_CLOEXEC);
     FAULT_POINT(client_accepted);
     if (socket >= 0) {
         int error = admit(socket);
@@ -76,7 +72,7 @@ static void on_caller(uint16_t unused)
             refuse(socket, error);
     } else if (errno == EMFILE || errno == ENFILE) {
         file_close(&spare_fd);
-        socket = accept4(setup->listener, NULL, NULL, SOCK_CLOEXEC);
+        socket = accept4(setup->listeners[kind], NULL, NULL, SOCK_CLOEXEC);
         if (socket >= 0)
             refuse(socket, error_out_of_descriptors());
     }
@@ -85,10 +81,21 @@ static void on_caller(uint16_t unused)
         spare_fd = fcntl(setup->null, F_DUPFD_CLOEXEC, 0);
 }
 
+void connections_listen(void)
+{
+    static bool is_listening;
+    if (is_listening || !segment->control->journal.is_restored)
+        return;
+
+    is_listening = true;
+    for (enum address_kind kind = 0; kind < ADDRESS_KINDS; kind++)
+        if (setup->listeners[kind] >= 0)
+            events_watch(setup->listeners[kind], on_caller, kind);
+}
+
 void connections_start(void)
 {
     spare_fd = fcntl(setup->null, F_DUPFD_CLOEXEC, 0);
-    events_watch(setup->listener, on_caller, 0);
 
     FOR_EACH_CLIENT(client)
         if (clients_at(client)->phase <= CLIENT_CONNECTED)

@@ -11,6 +11,7 @@
 #include "scheduler/state/classes.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/groups.h"
+#include "scheduler/state/journal.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/memory.h"
 #include "scheduler/state/phase.h"
@@ -23,6 +24,7 @@
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/opening.h"
 #include "scheduler/tasks/orders.h"
+#include "scheduler/tasks/restoring.h"
 #include "scheduler/tasks/transitions.h"
 
 // ---- Connections --------------------------------------------------------------------------------
@@ -179,6 +181,17 @@ static int detach(struct exchange *exchange)
                            &exchange->value);
 }
 
+static int find_task(struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    return detached_find(exchange->peer, request->subject, request->number != 0, &exchange->value);
+}
+
+static int forget(struct exchange *exchange)
+{
+    return detached_forget(exchange->received.at[0], &exchange->value);
+}
+
 static int cancel(struct exchange *exchange)
 {
     return orders_cancel(exchange->request.subject);
@@ -238,7 +251,34 @@ static int set_resources(struct exchange *exchange)
 
 static int stop(struct exchange *exchange)
 {
-    phase_stop(exchange->request.number != 0);
+    bool keeps = exchange->request.least != 0;
+    if (keeps && !journal_now()->is_on)
+        return error_set(
+            WEIR_EINVAL,
+            "the pool \"%s\" has no journal to keep its queue in; see the setting journal",
+            setup->folder.pool);
+
+    phase_stop(keeps ? STOP_KEEPS : STOP_CANCELS, exchange->request.number != 0);
+    return 0;
+}
+
+// ---- The journal --------------------------------------------------------------------------------
+
+static int restore(struct exchange *exchange)
+{
+    const struct fds *fds = &exchange->received;
+    return restoring_add_waiting(&exchange->request, fds->at[0], fds->at[1]);
+}
+
+static int recall(struct exchange *exchange)
+{
+    return restoring_add_finished(exchange->received.at[0]);
+}
+
+static int restored(struct exchange *exchange)
+{
+    (void)exchange;
+    journal_set_restored();
     return 0;
 }
 
@@ -264,7 +304,7 @@ static int set_actor_deaths(struct exchange *exchange)
     return spill_set_actor_deaths(&exchange->request);
 }
 
-enum { NO_FD = 1 << 0, ONE_FD = 1 << 1, FOUR_FDS = 1 << 4 };
+enum { NO_FD = 1 << 0, ONE_FD = 1 << 1, TWO_FDS = 1 << 2, FOUR_FDS = 1 << 4 };
 
 const struct handler handlers[ASKERS][REQUEST_KINDS] = {
     [ASKER_NEWCOMER][REQUEST_HELLO] = {hello_newcomer, ONE_FD},
@@ -279,6 +319,8 @@ const struct handler handlers[ASKERS][REQUEST_KINDS] = {
     [ASKER_CLIENT][REQUEST_GROW] = {grow_for_client, NO_FD},
     [ASKER_CLIENT][REQUEST_POLL] = {set_poll_fd, ONE_FD},
     [ASKER_CLIENT][REQUEST_DETACH] = {detach, NO_FD},
+    [ASKER_CLIENT][REQUEST_FIND_TASK] = {find_task, NO_FD},
+    [ASKER_CLIENT][REQUEST_FORGET] = {forget, ONE_FD},
     [ASKER_CLIENT][REQUEST_CANCEL] = {cancel, NO_FD},
     [ASKER_CLIENT][REQUEST_WITHDRAW] = {withdraw, NO_FD},
     [ASKER_CLIENT][REQUEST_TRACE] = {trace, NO_FD},
@@ -301,4 +343,10 @@ const struct handler handlers[ASKERS][REQUEST_KINDS] = {
     [ASKER_GATEWAY][REQUEST_PLACED] = {set_placed, NO_FD},
     [ASKER_GATEWAY][REQUEST_ACTOR_DEATHS] = {set_actor_deaths, NO_FD},
     [ASKER_GATEWAY][REQUEST_REVIEW] = {review, NO_FD},
+
+    [ASKER_WRITER][REQUEST_HELLO] = {hello, NO_FD},
+    [ASKER_WRITER][REQUEST_DESCRIBE] = {describe, NO_FD},
+    [ASKER_WRITER][REQUEST_RESTORE] = {restore, TWO_FDS},
+    [ASKER_WRITER][REQUEST_RECALL] = {recall, ONE_FD},
+    [ASKER_WRITER][REQUEST_RESTORED] = {restored, NO_FD},
 };

@@ -13,7 +13,7 @@ struct exchange {
     bool is_put_off; // there is no answer yet, and the request stays on its socket
 };
 
-enum asker { ASKER_NEWCOMER, ASKER_CLIENT, ASKER_WORKER, ASKER_GATEWAY, ASKERS };
+enum asker { ASKER_NEWCOMER, ASKER_CLIENT, ASKER_WORKER, ASKER_GATEWAY, ASKER_WRITER, ASKERS };
 
 struct handler {
     int (*handle)(struct exchange *exchange);

@@ -1,7 +1,7 @@
 // Each step of the loop goes in this order:
 //
 //     1. the events: requests, deaths of clients, output, the doorbell
-//     2. the tick, if one is due
+//     2. what those have changed about the journal; and the tick, if one is due
 //     3. the flags and completions that other processes have raised
 //     4. what all that has marked as dirty, and then the policy's decisions
 //     5. what the gateway is to be told
@@ -18,7 +18,10 @@
 #include "scheduler/alloc/spill.h"
 #include "scheduler/recovery/clients.h"
 #include "scheduler/recovery/gateway.h"
+#include "scheduler/recovery/rescan.h"
 #include "scheduler/recovery/workers.h"
+#include "scheduler/recovery/writer.h"
+#include "scheduler/server/connections.h"
 #include "scheduler/server/startup.h"
 #include "scheduler/server/tick.h"
 #include "scheduler/state/channels.h"
@@ -33,6 +36,7 @@
 #include "scheduler/state/workers.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
+#include "scheduler/tasks/holds.h"
 #include "scheduler/tasks/pool_queues.h"
 #include "scheduler/tasks/retention.h"
 #include "scheduler/tasks/transitions.h"
@@ -52,9 +56,9 @@ static void on_doorbell(uint16_t unused)
 static void on_keeper_death(uint16_t unused)
 {
     (void)unused;
-    phase_stop(false);
+    phase_stop(STOP_KEEPS, false);
     clients_wake_all();
-    folder_remove(&setup->folder);
+    folder_remove(setup->folder.path);
     workers_kill_all();
     _exit(EXIT_SUCCESS);
 }
@@ -63,6 +67,8 @@ static void on_calling_worker(uint16_t worker)
 {
     if (worker == GATEWAY_FLAG)
         gateway_look();
+    else if (worker == WRITER_FLAG)
+        writer_look();
     else if (worker < WORKER_SLOTS_MAX && workers_at(worker)->live)
         recovery_look_at_worker(worker);
 }
@@ -94,6 +100,10 @@ static bool read_completions(void)
 // Returns when the next is due.
 static int64_t step(void)
 {
+    if (holds_take_change())
+        rescan_journal();
+    writer_look();
+    connections_listen();
     tick_if_due();
 
     flags_take(&segment->shared->calling_workers, on_calling_worker);
@@ -128,7 +138,7 @@ static bool end_pool(void)
 {
     clients_wake_all();
     bool has_gateway = gateway_dismiss();
-    return !provision_dismiss_all() && !has_gateway;
+    return !provision_dismiss_all() && !has_gateway && !writer_dismiss();
 }
 
 int scheduler_run(const struct pool_setup *given)

@@ -9,6 +9,7 @@
 #include "scheduler/alloc/grants.h"
 #include "scheduler/recovery/clients.h"
 #include "scheduler/recovery/gateway.h"
+#include "scheduler/recovery/writer.h"
 #include "scheduler/server/handlers.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/sweep.h"
@@ -27,6 +28,17 @@ static int check(const struct exchange *exchange, ssize_t size, enum asker asker
     return error;
 }
 
+// A table may be full of what nothing refers to any more.
+static int handle_with_sweep(struct exchange *exchange, const struct handler *handler)
+{
+    int error = handler->handle(exchange);
+    if (error != WEIR_ELIMIT)
+        return error;
+
+    sweep_unused();
+    return handler->handle(exchange);
+}
+
 // A client that has been told of a failure must not find that a successor went on to do it.
 static int handle_for_client(struct exchange *exchange, const struct handler *handler)
 {
@@ -34,13 +46,7 @@ static int handle_for_client(struct exchange *exchange, const struct handler *ha
     if (earlier && earlier->error)
         return error_set(earlier->error, "%s", earlier->detail);
 
-    // A table may be full of what nothing refers to any more.
-    int error = handler->handle(exchange);
-    if (error == WEIR_ELIMIT) {
-        sweep_unused();
-        error = handler->handle(exchange);
-    }
-
+    int error = handle_with_sweep(exchange, handler);
     if (error)
         clients_remember_error(exchange->peer, exchange->request.serial, error);
     return error;
@@ -49,8 +55,8 @@ static int handle_for_client(struct exchange *exchange, const struct handler *ha
 static int handle(struct exchange *exchange, enum asker asker)
 {
     const struct handler *handler = &handlers[asker][exchange->request.kind];
-    int error =
-        asker == ASKER_CLIENT ? handle_for_client(exchange, handler) : handler->handle(exchange);
+    int error = asker == ASKER_CLIENT ? handle_for_client(exchange, handler)
+                                      : handle_with_sweep(exchange, handler);
 
     // A lower cap or total must have reached the workers by the time that the caller hears of it.
     if (!error)
@@ -114,28 +120,35 @@ void requests_resume_client(client_id client)
     requests_serve_client(client);
 }
 
-void requests_serve_worker(worker_id worker)
+// Returns false if it has misbehaved.
+static bool serve_helper(const struct process_entry *entry, uint16_t peer, enum asker asker)
 {
-    const struct process_entry *entry = workers_at(worker);
-    enum outcome outcome = serve(entry->socket, worker, ASKER_WORKER);
+    enum outcome outcome = serve(entry->socket, peer, asker);
     if (outcome != SERVED)
         events_forget(entry->socket);
+    return outcome != MISBEHAVED;
+}
 
-    if (outcome == MISBEHAVED) {
-        log_line("cut off worker %d: %s", entry->pid, error_detail());
+void requests_serve_worker(worker_id worker)
+{
+    if (!serve_helper(workers_at(worker), worker, ASKER_WORKER)) {
+        log_line("cut off worker %d: %s", workers_at(worker)->pid, error_detail());
         workers_terminate(worker);
     }
 }
 
 void requests_serve_gateway(uint16_t unused)
 {
-    int socket = segment->control->gateway.socket;
-    enum outcome outcome = serve(socket, unused, ASKER_GATEWAY);
-    if (outcome != SERVED)
-        events_forget(socket);
-
-    if (outcome == MISBEHAVED) {
+    if (!serve_helper(&segment->control->gateway, unused, ASKER_GATEWAY)) {
         log_line("cut off the gateway: %s", error_detail());
         gateway_kill();
+    }
+}
+
+void requests_serve_writer(uint16_t unused)
+{
+    if (!serve_helper(&segment->control->writer, unused, ASKER_WRITER)) {
+        log_line("cut off the journal's writer: %s", error_detail());
+        writer_kill();
     }
 }

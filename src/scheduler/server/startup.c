@@ -10,6 +10,7 @@
 #include "scheduler/recovery/deadlocks.h"
 #include "scheduler/recovery/gateway.h"
 #include "scheduler/recovery/rescan.h"
+#include "scheduler/recovery/writer.h"
 #include "scheduler/server/connections.h"
 #include "scheduler/server/reporter.h"
 #include "scheduler/server/requests.h"
@@ -19,6 +20,7 @@
 #include "scheduler/state/clients.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/groups.h"
+#include "scheduler/state/journal.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/memory.h"
 #include "scheduler/state/phase.h"
@@ -28,8 +30,9 @@
 #include "scheduler/state/totals.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/dependencies.h"
-#include "scheduler/tasks/detached.h"
+#include "scheduler/tasks/numbers.h"
 #include "scheduler/tasks/pool_queues.h"
+#include "scheduler/tasks/pool_tasks.h"
 #include "scheduler/tasks/retention.h"
 
 // Each comes after those that it builds on.
@@ -47,8 +50,10 @@ static struct policy *start_state(struct control *control)
         return NULL;
 
     counters_start(&control->counters, &control->last_serial);
-    phase_start(&control->phase, &control->dormant);
-    struct policy *policy = totals_start(control->resource_names, &control->totals, &rules);
+    phase_start(&control->phase, &control->stop_kind, &control->dormant);
+    journal_start(&control->journal);
+    struct policy *policy =
+        totals_start(control->resource_names, &control->totals, &control->given_totals, &rules);
     classes_start(&control->classes, policy);
     runtime_envs_start(&control->runtime_envs);
     actors_start(&control->actors);
@@ -65,9 +70,10 @@ struct policy *startup_run(struct control *control)
 {
     struct policy *policy = events_open() ? start_state(control) : NULL;
     if (!policy || !retention_start() || !dependencies_start(retention_unpin) ||
-        !pool_queues_start())
+        !pool_queues_start() || !numbers_start())
         return NULL;
-    detached_start();
+    pool_tasks_start();
+    journal_submit_numbered();
 
     obstacles_start(policy);
     demand_start(policy);
@@ -79,6 +85,7 @@ struct policy *startup_run(struct control *control)
     rescan_after_scheduler();
     recovery_start_clients();
     gateway_start(&control->gateway, requests_serve_gateway);
+    writer_start(&control->writer, requests_serve_writer);
 
     provision_keep_warm();
     reporter_start(requests_resume_client);
@@ -112,4 +119,6 @@ void startup_list_fds(const struct control *control, void (*visit)(int fd))
         list_process_fds(&control->workers.at[worker], visit);
     if (control->gateway.live)
         list_process_fds(&control->gateway, visit);
+    if (control->writer.live)
+        list_process_fds(&control->writer, visit);
 }

@@ -9,6 +9,7 @@
 #include "scheduler/recovery/gateway.h"
 #include "scheduler/recovery/pressure.h"
 #include "scheduler/recovery/workers.h"
+#include "scheduler/recovery/writer.h"
 #include "scheduler/server/reporter.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/dirty.h"
@@ -19,6 +20,7 @@
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/deadlines.h"
 #include "scheduler/tasks/dependencies.h"
+#include "scheduler/tasks/holds.h"
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/timers.h"
 #include "shm/doorbell.h"
@@ -48,7 +50,11 @@ static bool has_work(void)
     FOR_EACH_WORKER(worker)
         if (lookup_in_hand(worker))
             return true;
-    return segment->shared->gateway_slot.is_busy || sweep_dependents();
+
+    // Those that are held for the next start, and their dependents, would never finish.
+    bool has_waiters = sweep_dependents() || holds_exist();
+    return segment->shared->gateway_slot.is_busy ||
+           (has_waiters && segment->control->stop_kind != STOP_KEEPS);
 }
 
 // The backlogs must be fresh. One quiet tick may have caught a task between two hands.
@@ -57,7 +63,7 @@ static void stop_if_drained(void)
     static int quiet_ticks;
     quiet_ticks = phase_now() == POOL_DRAINING && !has_work() ? quiet_ticks + 1 : 0;
     if (quiet_ticks >= 2)
-        phase_stop(false);
+        phase_stop(segment->control->stop_kind, false);
 }
 
 // Returns whether anything is going on.
@@ -77,6 +83,7 @@ static bool look_at_everything(void)
     provision_tick();
     active |= recovery_tick_clients();
     active |= gateway_look();
+    active |= writer_tick();
     reporter_tick();
     active |= grants_tick();
     (may_be_last ? sweep_unused : sweep_tick)();
@@ -116,6 +123,7 @@ static void tick(void)
 
     next_tick_ns = is_dormant ? MIN(provision_next_retirement_ns(), deadlines_next_ns())
                               : time_after(now_ns, settings->tick);
+    next_tick_ns = MIN(next_tick_ns, holds_next_ns());
     if (pool_is_clustered())
         next_tick_ns = MIN(next_tick_ns, now_ns + GATEWAY_CHECK_NS);
 }

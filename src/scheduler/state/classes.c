@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "base/text.h"
 #include "scheduler/state/dirty.h"
+#include "scheduler/state/journal.h"
 #include "scheduler/state/table.h"
 #include "shm/spans.h"
 
@@ -96,6 +97,7 @@ int classes_set_cap(const char *name, int64_t cap)
 
     table->at[class].cap = (int)cap;
     tell_policy_of_cap(class);
+    journal_note_limits();
     dirty_mark(DIRTY_ACTIVITY);
     return 0;
 }

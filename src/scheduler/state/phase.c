@@ -4,17 +4,23 @@
 #include "shm/doorbell.h"
 
 static _Atomic enum pool_phase *phase;
+static _Atomic enum stop_kind *stop_kind;
 static atomic_bool *dormant;
 
-void phase_start(_Atomic enum pool_phase *given, atomic_bool *is_dormant)
+void phase_start(_Atomic enum pool_phase *given, _Atomic enum stop_kind *kind,
+                 atomic_bool *is_dormant)
 {
+    stop_kind = kind;
     phase = given;
     dormant = is_dormant;
     dirty_mark(DIRTY_ACTIVITY);
 }
 
-void phase_stop(bool drain)
+void phase_stop(enum stop_kind kind, bool drain)
 {
+    if (*phase != POOL_ENDED)
+        *stop_kind = kind;
+
     enum pool_phase open = POOL_OPEN;
     if (drain)
         atomic_compare_exchange_strong(phase, &open, POOL_DRAINING);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "scheduler/state/dirty.h"
 #include "scheduler/state/table.h"
 #include "scheduler/sys/log.h"
@@ -61,15 +62,6 @@ const struct runtime_env *runtime_envs_read(runtime_env_id id)
     return last_read_id ? &last_read : NULL;
 }
 
-// FNV-1a. It only saves reading every file.
-static uint64_t hash_of(const char *bytes, size_t size)
-{
-    uint64_t hash = 0xcbf29ce484222325;
-    for (size_t i = 0; i < size; i++)
-        hash = (hash ^ (unsigned char)bytes[i]) * 0x100000001b3;
-    return hash;
-}
-
 static runtime_env_id look_up(const char *bytes, size_t size, uint64_t hash)
 {
     const struct runtime_env_entry *entry =
@@ -87,7 +79,7 @@ int runtime_envs_find(int fd, runtime_env_id *id)
     if (!bytes)
         return error_system("cannot read the queue's runtime environment");
 
-    uint64_t hash = hash_of(bytes, size);
+    uint64_t hash = hash_bytes(bytes, size);
     *id = look_up(bytes, size, hash);
     free(bytes);
     if (*id)

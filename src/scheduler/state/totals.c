@@ -4,9 +4,11 @@
 
 #include "base/text.h"
 #include "scheduler/state/dirty.h"
+#include "scheduler/state/journal.h"
 
 static char (*names)[RESOURCE_NAME_SIZE];
 static struct amounts *totals;
+static _Atomic uint32_t *given;
 static struct policy *policy;
 
 // Returns its number, or -1 if none is left.
@@ -36,6 +38,14 @@ static int number_list(const struct resource_list *list, struct amounts *amounts
     return 0;
 }
 
+static void note_given(const struct resource_list *list)
+{
+    for (const struct resource *item = list->items; item < list->items + list->count; item++) {
+        int resource = find_resource(item->name);
+        *given |= resource < 0 ? 0 : 1U << resource;
+    }
+}
+
 // The limit on workers goes in last, so a successor can tell whether to begin again.
 static void fill_from_settings(void)
 {
@@ -44,16 +54,18 @@ static void fill_from_settings(void)
     text_copy(names[RESOURCE_MEMORY], RESOURCE_NAME_SIZE, "memory");
     text_copy(names[RESOURCE_GPU], RESOURCE_NAME_SIZE, "gpu");
     number_list(&settings->resources, totals);
+    note_given(&settings->given_resources);
 
     atomic_signal_fence(memory_order_release);
     totals->of[RESOURCE_WORKER] = settings->workers_max;
 }
 
 struct policy *totals_start(char (*name_table)[RESOURCE_NAME_SIZE], struct amounts *total_table,
-                            const struct policy_settings *rules)
+                            _Atomic uint32_t *given_table, const struct policy_settings *rules)
 {
     names = name_table;
     totals = total_table;
+    given = given_table;
     if (totals->of[RESOURCE_WORKER] == 0)
         fill_from_settings();
     return policy = must_have(policy_create(rules, totals));
@@ -77,6 +89,8 @@ int totals_set(const char *text)
         return error_set(WEIR_EINVAL, "the GPUs are fixed when the pool starts");
 
     *totals = wanted;
+    note_given(&list);
+    journal_note_limits();
     policy_set_totals(policy, totals);
     dirty_mark(DIRTY_TOTALS);
     dirty_mark(DIRTY_ACTIVITY);
@@ -85,7 +99,10 @@ int totals_set(const char *text)
 
 void totals_sweep(const struct amounts *needed)
 {
-    for (int resource = RESOURCES_BUILT_IN; resource < RESOURCES_MAX; resource++)
-        if (totals->of[resource] == 0 && needed->of[resource] == 0)
+    for (int resource = RESOURCES_BUILT_IN; resource < RESOURCES_MAX; resource++) {
+        if (totals->of[resource] == 0 && needed->of[resource] == 0 && names[resource][0]) {
+            *given &= ~(1U << resource);
             names[resource][0] = '\0';
+        }
+    }
 }

@@ -7,7 +7,7 @@
 
 // The first scheduler fills them in from the settings. Returns a new policy, which shares them out.
 struct policy *totals_start(char (*name_table)[RESOURCE_NAME_SIZE], struct amounts *total_table,
-                            const struct policy_settings *rules);
+                            _Atomic uint32_t *given_table, const struct policy_settings *rules);
 
 static inline const struct amounts *totals_all(void)
 {

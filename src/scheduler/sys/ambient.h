@@ -5,11 +5,12 @@
 
 #include <sys/resource.h>
 
+#include "base/address.h"
 #include "base/error.h"
 #include "scheduler/config/settings.h"
 #include "shm/segment.h"
 
-enum helper { HELPER_WORKER, HELPER_GATEWAY, HELPERS };
+enum helper { HELPER_WORKER, HELPER_GATEWAY, HELPER_JOURNAL, HELPERS };
 
 // What the keeper gives each scheduler. None of it changes.
 struct pool_setup {
@@ -18,12 +19,14 @@ struct pool_setup {
     struct folder folder;
     struct segment segment;
     int segment_fd;
-    int listener;
+    int folder_lock;
+    int listeners[ADDRESS_KINDS]; // or -1
     int log;
     int null; // /dev/null
     pid_t keeper_pid;
     int keeper_pidfd;
     bool is_private;
+    int64_t started_ns;
     char helper_paths[HELPERS][PATH_MAX];
     struct rlimit file_limit; // as it was before the keeper raised it
 };
@@ -40,7 +43,7 @@ void ambient_read_clock(void);
 // A time from the shared region, which may be garbage, brought into the past.
 static inline int64_t past_ns(int64_t time_ns)
 {
-    return MAX(MIN(time_ns, now_ns), 0);
+    return MAX(MIN(time_ns, now_ns), LONG_AGO_NS);
 }
 
 static inline bool pool_is_clustered(void)

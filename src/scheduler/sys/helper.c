@@ -42,6 +42,8 @@ static _Noreturn void become_helper(enum helper helper, int socket, int output)
         int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
         file_write(score, "1000", strlen("1000"));
         setrlimit(RLIMIT_NOFILE, &setup->file_limit);
+        if (segment->control->journal.is_on)
+            process_mark(segment->control->journal.mark);
     }
     process_reset_signals();
     const char *path = setup->helper_paths[helper];

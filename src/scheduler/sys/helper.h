@@ -1,11 +1,11 @@
-// A worker or the gateway, as a process. It is a child of the keeper, so that it outlives this
-// scheduler. shm/control.h draws its states.
+// A worker, the gateway or the journal's writer, as a process. It is a child of the keeper, so that
+// it outlives this scheduler. shm/control.h draws its states.
 #pragma once
 
 #include "scheduler/sys/ambient.h"
 
-// The gateway's flag among the calling workers'.
-enum { GATEWAY_FLAG = 0 };
+// The other two's flags among the calling workers'.
+enum { GATEWAY_FLAG = 0, WRITER_FLAG = WORKER_SLOTS_MAX };
 
 // Fills in the entry and makes it live. If it fails, the entry is not live.
 int helper_spawn(struct process_entry *entry, enum helper helper);

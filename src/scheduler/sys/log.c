@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -10,17 +11,36 @@
 #include "base/text.h"
 #include "scheduler/sys/ambient.h"
 
-enum { STAMP_SIZE = 32, LINE_SIZE_MAX = 4096 };
+enum { STAMP_SIZE = 32, LINE_SIZE_MAX = 4096, RESERVED_SIZE = 16 * KIB };
 
 static char buffer[16 * LINE_SIZE_MAX];
 static size_t buffered;
 
-static void rotate(void)
+int log_open(const char *folder_path)
 {
-    int folder = setup->folder.fd;
-    renameat(folder, FOLDER_LOG, folder, FOLDER_LOG FOLDER_OLDER_SUFFIX);
+    int folder = folder_open(folder_path, true);
+    if (folder < 0)
+        return folder;
 
+    renameat(folder, FOLDER_LOG, folder, FOLDER_LOG FOLDER_OLDER_SUFFIX);
     int fd = openat(folder, FOLDER_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    file_close(&folder);
+    if (fd < 0)
+        return error_system("cannot open the log in %s", folder_path);
+
+    // Room in which to say that the disk is full.
+    fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, RESERVED_SIZE);
+    return fd;
+}
+
+static void replace_if_full_or_removed(void)
+{
+    struct stat status;
+    if (fstat(setup->log, &status) < 0 ||
+        (status.st_size < settings->log_size && status.st_nlink > 0))
+        return;
+
+    int fd = log_open(setup->folder.path);
     if (fd >= 0)
         dup3(fd, setup->log, O_CLOEXEC);
     file_close(&fd);
@@ -28,9 +48,10 @@ static void rotate(void)
 
 void log_flush(void)
 {
-    if (buffered > 0 && lseek(setup->log, 0, SEEK_END) >= settings->log_size)
-        rotate();
+    if (buffered == 0)
+        return;
 
+    replace_if_full_or_removed();
     file_write(setup->log, buffer, buffered);
     buffered = 0;
 }

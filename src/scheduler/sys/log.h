@@ -3,6 +3,9 @@
 
 #include "base/macros.h"
 
+// Begins a log in the folder, and moves aside any that is there. Returns it, or an error.
+int log_open(const char *folder_path);
+
 void log_line(const char *format, ...) PRINTF_LIKE(1);
 
 // The same for many lines at a time: they are written when the buffer fills, or by log_flush().

@@ -9,6 +9,7 @@
 #include "scheduler/sys/ambient.h"
 #include "scheduler/sys/events.h"
 #include "scheduler/sys/log.h"
+#include "shm/task.h"
 
 // A longer line is broken.
 enum { LINE_LENGTH_MAX = 1000, LAST_LINE_SIZE = 400, DRAIN_READS_MAX = 32 };
@@ -38,7 +39,7 @@ static void take_in(worker_id worker, const char *data, size_t size, bool is_las
 
     char prefix[64];
     snprintf(prefix, sizeof prefix, task ? "worker %d, task %" PRIu64 ": " : "worker %d: ",
-             segment->control->workers.at[worker].pid, task);
+             segment->control->workers.at[worker].pid, task_public_id(segment, task));
 
     for (const char *end = data + size; data < end;) {
         size_t room = MIN(LINE_LENGTH_MAX - printer->length, (size_t)(end - data));
@@ -93,4 +94,20 @@ void output_drain(worker_id worker)
 const char *output_last_line(worker_id worker)
 {
     return printers[worker].last_line;
+}
+
+bool output_log_lines(int fd, const char *prefix)
+{
+    static char text[64 * KIB];
+    ssize_t size = read(fd, text, sizeof text);
+    if (size == 0)
+        events_forget(fd);
+
+    for (const char *line = text, *end = text + MAX(size, 0); line < end;) {
+        const char *newline = memchr(line, '\n', end - line) ?: end;
+        log_buffer(prefix, line, newline - line);
+        line = newline + 1;
+    }
+    log_flush();
+    return size > 0;
 }

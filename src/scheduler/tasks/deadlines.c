@@ -52,7 +52,8 @@ void deadlines_add(weir_task id)
     if (count == capacity)
         make_room();
 
-    struct deadline added = {time_after(MAX(task_at(segment, id)->submitted_ns, 0), limit_ns), id};
+    struct deadline added = {
+        time_after(MAX(task_at(segment, id)->submitted_ns, LONG_AGO_NS), limit_ns), id};
     size_t place = count++;
     for (; place > 0 && compare(&added, &heap[(place - 1) / 2]) < 0; place = (place - 1) / 2)
         heap[place] = heap[(place - 1) / 2];

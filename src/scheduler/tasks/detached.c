@@ -1,144 +1,161 @@
 #include "scheduler/tasks/detached.h"
 
-#include <string.h>
+#include <inttypes.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
 #include "base/fault.h"
+#include "base/file.h"
 #include "scheduler/state/clients.h"
-#include "scheduler/state/memory.h"
-#include "scheduler/state/pool_lanes.h"
+#include "scheduler/state/journal.h"
+#include "scheduler/state/phase.h"
 #include "scheduler/state/queues.h"
-#include "scheduler/tasks/label.h"
 #include "scheduler/tasks/lookup.h"
-#include "scheduler/tasks/pool_queues.h"
+#include "scheduler/tasks/numbers.h"
+#include "scheduler/tasks/pool_tasks.h"
 #include "scheduler/tasks/retention.h"
 #include "scheduler/tasks/transitions.h"
-#include "shm/preamble.h"
+#include "shm/journal_slot.h"
 
-static void adopt(weir_task id, client_id client)
+static int error_of_journal(void)
 {
-    (void)client;
-
-    enum task_phase phase = lookup_state(id).phase;
-    if (phase == TASK_DRAFT) {
-        task_free(segment, id);
-        return;
-    }
-
-    const struct queue_entry *queue = phase == TASK_FINISHED ? NULL : lookup_queue(id);
-    cell_allocator_adopt(pool_lanes_allocator(), task_cell(id));
-    if (queue)
-        pool_queues_move(id, queues_id(queue));
+    char detail[MESSAGE_SIZE];
+    journal_slot_read_error(segment, detail);
+    return error_set(WEIR_ESYSTEM, "%s", detail);
 }
 
-// Frees a block or a page that the last scheduler took and did not get to use, or to free.
-static bool free_if_leaked(block_id block, weir_task holder)
-{
-    const struct cell_allocator *allocator = pool_lanes_allocator();
-    bool in_use = holder == BLOCK_PAGE_HOLDER
-                      ? cell_allocator_uses_page(allocator, block_unit(block))
-                      : cell_allocator_holds(allocator, task_cell(holder)) &&
-                            task_in_cell(segment, task_cell(holder)) == holder;
-    if (!in_use)
-        block_give(segment, block, holder);
-    return false;
-}
-
-void detached_start(void)
-{
-    memory_visit_tasks(CLIENT_POOL, adopt);
-    memory_find(CLIENT_POOL, free_if_leaked);
-    FOR_EACH_QUEUE_IN(queue, QUEUES_OF_CLIENT, CLIENT_POOL)
-        pool_queues_close_if_unused(queue);
-}
-
-static bool makes_room(int error)
-{
-    return error_is_lack_of_room(error) && retention_expire_oldest();
-}
-
-static int draft_copy(uint64_t size, weir_task *id)
-{
-    cell_id cell;
-    while (!(cell = cell_allocator_take(pool_lanes_allocator()))) {
-        int error = memory_grow(CLIENT_POOL, SIZE_CLASS_PAGE, MEMORY_FOR_SUBMISSION);
-        if (error && !makes_room(error))
-            return error;
-    }
-
-    *id = task_draft(segment, cell);
-    block_id *block = &task_at(segment, *id)->input_block;
-    int error;
-    do {
-        error = memory_take(CLIENT_POOL, size, MEMORY_FOR_SUBMISSION, *id, block);
-    } while (makes_room(error));
-
-    if (error) {
-        task_free(segment, *id);
-        cell_allocator_give(pool_lanes_allocator(), cell);
-    }
-    return error;
-}
-
-// The copy's block has the preamble, with the delta in it; the input; and the label.
-static int copy_task(weir_task draft, const struct pool_queue_choice *choice, weir_task *id)
+static int draft_copy(const struct queue_entry *original, weir_task draft, weir_task *id)
 {
     const struct task *source = task_at(segment, draft);
-    uint32_t given_size = source->preamble_size;
-    uint64_t input_size = source->input_size;
-    const unsigned char *given = task_input(segment, draft, given_size, input_size);
-    if (!given)
+    struct contents contents = {.preamble_size = source->preamble_size,
+                                .input_size = source->input_size};
+    contents.preamble = task_input(segment, draft, contents.preamble_size, contents.input_size);
+    if (!contents.preamble)
         return error_set(WEIR_EINVAL, "the draft is garbled");
-
-    struct label label;
-    label_describe(draft, &label);
-    size_t preamble_size = preamble_add_delta(NULL, given, given_size, NULL, choice->delta_size);
-    uint64_t size = preamble_size + input_size + label_store(NULL, &label);
-    int error = draft_copy(size, id);
-    if (error)
-        return error;
-
-    struct task *task = task_at(segment, *id);
-    task->queue = choice->queue;
-    task->tag = source->tag;
-    task->submitted_ns = clock_now_ns();
-    task->preamble_size = preamble_size;
-    task->input_size = input_size;
-
-    unsigned char *bytes = block_bytes(segment, task->input_block, *id, size);
-    preamble_add_delta(bytes, given, given_size, choice->delta, choice->delta_size);
-    label_store(mempcpy(bytes + preamble_size, given + given_size, input_size), &label);
-    FAULT_POINT(detached_drafted);
-    return 0;
-}
-
-int detached_submit(client_id client, uint64_t request, weir_task draft, weir_task *id)
-{
-    const struct answer *earlier = clients_recall(client, request);
-    *id = earlier ? earlier->value : 0;
-    if (lookup_state(*id).phase > TASK_DRAFT)
-        return 0;
-
-    const struct queue_entry *original = lookup_queue(draft);
-    if (!original || original->client != client || !original->terms.detached ||
-        lookup_state(draft).phase != TASK_DRAFT)
-        return error_set(WEIR_EINVAL, "the draft is not from a detached queue");
+    contents.input = contents.preamble + contents.preamble_size;
 
     struct pool_queue_choice choice;
-    int error = pool_queues_choose(queues_id(original), &choice);
+    int error = pool_queues_choose(original, &choice);
     if (error)
         return error;
 
-    error = copy_task(draft, &choice, id);
+    error = pool_tasks_draft(&choice, &contents, id);
     if (error) {
         pool_queues_close_if_unused(choice.queue);
         return error_is_lack_of_room(error) ? WEIR_EFULL : error;
     }
 
-    clients_remember_value(client, request, *id);
-    FAULT_POINT(detached_stamped);
-    pool_queues_move(*id, choice.queue);
-    task_enter(task_at(segment, *id), TASK_HELD, 0);
-    transitions_review(*id);
+    task_at(segment, *id)->tag = source->tag;
+    task_at(segment, *id)->submitted_ns = clock_now_ns();
+    return 0;
+}
+
+static int copy(client_id client, weir_task draft, weir_task *id)
+{
+    const struct queue_entry *original = lookup_queue(draft);
+    if (!original || original->client != client || !original->terms.detached ||
+        lookup_state(draft).phase != TASK_DRAFT)
+        return error_set(WEIR_EINVAL, "the draft is not from a detached queue");
+
+    // The last scheduler may have got this far.
+    struct detaching *detaching = &task_annex(segment, draft)->detaching;
+    *id = detaching->copy;
+    if (!detaching->public_id && lookup_state(*id).phase <= TASK_DRAFT) {
+        int error = draft_copy(original, draft, id);
+        if (error)
+            return error;
+
+        if (journal_now()->is_on)
+            pool_tasks_number(*id, journal_next_number(), journal_next_place())->mark =
+                JOURNAL_CHANGED;
+        atomic_store_explicit(&detaching->copy, *id, memory_order_relaxed);
+        FAULT_POINT(detached_stamped);
+        pool_tasks_enter(*id, (union task_state){.phase = TASK_HELD});
+        FAULT_POINT(detached_entered);
+    }
+
+    if (!detaching->public_id)
+        atomic_store_explicit(&detaching->public_id, task_public_id(segment, *id),
+                              memory_order_release);
+    return 0;
+}
+
+static int check_accepting(weir_task draft)
+{
+    // What the last scheduler accepted of this request stands.
+    if (lookup_state(draft).phase == TASK_DRAFT && task_annex(segment, draft)->detaching.copy)
+        return 0;
+    if (phase_now() == POOL_ENDED)
+        return error_set(WEIR_ECLOSED, "the pool \"%s\" has ended", setup->folder.pool);
+    return journal_now()->is_on && segment->shared->journal_slot.is_failing ? error_of_journal()
+                                                                            : 0;
+}
+
+int detached_submit(client_id client, uint64_t request, weir_task draft, uint64_t *count)
+{
+    const struct answer *earlier = clients_recall(client, request);
+    *count = earlier ? earlier->value : 0;
+    if (earlier)
+        return 0;
+
+    static weir_task copies[DETACHED_AT_ONCE_MAX];
+    int error = draft ? check_accepting(draft) : error_set(WEIR_EINVAL, "there is no draft");
+    while (!error && draft && *count < COUNT_OF(copies) &&
+           !(error = copy(client, draft, &copies[*count]))) {
+        draft = task_annex(segment, draft)->detaching.next;
+        ++*count;
+    }
+    if (*count == 0)
+        return error;
+
+    // None may start before the writer is free to save it.
+    for (size_t i = 0; i < *count; i++)
+        if (task_journal_entry(segment, copies[i]))
+            journal_slot_mark(segment, copies[i]);
+    journal_submit_numbered();
+    clients_remember_value(client, request, *count);
+
+    for (size_t i = 0; i < *count; i++)
+        transitions_review(copies[i]);
+    return 0;
+}
+
+int detached_find(client_id client, weir_task number, bool has_waited, weir_task *id)
+{
+    *id = numbers_find(number);
+    struct journal_entry *entry = task_journal_entry(segment, *id);
+    if (entry && entry->saved != JOURNAL_REFUSED) {
+        entry->wanted_ns = now_ns;
+        return 0;
+    }
+
+    *id = 0;
+    if (has_waited && segment->shared->journal_slot.lookups[client].error)
+        return error_of_journal();
+    if (entry || has_waited || number == 0 || number > journal_now()->last_number)
+        return task_error_stale(number);
+
+    journal_look_up(client, number);
+    return 0;
+}
+
+int detached_forget(int fd, uint64_t *count)
+{
+    size_t size;
+    weir_task *ids = (weir_task *)file_load(fd, SIZE_MAX, &size);
+    if (!ids)
+        return error_system("cannot read the list of tasks");
+
+    *count = 0;
+    for (size_t i = 0; i < size / sizeof *ids; i++) {
+        client_id owner;
+        weir_task id = task_is_number(ids[i]) ? numbers_find(ids[i]) : ids[i];
+        if (lookup_task(id, &owner).phase != TASK_FINISHED || owner != CLIENT_POOL)
+            continue;
+
+        transitions_review_cell(task_cell(id));
+        *count += retention_expire(id);
+    }
+    free(ids);
     return 0;
 }

@@ -1,9 +1,15 @@
-// Detached tasks belong to the pool. Each is a copy of a client's draft, in the pool's own memory.
+// Detached tasks belong to the pool. Each is a copy of a client's draft.
 #pragma once
 
 #include "shm/task.h"
 
-// Must come before anything else takes a cell of the pool's.
-void detached_start(void);
+// Copies the drafts that are linked from `draft`, until one fails. Gives how many it has copied, or
+// the error if that is none.
+int detached_submit(client_id client, uint64_t request, weir_task draft, uint64_t *count);
 
-int detached_submit(client_id client, uint64_t request, weir_task draft, weir_task *id);
+// Gives the id of the task with this number, which then stays in memory for a while. If it is not
+// there, this gives 0 and has the writer look for it; but not if the client `has_waited` for that.
+int detached_find(client_id client, weir_task number, bool has_waited, weir_task *id);
+
+// Frees those that have finished, among the public ids in a sealed file, and removes their logs.
+int detached_forget(int fd, uint64_t *count);

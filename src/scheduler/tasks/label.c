@@ -9,34 +9,29 @@
 #include "scheduler/state/runtime_envs.h"
 #include "scheduler/tasks/lookup.h"
 #include "shm/block.h"
-#include "shm/envelope.h"
 #include "shm/preamble.h"
 
-static void describe_command(weir_task id, const struct queue_entry *queue, char *text, size_t size)
+static void describe_command(const struct queue_entry *queue, const struct contents *contents,
+                             char *text, size_t size)
 {
     const struct runtime_env *runtime_env = runtime_envs_read(queue->runtime_env);
-    if (!runtime_env)
-        return;
-
-    // A finished task's input may be gone, and with it the arguments.
-    const struct task *task = task_at(segment, id);
-    uint64_t input_size = task->input_size;
-    struct contents contents = {.preamble_size = task->preamble_size};
-    contents.preamble = task_input(segment, id, contents.preamble_size, input_size);
-    if (contents.preamble && queue->terms.is_inbound)
-        envelope_read(contents.preamble + contents.preamble_size, input_size, &contents);
-
-    bool readable = contents.preamble && contents.preamble_size <= ARGUMENTS_SIZE_MAX;
-    char **words = preamble_command(runtime_env->program, contents.preamble,
-                                    readable ? contents.preamble_size : 0);
-
-    size_t length = 0;
-    for (char **word = words; word && *word && length + 2 < size; word++) {
-        if (word != words)
-            text[length++] = ' ';
-        length += strlen(text_escape(text + length, size - length, *word, strlen(*word)));
-    }
+    bool readable = contents->preamble && contents->preamble_size <= ARGUMENTS_SIZE_MAX;
+    char **words = runtime_env ? preamble_command(runtime_env->program, contents->preamble,
+                                                  readable ? contents->preamble_size : 0)
+                               : NULL;
+    text_join(text, size, (const char *const *)words);
     free(words);
+}
+
+void label_compose(const struct queue_entry *queue, const struct contents *contents,
+                   struct label *label)
+{
+    const struct class_entry *class = classes_at(channels_key(queue->channel)->class);
+    text_copy(label->class_name, sizeof label->class_name, class->name);
+    if (queue->terms.is_command)
+        describe_command(queue, contents, label->work, sizeof label->work);
+    else
+        text_copy(label->work, sizeof label->work, queue->terms.function);
 }
 
 void label_describe(weir_task id, struct label *label)
@@ -46,12 +41,14 @@ void label_describe(weir_task id, struct label *label)
     if (!queue)
         return;
 
-    const struct class_entry *class = classes_at(channels_key(queue->channel)->class);
-    text_copy(label->class_name, sizeof label->class_name, class->name);
-    if (queue->terms.is_command)
-        describe_command(id, queue, label->work, sizeof label->work);
-    else
-        text_copy(label->work, sizeof label->work, queue->terms.function);
+    // A finished task's input may be gone, and with it the arguments.
+    const struct task *task = task_at(segment, id);
+    uint64_t input_size = task->input_size;
+    struct contents contents = {.preamble_size = task->preamble_size};
+    contents.preamble = task_input(segment, id, contents.preamble_size, input_size);
+    if (contents.preamble && queue->terms.is_inbound)
+        envelope_read(contents.preamble + contents.preamble_size, input_size, &contents);
+    label_compose(queue, &contents, label);
 }
 
 size_t label_store(unsigned char *bytes, const struct label *label)

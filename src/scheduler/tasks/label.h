@@ -1,7 +1,7 @@
 // Says what a task is, for people.
 #pragma once
 
-#include "shm/task.h"
+#include "shm/envelope.h"
 
 // Each is "" if the task is garbled.
 struct label {
@@ -9,7 +9,9 @@ struct label {
     char work[MESSAGE_SIZE]; // the function, or as much of the command as fits
 };
 
-// From its queue.
+// From its queue; the first for a task that has yet to be made.
+void label_compose(const struct queue_entry *queue, const struct contents *contents,
+                   struct label *label);
 void label_describe(weir_task id, struct label *label);
 
 // A detached task outlasts its queue, so it keeps its label after its input, as two strings. The

@@ -6,6 +6,7 @@
 #include "scheduler/state/actors.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/classes.h"
+#include "scheduler/state/counters.h"
 #include "scheduler/state/groups.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/runtime_envs.h"
@@ -76,6 +77,13 @@ static int enter(struct queue_entry *entry, queue_id *queue)
         entry->terms.group_min = groups_at(key->as.work.group)->min;
     }
     return queues_enter(entry, queue);
+}
+
+int opening_describe(const struct request *request, int runtime_env_fd, struct queue_entry *entry)
+{
+    *entry = (struct queue_entry){.terms = request->terms, .streams = {-1, -1, -1}};
+    entry->serial = counters_next_serial();
+    return find_channel(request, runtime_env_fd, entry);
 }
 
 int opening_open(client_id client, const struct request *request, const struct fds *fds,

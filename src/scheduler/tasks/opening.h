@@ -6,6 +6,9 @@
 int opening_open(client_id client, const struct request *request, const struct fds *fds,
                  queue_id *queue);
 
+// The same, but the queue is not entered. What it refers to lasts until the next sweep.
+int opening_describe(const struct request *request, int runtime_env_fd, struct queue_entry *entry);
+
 // A queue like the original, for a client that asked with this request, at another priority.
 int opening_copy(queue_id original, uint64_t request, int priority, queue_id *copy);
 

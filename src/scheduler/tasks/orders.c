@@ -8,6 +8,7 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/counters.h"
+#include "scheduler/state/journal.h"
 #include "scheduler/state/memory.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/workers.h"
@@ -15,6 +16,7 @@
 #include "scheduler/tasks/opening.h"
 #include "scheduler/tasks/pool_queues.h"
 #include "scheduler/tasks/transitions.h"
+#include "shm/journal_slot.h"
 
 int orders_cancel(weir_task id)
 {
@@ -33,7 +35,7 @@ int orders_cancel(weir_task id)
 
 static int error_not_waiting(weir_task id)
 {
-    return error_set(WEIR_ELATE, "task %" PRIu64 " is not waiting", id);
+    return error_set(WEIR_ELATE, "task %" PRIu64 " is not waiting", task_public_id(segment, id));
 }
 
 int orders_withdraw(weir_task id)
@@ -49,13 +51,29 @@ int orders_withdraw(weir_task id)
                : error_not_waiting(id);
 }
 
+// The last scheduler may have moved the task and died before this.
+static void note_priority(weir_task id, int priority)
+{
+    struct journal_entry *entry = task_journal_entry(segment, id);
+    if (!entry || !task_is_unfinished(lookup_state(id)))
+        return;
+
+    if (entry->priority != priority) {
+        entry->place = journal_next_place();
+        entry->priority = priority;
+    }
+    journal_slot_mark(segment, id);
+}
+
 int orders_set_priority(weir_task id, int priority)
 {
     const struct queue_entry *queue = lookup_queue(id);
     if (lookup_state(id).phase == TASK_FREE)
         return task_error_stale(id);
-    if (queue && channels_key(queue->channel)->priority == priority)
+    if (queue && channels_key(queue->channel)->priority == priority) {
+        note_priority(id, priority);
         return 0;
+    }
     if (!queue || !transitions_hold(id))
         return error_not_waiting(id);
 
@@ -66,8 +84,10 @@ int orders_set_priority(weir_task id, int priority)
         task_at(segment, id)->queue = variant;
     FAULT_POINT(priority_changed);
 
-    if (!error && client == CLIENT_POOL)
+    if (!error && client == CLIENT_POOL) {
         pool_queues_move(id, variant);
+        note_priority(id, priority);
+    }
     transitions_review(id);
     return error;
 }
@@ -81,11 +101,21 @@ static int check_signal(weir_task id, int64_t signal, worker_id worker)
     if (signal < 1 || signal >= NSIG)
         return error_set(WEIR_EINVAL, "%" PRId64 " is not a signal", signal);
     if (queue && !queue->terms.is_command)
-        return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command", id);
+        return error_set(WEIR_EINVAL, "task %" PRIu64 " is not a command",
+                         task_public_id(segment, id));
     if (!worker)
         return error_set(state.phase == TASK_FINISHED ? WEIR_ELATE : WEIR_EAGAIN,
-                         "task %" PRIu64 " is not running", id);
+                         "task %" PRIu64 " is not running", task_public_id(segment, id));
     return 0;
+}
+
+static void note_signal(weir_task id, int signal)
+{
+    struct journal_entry *entry = task_journal_entry(segment, id);
+    if (entry && lifecycle_signal_is_final(signal)) {
+        entry->was_signalled = true;
+        journal_slot_note(segment, id);
+    }
 }
 
 // The ticket is remembered before it is used. A successor leaves the same one again, and the worker
@@ -103,6 +133,7 @@ int orders_signal(client_id client, uint64_t request, weir_task id, int64_t sign
     if (worker && signal > 0 && signal < NSIG) {
         uint64_t ticket = clients_at(client)->answer.value;
         worker_slot_leave_signal(workers_slot(worker), id, (int)signal, ticket);
+        note_signal(id, (int)signal);
         FAULT_POINT(signal_left);
         process_signal(workers_at(worker)->pidfd, SIGURG);
     }

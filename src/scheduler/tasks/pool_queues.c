@@ -8,7 +8,6 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/runtime_envs.h"
-#include "scheduler/tasks/opening.h"
 #include "shm/env_delta.h"
 
 enum {
@@ -94,34 +93,33 @@ static void look_for_similar(const struct queue_entry *original)
     runtime_env_free(&wanted);
 }
 
-static int choose_anew(queue_id original)
+static int choose_anew(const struct queue_entry *original)
 {
-    const struct queue_entry *entry = queues_at(original);
     struct queue_entry same = {.client = CLIENT_POOL,
-                               .channel = entry->channel,
-                               .runtime_env = entry->runtime_env,
-                               .terms = entry->terms};
+                               .channel = original->channel,
+                               .runtime_env = original->runtime_env,
+                               .streams = {-1, -1, -1},
+                               .terms = original->terms};
     last.original_serial = last.delta_size = 0;
     last.queue = queues_find_variant(&same);
-    if (!last.queue && entry->terms.is_command)
-        look_for_similar(entry);
+    if (!last.queue && original->terms.is_command)
+        look_for_similar(original);
 
-    int priority = channels_key(entry->channel)->priority;
-    int error = last.queue ? 0 : opening_find_variant(original, CLIENT_POOL, priority, &last.queue);
+    int error = last.queue ? 0 : queues_enter(&same, &last.queue);
     if (error)
         return error;
 
-    last.original_serial = entry->serial;
+    last.original_serial = original->serial;
     last.serial = queues_at(last.queue)->serial;
     return 0;
 }
 
-int pool_queues_choose(queue_id original, struct pool_queue_choice *choice)
+int pool_queues_choose(const struct queue_entry *original, struct pool_queue_choice *choice)
 {
-    bool holds = last.original_serial == queues_at(original)->serial &&
-                 queues_at(last.queue)->live && queues_at(last.queue)->serial == last.serial;
+    bool holds = last.original_serial == original->serial && queues_at(last.queue)->live &&
+                 queues_at(last.queue)->serial == last.serial;
     int error = holds ? 0 : choose_anew(original);
-    *choice = (struct pool_queue_choice){last.queue, last.delta, last.delta_size};
+    *choice = (struct pool_queue_choice){original, last.queue, last.delta, last.delta_size};
     return error;
 }
 

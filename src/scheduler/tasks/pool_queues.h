@@ -9,13 +9,14 @@
 bool pool_queues_start(void);
 
 struct pool_queue_choice {
+    const struct queue_entry *original;
     queue_id queue;
     const unsigned char *delta; // valid until the next call
     size_t delta_size;          // 0 if the queue has the very same runtime environment
 };
 
-// Finds or makes the queue for a task from the client's queue `original`.
-int pool_queues_choose(queue_id original, struct pool_queue_choice *choice);
+// Finds or makes the queue for a task from `original`, which need not be in the table.
+int pool_queues_choose(const struct queue_entry *original, struct pool_queue_choice *choice);
 
 // The task is now in this queue; or with 0 it is finished. Its former one may close.
 void pool_queues_move(weir_task id, queue_id queue);

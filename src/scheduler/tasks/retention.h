@@ -1,5 +1,8 @@
-// Finished detached tasks are kept, with their logs, until newer ones need the room. One whose
-// result a dependent needs is kept until that has finished.
+// Finished detached tasks stay in memory until newer ones need the room. One whose result a
+// dependent needs stays until that has finished.
+//
+// With a journal, a task that has expired can be read back, and the writer sees to the logs.
+// Without one, a log goes with its task; or before it, if the logs are too large.
 #pragma once
 
 #include "shm/task.h"
@@ -12,7 +15,8 @@ void retention_add(weir_task id);
 // No dependent needs the result in the cell any more.
 void retention_unpin(cell_id cell);
 
-// Returns false if there is none that may go.
+// Each returns false if it may not go; the second, if none may.
+bool retention_expire(weir_task id);
 bool retention_expire_oldest(void);
 
 void retention_check(void);

@@ -9,14 +9,17 @@
 #include "scheduler/state/clients.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/memory.h"
+#include "scheduler/state/phase.h"
 #include "scheduler/state/pool_lanes.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/deadlines.h"
 #include "scheduler/tasks/dependencies.h"
+#include "scheduler/tasks/holds.h"
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/pool_queues.h"
 #include "scheduler/tasks/retention.h"
 #include "shm/gateway_slot.h"
+#include "shm/journal_slot.h"
 #include "shm/task_record.h"
 
 // A task changes state a few times at most, unless something is scribbling on it.
@@ -133,10 +136,9 @@ static bool enqueue(const struct sight *sight, union task_state next)
 static struct cause cause_of_loss(const struct sight *sight, union task_state next,
                                   struct cause given)
 {
-    if (next.status == WEIR_CRASHED)
-        return given;
-    return (struct cause){0, sight->state.phase == TASK_ENDING ? ending_messages[sight->worker]
-                                                               : NULL};
+    if (sight->state.phase == TASK_ENDING)
+        return (struct cause){0, ending_messages[sight->worker]};
+    return next.status == WEIR_CRASHED ? given : (struct cause){0};
 }
 
 static bool carry_out(struct sight *sight, enum task_event_kind event, union task_state next,
@@ -180,8 +182,11 @@ bool transitions_apply(weir_task id, struct task_event event, struct cause cause
         union task_state next = decide(&sight, event);
         if (next.word == sight.state.word)
             return false;
-        if (carry_out(&sight, event.kind, next, cause))
-            return true;
+        if (!carry_out(&sight, event.kind, next, cause))
+            continue;
+
+        journal_slot_note(segment, id);
+        return true;
     }
     return false;
 }
@@ -198,7 +203,8 @@ bool transitions_hold(weir_task id)
 static void reject_for(weir_task id, weir_task failed)
 {
     union task_state state = lookup_state(failed);
-    error_describe("it depends on task %" PRIu64 ", whose status is: %s", failed,
+    error_describe("it depends on task %" PRIu64 ", whose status is: %s",
+                   task_public_id(segment, failed),
                    state.phase == TASK_FINISHED ? status_name(state.status) : "gone");
     transitions_apply(id, TASK_EVENT(REJECT, .status = WEIR_DEPENDENCY_FAILED),
                       (struct cause){0, error_detail()});
@@ -212,9 +218,13 @@ static void review_held(weir_task id, client_id client, union task_state state)
         return;
     }
 
+    // The pool's end decides for one in the journal, even if that has cancelled its dependency.
+    if (phase_now() == POOL_ENDED && task_journal_entry(segment, id))
+        return;
+
     dependencies_enter(id);
     deadlines_add(id);
-    if (dependencies_awaited(id))
+    if (dependencies_awaited(id) || (!dependencies_failed(id) && holds_keep(id)))
         return;
 
     if (dependencies_failed(id))
@@ -227,17 +237,32 @@ static void review_held(weir_task id, client_id client, union task_state state)
                           (struct cause){ENOMEM, error_detail()});
 }
 
+// It keeps its queue, which the writer may need, until its end is saved.
+static void review_finished(weir_task id, const struct journal_entry *entry, bool is_refused)
+{
+    if (entry && !is_refused && journal_saved_state(entry).phase != TASK_FINISHED)
+        return;
+
+    pool_queues_move(id, 0);
+    retention_add(id);
+    if (is_refused)
+        retention_expire(id);
+}
+
 void transitions_review(weir_task id)
 {
+    const struct journal_entry *entry = task_journal_entry(segment, id);
+    bool is_refused = entry && entry->saved == JOURNAL_REFUSED;
+    if (is_refused)
+        transitions_apply(id, TASK_EVENT(WITHDRAW), (struct cause){0});
+    journal_slot_note(segment, id);
+
     client_id client;
     union task_state state = lookup_task(id, &client);
-
-    if (state.phase == TASK_HELD) {
+    if (state.phase == TASK_HELD)
         review_held(id, client, state);
-    } else if (state.phase == TASK_FINISHED && client == CLIENT_POOL) {
-        pool_queues_move(id, 0);
-        retention_add(id);
-    }
+    else if (state.phase == TASK_FINISHED && client == CLIENT_POOL)
+        review_finished(id, entry, is_refused);
 }
 
 void transitions_review_cell(cell_id cell)

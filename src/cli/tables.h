@@ -1,0 +1,26 @@
+// What the tables that show the pool's reports have in common; and the table of tasks, which the
+// history has too.
+#pragma once
+
+#include "base/json.h"
+#include "base/macros.h"
+
+enum { TABLE_NAME_WIDTH_MAX = 40 };
+
+// A field's text, safe for a terminal, or "-". Valid until the fourth call after this one.
+const char *table_text(const json_t *object, const char *key);
+
+// The width of a column: that of the longest text, within the limit, but at least `least`.
+int table_widest(const json_t *rows, const char *key, int least);
+
+void table_print_heading(const char *format, ...) PRINTF_LIKE(1);
+
+struct task_columns {
+    int id_width;
+    int class_width;
+};
+
+// Wide enough for these tasks.
+struct task_columns table_fit_tasks(const json_t *tasks);
+void table_print_task_heading(struct task_columns columns);
+void table_print_task(struct task_columns columns, const json_t *task);

@@ -1,0 +1,183 @@
+#include "client/draft.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "client/detached.h"
+#include "client/nesting.h"
+#include "client/queue.h"
+#include "shm/block.h"
+#include "shm/client_slot.h"
+#include "shm/eventcount.h"
+#include "shm/preamble.h"
+
+// Other clients do not say when they free memory, so a blocked submitter asks again this often.
+#define ROOM_RETRY_NS (10 * MILLISECOND_NS)
+#define COPY_LOCKED_SIZE_MAX (16 * KIB)
+
+struct listener {
+    const struct eventcount *eventcount;
+    uint32_t ticket;
+};
+
+static bool was_notified(void *context)
+{
+    const struct listener *listener = context;
+    return atomic_load(&listener->eventcount->word) != listener->ticket;
+}
+
+int draft_make_room(weir_pool *pool, unsigned size_class, bool nonblocking)
+{
+    struct connection *connection = &pool->connection;
+    struct request request = {.kind = REQUEST_GROW, .number = size_class};
+    queue_reclaim_all(pool);
+    int error = connection_ask(connection, &request, NULL, NULL, NULL);
+    if (!error_is_lack_of_room(error))
+        return error;
+
+    if (task_table_sweep(&pool->table, UINT32_MAX) > 0)
+        return 0;
+    if (error == WEIR_EFULL && pool->table.abandoned_count == 0)
+        return WEIR_EFULL;
+    if (nonblocking)
+        return WEIR_EAGAIN;
+
+    struct eventcount *eventcount =
+        &connection->segment.shared->client_slots[connection->client].eventcount;
+    struct listener listener = {eventcount, eventcount_prepare_wait(eventcount)};
+    pool_unlock(pool);
+    connection_wait(connection, &(struct waiting){eventcount, was_notified, &listener, AWAITS_TIME},
+                    ROOM_RETRY_NS);
+    pool_relock(pool);
+    return 0;
+}
+
+static int wait_for_room(void *pool, unsigned size_class)
+{
+    return draft_make_room(pool, size_class, false);
+}
+
+static int ask_for_room(void *pool, unsigned size_class)
+{
+    return draft_make_room(pool, size_class, true);
+}
+
+static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking)
+{
+    const struct segment *segment = &pool->connection.segment;
+    struct block_order order = {
+        .client = pool->connection.client,
+        .size_class = block_size_class(size),
+        .use = BLOCK_FOR_INPUT,
+        .holder = id,
+        .intent = (_Atomic block_id *)&task_at(segment, id)->input_block,
+        .grow = nonblocking ? ask_for_room : wait_for_room,
+        .context = pool,
+    };
+    if (order.size_class == SIZE_CLASSES)
+        return error_set(WEIR_ELIMIT, "an input of %s is over the limit of any pool, %s",
+                         units_size(size).text, units_size(SHARED_MEMORY_MAX).text);
+    return block_acquire(segment, &order);
+}
+
+int draft_check_accepting(const weir_pool *pool)
+{
+    // What a running task submits is part of the work that a draining pool must finish.
+    if (pool->connection.segment.control->phase == POOL_DRAINING && !pool->is_gateways &&
+        !nesting_parent(&pool->connection.segment))
+        return error_set(WEIR_ECLOSED, "the pool \"%s\" is draining", pool->connection.pool_name);
+    return connection_check_open(&pool->connection);
+}
+
+static int check_dependencies(const weir_queue *queue, const weir_task_options *options)
+{
+    if (options->after_count > DEPENDENCIES_MAX)
+        return error_set(WEIR_ELIMIT, "%zu dependencies are over the limit of %d",
+                         options->after_count, DEPENDENCIES_MAX);
+    if (options->after_count > 0 && !options->after)
+        return error_set(WEIR_EINVAL, ".after is NULL, but .after_count is not 0");
+
+    for (size_t i = 0; i < options->after_count; i++) {
+        const struct task_entry *entry = task_table_find(&queue->pool->table, options->after[i]);
+        if (entry && entry->is_draft)
+            return error_set(WEIR_EINVAL, "a dependency is only reserved; commit it first");
+        if (entry && queue->detached)
+            return error_set(WEIR_EINVAL, "a detached task can depend only on detached ones");
+        if (!entry && detached_check(&queue->pool->connection.segment, options->after[i]) < 0)
+            return error_set(WEIR_ESTALE, "cannot depend on it: %s", error_detail());
+    }
+    return 0;
+}
+
+static int check_task(const weir_queue *queue, const weir_task_options *options, size_t preamble)
+{
+    int error = check_dependencies(queue, options);
+    if (error)
+        return error;
+    if (options->arguments && !queue->is_command)
+        return error_set(WEIR_EINVAL, ".arguments is for a queue of commands");
+    if (preamble > ARGUMENTS_SIZE_MAX)
+        return error_set(WEIR_ELIMIT, "the arguments are over the limit of %s",
+                         units_size(ARGUMENTS_SIZE_MAX).text);
+    return draft_check_accepting(queue->pool);
+}
+
+int draft_begin(weir_queue *queue, size_t size, const weir_task_options *options, bool in_block,
+                weir_task *id, void **input)
+{
+    weir_pool *pool = queue->pool;
+    size_t preamble = preamble_size(options);
+    int error = check_task(queue, options, preamble);
+
+    // The sibling is looked up each time round, since another thread may close it while we wait.
+    task_table_sweep(&pool->table, 2);
+    weir_queue *sibling = queue;
+    while (!error && !(error = queue_at_priority(queue, options->priority, &sibling)) &&
+           !(*id = queue_add_task(sibling, options->nonblocking)))
+        error = draft_make_room(pool, SIZE_CLASS_PAGE, options->nonblocking);
+    if (error)
+        return error;
+
+    uint64_t total = size < UINT64_MAX - preamble ? preamble + size : UINT64_MAX;
+    if (options->after_count > 0)
+        error = task_table_pin(&pool->table, *id, options->after, options->after_count);
+    if (!error && (in_block || total > TASK_INLINE_SIZE))
+        error = take_input_block(pool, *id, total, options->nonblocking);
+    if (error) {
+        task_table_release(&pool->table, *id);
+        return error;
+    }
+
+    struct task *task = task_at(&pool->connection.segment, *id);
+    task->queue = sibling->id;
+    task->tag = options->tag;
+    task->preamble_size = preamble;
+    task->input_size = size;
+
+    unsigned char *bytes = task_input(&pool->connection.segment, *id, preamble, size);
+    if (preamble)
+        preamble_write(bytes, options);
+    *input = bytes + preamble;
+    return 0;
+}
+
+int draft_copy(weir_queue *queue, const struct iovec *source, const weir_task_options *options,
+               weir_task *id)
+{
+    if (!source->iov_base && source->iov_len > 0)
+        return error_set(WEIR_EINVAL, "the input is NULL, but its size is %zu", source->iov_len);
+
+    void *input;
+    int error = draft_begin(queue, source->iov_len, options, false, id, &input);
+    if (error)
+        return error;
+
+    if (source->iov_len > COPY_LOCKED_SIZE_MAX) {
+        pool_unlock(queue->pool);
+        memcpy(input, source->iov_base, source->iov_len);
+        pool_relock(queue->pool);
+    } else if (source->iov_len > 0) {
+        memcpy(input, source->iov_base, source->iov_len);
+    }
+    return 0;
+}

@@ -1,0 +1,33 @@
+// What the scheduler has decided about the journal. shm/journal_slot.h has the protocol.
+#pragma once
+
+#include "scheduler/sys/ambient.h"
+
+void journal_start(struct journal_table *given);
+
+static inline const struct journal_table *journal_now(void)
+{
+    return &segment->control->journal;
+}
+
+// The first of these puts the journal to use.
+weir_task journal_next_number(void);
+
+// Lets the writer take every task that has a number. So one request's tasks are saved, or refused,
+// together.
+void journal_submit_numbered(void);
+
+// Behind every place that has been given out or restored.
+uint64_t journal_next_place(void);
+void journal_note_place(uint64_t place);
+
+// A cap or a total has changed.
+void journal_note_limits(void);
+
+// Has the writer look for a finished task.
+void journal_look_up(client_id client, weir_task number);
+
+void journal_set_restored(void);
+
+// Nothing more will change. The writer is to save how the pool has ended, and exit.
+void journal_close(void);
