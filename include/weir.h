@@ -229,7 +229,7 @@ typedef struct weir_task_options {
 // While the pool's memory is full the call waits, unless only this handle's own releases could
 // make room, or the task is detached. Errors: WEIR_EFULL (then), WEIR_ELIMIT (it could never fit).
 // In a pool with a journal, a detached task is on the disk when this returns. If it cannot be
-// written the error is WEIR_ESYSTEM, and it never runs. After WEIR_ECLOSED it may run at the next
+// written the error is WEIR_ESYSTEM, and it is dropped. After WEIR_ECLOSED it may run at the next
 // start.
 int weir_submit(weir_queue *queue, const void *input, size_t size, weir_task *task);
 
@@ -296,9 +296,9 @@ typedef struct weir_result {
 
 // Waits for a task of this handle, or for a detached one. Returns 0 for any final status, as often
 // as it is asked. A detached task's result is a copy, which the handle keeps until weir_release().
-// If the pool has a journal, the call returns a result only once that is on the disk, however short
-// the time-out; and it can return those of earlier pools. Errors: WEIR_EAGAIN (the wait ran out),
-// WEIR_ESTALE.
+// If the pool has a journal, the call returns a result only once that is on the disk or cannot be
+// written, however short the time-out; and it can return those of earlier pools. Errors:
+// WEIR_EAGAIN (the wait ran out), WEIR_ESTALE.
 int weir_wait(weir_pool *pool, weir_task task, int64_t timeout_ns, weir_result *result);
 
 // Waits until some of this handle's tasks have finished and fills in up to `max` results, in no set
@@ -453,6 +453,10 @@ int weir_dependency(weir_call *call, size_t index, weir_result *result);
 int weir_serve(weir_function *function, void *state);
 
 // ---- Operating a pool ---------------------------------------------------------------------------
+
+// In a pool with a journal, a new cap or total is on the disk when the call returns, and so is an
+// order for a detached task, such as weir_cancel(). If it has been carried out and cannot be
+// written, the error is WEIR_ESYSTEM.
 
 #define WEIR_NO_CAP (-1)
 

@@ -43,6 +43,7 @@ enum manner {
     X(restart, HARSH, "from the scheduler's death to the next lease, 100,000 tasks queued")     \
     X(depth, COSTLY, "ten million queued tasks beside one million")                             \
     X(growth, COSTLY, "the whole time for ten times the shapes, classes, queues and so on")     \
+    X(journal, COSTLY, "detached tasks on the disk: a batch, one at a time, and restoring")     \
     CLUSTER_SCENARIO_MAP(X)
 
 #define SCENARIO_DECLARATION(name, ...) void scenario_##name(json_t *scenario);

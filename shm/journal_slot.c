@@ -71,6 +71,11 @@ bool journal_slot_has_served(const struct segment *segment, uint64_t ticket)
     return atomic_load(&segment->shared->journal_slot.served_ticket) >= ticket;
 }
 
+bool journal_slot_has_saved(const struct segment *segment, uint64_t ticket)
+{
+    return atomic_load(&segment->shared->journal_slot.saved_ticket) >= ticket;
+}
+
 void journal_slot_wait(const struct segment *segment, uint64_t ticket, int64_t timeout_ns)
 {
     struct eventcount *answers = &segment->shared->journal_slot.answers;
@@ -104,16 +109,9 @@ uint64_t journal_slot_ask_to_start(const struct segment *segment, weir_task id)
 enum start_verdict journal_slot_judge_start(const struct segment *segment, weir_task id,
                                             uint64_t ticket)
 {
-    bool is_served = journal_slot_has_served(segment, ticket);
-    if (!journal_slot_allows_starts(segment))
-        return START_DENIED;
-    if (!is_served)
-        return START_PENDING;
-
-    // A round that failed leaves the task marked, with whatever was saved before.
-    const struct journal_entry *entry = &task_annex(segment, id)->entry;
-    bool is_saved = atomic_load(&segment->shared->journal_slot.saved_ticket) >= ticket;
-    if (atomic_load(&entry->saved) == JOURNAL_REFUSED)
+    bool is_saved = journal_slot_has_saved(segment, ticket);
+    if (!journal_slot_allows_starts(segment) ||
+        atomic_load(&task_annex(segment, id)->entry.saved) == JOURNAL_REFUSED)
         return START_DENIED;
     return is_saved ? START_SAVED : START_PENDING;
 }

@@ -51,7 +51,11 @@ uint64_t journal_slot_call(const struct segment *segment);
 // Whether the writer has tried to save all that was marked before the ticket was taken.
 bool journal_slot_has_served(const struct segment *segment, uint64_t ticket);
 
-// Sleeps until then, but for no longer than `timeout_ns`, and now and then wakes for no reason.
+// Whether it has succeeded, but for any new tasks that it has refused.
+bool journal_slot_has_saved(const struct segment *segment, uint64_t ticket);
+
+// Sleeps until it has tried, but for no longer than `timeout_ns`, and now and then wakes for no
+// reason.
 void journal_slot_wait(const struct segment *segment, uint64_t ticket, int64_t timeout_ns);
 
 void journal_slot_read_error(const struct segment *segment, char error[MESSAGE_SIZE]);

@@ -110,6 +110,7 @@ struct task_record {
 struct journal_entry {
     _Atomic weir_task task; // stored last
     weir_task number;
+    weir_task follows;      // the number before it in its batch, or 0
     _Atomic uint64_t saved; // the state that the journal has; 0 if it has none yet
     _Atomic uint64_t place; // in the order of those that wait
     _Atomic int32_t priority;
@@ -159,7 +160,7 @@ struct worker_slot {
     struct eventcount eventcount;
     _Atomic weir_task task;     // the last that it tried to claim
     _Atomic int64_t started_ns; // when
-    _Atomic weir_task begun;    // that task, once the journal has let it start
+    _Atomic int64_t begun_ns;   // the same, once the journal has let it start
     _Atomic block_id blocks[2]; // the last that it tried to take for output
     _Atomic uint64_t tasks_run;
     _Atomic weir_task signalled;   // the last command that somebody sent a signal to

@@ -35,7 +35,8 @@ enum request_kind {
     REQUEST_REMOVE_GROUP, // subject
     REQUEST_GROW,         // number (a size class); from the gateway, subject (the task)
     REQUEST_POLL,         // an eventfd
-    REQUEST_DETACH,       // subject (the first of some linked drafts): how many are accepted
+    REQUEST_DETACH,    // subject (the first of some linked drafts), number (of the task that they
+                       // follow in their batch): how many are accepted
     REQUEST_FIND_TASK, // subject (a number), number (whether the writer has looked): its id, or 0
     REQUEST_FORGET,    // public ids: how many have been freed
     REQUEST_CANCEL,    // subject

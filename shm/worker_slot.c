@@ -38,9 +38,18 @@ weir_task worker_slot_task(const struct segment *segment, worker_id worker)
     return worker_slot_task_and_state(segment, worker, &(union task_state){0});
 }
 
-void worker_slot_set_begun(struct worker_slot *slot, weir_task id)
+// The next claim changes `started_ns`, and so undoes this.
+void worker_slot_set_begun(struct worker_slot *slot, int64_t now_ns)
 {
-    atomic_store(&slot->begun, id);
+    atomic_store(&slot->started_ns, now_ns);
+    atomic_store(&slot->begun_ns, now_ns);
+}
+
+bool worker_slot_awaits_journal(const struct segment *segment, worker_id worker, weir_task id)
+{
+    const struct worker_slot *slot = &segment->shared->worker_slots[worker];
+    return task_journal_entry(segment, id) &&
+           atomic_load(&slot->begun_ns) != atomic_load(&slot->started_ns);
 }
 
 void worker_slot_count_task(struct worker_slot *slot)

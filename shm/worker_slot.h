@@ -10,7 +10,10 @@ enum { WAKEUPS_UNKNOWN, WAKEUPS_FUTEX, WAKEUPS_IO_URING };
 union task_state worker_slot_claim(const struct segment *segment, worker_id worker, lane_id lane,
                                    const struct lane_front *front, int64_t now_ns);
 
-void worker_slot_set_begun(struct worker_slot *slot, weir_task id);
+// A task that is in the journal begins only once that has its start, and its time counts from then.
+void worker_slot_set_begun(struct worker_slot *slot, int64_t now_ns);
+bool worker_slot_awaits_journal(const struct segment *segment, worker_id worker, weir_task id);
+
 void worker_slot_count_task(struct worker_slot *slot);
 void worker_slot_set_wakeups(struct worker_slot *slot, bool uses_io_uring);
 void worker_slot_set_prepared(struct worker_slot *slot);

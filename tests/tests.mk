@@ -7,7 +7,8 @@
 # make sanitize, threads, fuzz, lint, budget, abi     need `make deps-ci`
 
 TESTS_BIN := $(BUILD)/tests
-TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server)
+TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server) \
+                 $(patsubst %,$(BUILD)/%,$(wildcard tests/journals/*.sql))
 CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
@@ -26,6 +27,9 @@ $(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests
 
 $(TESTS_BIN)/tasks.so: $(call objects,tests/support/tasks.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
+
+$(TESTS_BIN)/journals/%: tests/journals/%
+	install -D -m 644 $< $@
 
 $(TESTS_BIN)/server: $(call objects,tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib)

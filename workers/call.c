@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/process.h"
@@ -178,14 +179,14 @@ static bool await_journal(struct call *call)
         return true;
 
     call->public.task = task_public_id(segment, call->id);
-    worker_slot_set_begun(call->worker->slot, 0);
     uint64_t ticket = journal_slot_ask_to_start(segment, call->id);
     enum start_verdict verdict;
     while ((verdict = journal_slot_judge_start(segment, call->id, ticket)) == START_PENDING)
         journal_slot_wait(segment, ticket, JOURNAL_LOOK_NS);
 
     FAULT_POINT(start_saved);
-    worker_slot_set_begun(call->worker->slot, verdict == START_SAVED ? call->id : 0);
+    if (verdict == START_SAVED)
+        worker_slot_set_begun(call->worker->slot, clock_now_ns());
     return verdict == START_SAVED;
 }
 

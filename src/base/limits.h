@@ -20,7 +20,7 @@ enum {
     BUNDLES_MAX = 256,
     DEPENDENCIES_MAX = 65536,
     RETRIES_MAX = 255,
-    DETACHED_AT_ONCE_MAX = 8192, // in one request, and so in one transaction
+    DETACHED_AT_ONCE_MAX = 1024, // in one request
     TASKS_LISTED_MAX = 20000,    // in a report, but for those that are running
     POOL_FDS_MAX = 65536,
     NODES_MAX = 1024,

@@ -21,7 +21,7 @@
 #define HEADING_START "[weir: from byte "
 #define HEADING HEADING_START "%020" PRIu64 "]\n"
 
-enum { PARTS = 4, HEADING_SIZE = sizeof HEADING_START - 1 + 20 + 2 };
+enum { PARTS = 4, LINE_SIZE_MAX = 1024, HEADING_SIZE = sizeof HEADING_START - 1 + 20 + 2 };
 
 struct part {
     int number;
@@ -153,16 +153,18 @@ static size_t put(struct task_log *log, const char *data, size_t size)
 {
     size_t done = 0;
     while (done < size) {
+        // Past its size, a part goes on to the end of the line, unless that is far.
         uint64_t full_offset = log->part_offset + log->size_max / 2;
-        if (log->offset >= full_offset) {
+        uint64_t last_offset = full_offset + LINE_SIZE_MAX;
+        if (log->offset >= (log->is_in_line ? last_offset : full_offset)) {
             if (!create_part(log, log->part % (PARTS - 1) + 1))
                 break;
             continue;
         }
 
-        size_t step = size - done;
-        size_t room = full_offset - log->offset;
-        const char *end = step > room ? memchr(data + done + room - 1, '\n', step - room) : NULL;
+        size_t step = MIN(size - done, last_offset - log->offset);
+        size_t room = full_offset - MIN(log->offset + 1, full_offset);
+        const char *end = step > room ? memchr(data + done + room, '\n', step - room) : NULL;
         step = end ? (size_t)(end + 1 - (data + done)) : step;
 
         ssize_t written = TEMP_FAILURE_RETRY(write(log->fd, data + done, step));

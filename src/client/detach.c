@@ -31,7 +31,7 @@ static int draft_some(weir_queue *queue, const struct iovec *inputs, size_t coun
 
 // Returns how many the scheduler has accepted, and leaves their public ids in `tasks`.
 static int detach_some(weir_queue *queue, const struct iovec *inputs, size_t count,
-                       const weir_task_options *options, weir_task *tasks)
+                       const weir_task_options *options, weir_task follows, weir_task *tasks)
 {
     weir_pool *pool = queue->pool;
     int made = draft_some(queue, inputs, count, *options, tasks);
@@ -39,7 +39,8 @@ static int detach_some(weir_queue *queue, const struct iovec *inputs, size_t cou
         return made;
 
     uint64_t accepted = 0;
-    struct request request = {.kind = REQUEST_DETACH, .subject = tasks[0]};
+    struct request request = {
+        .kind = REQUEST_DETACH, .subject = tasks[0], .number = (int64_t)follows};
     int error = connection_ask(&pool->connection, &request, NULL, &accepted, NULL);
     for (int i = 0; i < made; i++) {
         weir_task draft = tasks[i];
@@ -49,40 +50,53 @@ static int detach_some(weir_queue *queue, const struct iovec *inputs, size_t cou
     return error ?: (int)accepted;
 }
 
-// The tasks of one request are saved together or not at all, so the first tells for the rest.
-static int await_saving(weir_pool *pool, weir_task first, uint64_t refusals)
+// Returns how many of them the journal has: a refusal takes in all the later ones of a batch. If
+// that is not all, the error is the cause.
+static size_t count_saved(weir_pool *pool, const weir_task *tasks, size_t count, int *error)
 {
-    const struct segment *segment = &pool->connection.segment;
-    int error = journal_await(pool);
-    if (error || segment->shared->journal_slot.refusals == refusals)
-        return error;
-
     char cause[MESSAGE_SIZE];
-    journal_slot_read_error(segment, cause);
-    error = journal_find(pool, first, &(weir_task){0});
-    return error == WEIR_ESTALE ? error_set(WEIR_ESYSTEM, "%s", cause) : error;
+    journal_slot_read_error(&pool->connection.segment, cause);
+
+    size_t saved = 0;
+    for (size_t end = count; saved < end;) {
+        size_t middle = saved + (end - saved) / 2;
+        int result = journal_find(pool, tasks[middle], &(weir_task){0});
+        if (result == 0)
+            saved = middle + 1;
+        else
+            end = middle;
+        if (result)
+            *error = result == WEIR_ESTALE ? error_set(WEIR_ESYSTEM, "%s", cause) : result;
+    }
+    return saved;
 }
 
+// The writer saves one request's tasks while the scheduler copies those of the next.
 int detach_batch(weir_queue *queue, const struct iovec *inputs, size_t count,
                  const weir_task_options *options, weir_task *tasks)
 {
     weir_pool *pool = queue->pool;
+    const struct journal_slot *slot = &pool->connection.segment.shared->journal_slot;
+    uint64_t refusals = slot->refusals;
     size_t accepted = 0;
-    while (accepted < count) {
-        uint64_t refusals = pool->connection.segment.shared->journal_slot.refusals;
-        int result = pool_lock(pool);
-        if (!result) {
-            result =
-                detach_some(queue, inputs + accepted, count - accepted, options, tasks + accepted);
-            pool_unlock(pool);
-        }
-
-        int error = result < 0 ? result : await_saving(pool, tasks[accepted], refusals);
-        if (error) {
-            tasks[accepted] = 0;
-            return accepted > 0 ? (int)accepted : error;
-        }
-        accepted += result;
+    int error = 0;
+    while (accepted < count && !error && !(error = pool_lock(pool))) {
+        int result = detach_some(queue, inputs + accepted, count - accepted, options,
+                                 accepted > 0 ? tasks[accepted - 1] : 0, tasks + accepted);
+        pool_unlock(pool);
+        error = MIN(result, 0);
+        accepted += MAX(result, 0);
     }
-    return (int)accepted;
+
+    int ending = accepted > 0 ? journal_await(pool) : 0;
+    if (ending) {
+        error = ending;
+        accepted = 0;
+    } else if (slot->refusals != refusals) {
+        accepted = count_saved(pool, tasks, accepted, &error);
+    }
+
+    if (accepted < count)
+        tasks[accepted] = 0;
+    return accepted > 0 ? (int)accepted : error;
 }

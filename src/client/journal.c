@@ -10,14 +10,9 @@
 enum { FINDS_MAX = 8 };
 
 // A pool that is ending still has its writer, so only a hang-up ends the wait.
-int journal_await(weir_pool *pool)
+static int await_ticket(const struct connection *connection, uint64_t ticket)
 {
-    const struct connection *connection = &pool->connection;
     const struct segment *segment = &connection->segment;
-    if (!segment->control->journal.is_used)
-        return 0;
-
-    uint64_t ticket = journal_slot_call(segment);
     for (bool is_first = true; !journal_slot_has_served(segment, ticket); is_first = false) {
         if (!is_first && connection_has_hung_up(connection) &&
             !journal_slot_has_served(segment, ticket))
@@ -25,6 +20,30 @@ int journal_await(weir_pool *pool)
         journal_slot_wait(segment, ticket, LOOK_NS);
     }
     return 0;
+}
+
+int journal_await(weir_pool *pool)
+{
+    const struct segment *segment = &pool->connection.segment;
+    return segment->control->journal.is_used
+               ? await_ticket(&pool->connection, journal_slot_call(segment))
+               : 0;
+}
+
+int journal_await_order(weir_pool *pool)
+{
+    const struct segment *segment = &pool->connection.segment;
+    if (!segment->control->journal.is_used)
+        return 0;
+
+    uint64_t ticket = journal_slot_call(segment);
+    int error = await_ticket(&pool->connection, ticket);
+    if (error || journal_slot_has_saved(segment, ticket))
+        return error;
+
+    char cause[MESSAGE_SIZE];
+    journal_slot_read_error(segment, cause);
+    return error_set(WEIR_ESYSTEM, "it is done, but would not outlast the pool: %.900s", cause);
 }
 
 int journal_await_end(weir_pool *pool, weir_task id)

@@ -8,7 +8,10 @@
 // that has no journal. Errors: WEIR_ECLOSED (the pool has gone first).
 int journal_await(weir_pool *pool);
 
-// The same for a finished task's end, unless that is saved or the task has no number.
+// The same after an order, and fails unless what that has changed is saved.
+int journal_await_order(weir_pool *pool);
+
+// The first for a finished task's end, unless that is saved or the task has no number.
 int journal_await_end(weir_pool *pool, weir_task id);
 
 // Gives the id of the task that users know as `task`, and has it read back if need be.

@@ -61,7 +61,8 @@ const char *weir_pool_name(const weir_pool *pool)
 
 static int ask_and_save(weir_pool *pool, struct request *request)
 {
-    return connection_ask(&pool->connection, request, NULL, NULL, NULL) ?: journal_await(pool);
+    return connection_ask(&pool->connection, request, NULL, NULL, NULL)
+               ?: journal_await_order(pool);
 }
 
 int weir_set_cap(weir_pool *pool, const char *class_name, int cap)

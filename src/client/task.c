@@ -57,7 +57,7 @@ static int ask(weir_pool *pool, weir_task id, void *order)
         connection_ask_gateway(&pool->connection, request, NULL, NULL) == 0)
         error = 0;
     return error || !task_journal_entry(&pool->connection.segment, id) ? error
-                                                                       : journal_await(pool);
+                                                                       : journal_await_order(pool);
 }
 
 static int order(weir_pool *pool, weir_task task, enum request_kind kind, int number)

@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "cli/cli.h"
-#include "client/handle.h"
+#include "client/journal.h"
 #include "history/commands.h"
 #include "history/source.h"
 #include "journal/database.h"
@@ -13,6 +13,15 @@
 
 // The journal's writer waits for no more than this many.
 enum { FORGOTTEN_AT_ONCE_MAX = 1000 };
+
+// SQLite's lock is not fair, so the writer is given its turn.
+static void end_step(const struct source *source)
+{
+    source_check();
+    database_checkpoint_if_due();
+    if (source->pool)
+        cli_check(journal_await(source->pool));
+}
 
 // Leaves in the list those that it has forgotten.
 static void forget_in_journal(const struct source *source, struct task_list *list)
@@ -23,16 +32,19 @@ static void forget_in_journal(const struct source *source, struct task_list *lis
         for (size_t i = first; i < MIN(first + FORGOTTEN_AT_ONCE_MAX, list->count); i++)
             if (rows_forget_task(list->ids[i], source->log_folder))
                 list->ids[kept++] = list->ids[i];
-        source_check();
+        end_step(source);
     }
 
-    // What they held, their environments included, is to be gone from the disk too.
     list->count = kept;
-    if (kept > 0) {
-        rows_forget_unused_queues();
-        source_check();
-        database_shrink();
-    }
+    if (kept == 0)
+        return;
+
+    rows_forget_unused_queues();
+    do {
+        end_step(source);
+    } while (database_shrink());
+    source_check();
+    database_checkpoint();
 }
 
 // A pool with no journal has its finished tasks only in memory.

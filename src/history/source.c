@@ -41,8 +41,8 @@ const struct source *source_open(void)
 void source_expect_either(const struct source *source)
 {
     if (!source->pool && !source->has_journal)
-        cli_check(error_set(WEIR_ENOPOOL, "%s (nor is there a journal in %s)", source->absence,
-                            source->folder));
+        cli_check(error_set(WEIR_ENOPOOL, "%s (nor is there a journal in %s; see WEIR_STATE_DIR)",
+                            source->absence, source->folder));
 }
 
 void source_check(void)
@@ -77,8 +77,8 @@ struct task_list source_select(const struct source *source, const struct selecto
             "SELECT tasks.id, class, state FROM tasks CROSS JOIN queues ON queues.id = queue "
             "WHERE tasks.id BETWEEN ? AND ? AND +ended_ns NOT NULL ORDER BY tasks.id",
             INTEGER(selector->ranges[i].first), INTEGER(selector->ranges[i].last))
-    if (selector_matches(selector, column_text(row, 1), column_text(row, 2)))
-        task_list_add(&list, sqlite3_column_int64(row, 0));
+            if (selector_matches(selector, column_text(row, 1), column_text(row, 2)))
+                task_list_add(&list, sqlite3_column_int64(row, 0));
     source_check();
     return list;
 }

@@ -93,8 +93,7 @@ static void print_journal(struct listing *listing)
         before = last;
         row_id = 0;
         FOR_EACH_ROW(row, "SELECT id FROM tasks WHERE id > ? ORDER BY id LIMIT ?", INTEGER(before),
-                     INTEGER(READ_AT_ONCE_MAX))
-        {
+                     INTEGER(READ_AT_ONCE_MAX)) {
             struct task_row task;
             last = sqlite3_column_int64(row, 0);
             if (rows_read_task(last, &task))
@@ -146,7 +145,7 @@ int history_tasks(int argc, char **argv)
     if (source->has_journal)
         widen_for_journal(&listing.columns);
     else if (!source->pool)
-        cli_warn("there is no journal in %s", source->folder);
+        cli_warn("there is no journal in %s; see WEIR_STATE_DIR", source->folder);
 
     if (listing.is_json)
         fputs("[", stdout);

@@ -21,13 +21,14 @@
 #define GROWTH_SIZE (256 * KIB)
 #define WAL_SIZE (5 * GROWTH_SIZE)
 
-enum { BUSY_MS = 10000, STATEMENTS_MAX = 64, INCREMENTAL_VACUUM = 2 };
+enum { BUSY_MS = 10000, STATEMENTS_MAX = 64, LOGGED_PAGES_MAX = 256, INCREMENTAL_VACUUM = 2 };
 
 static sqlite3 *database;
 static char folder_path[PATH_MAX];
 static sqlite3_stmt **statements[STATEMENTS_MAX];
 static size_t statement_count;
 static int64_t data_version;
+static int logged_pages;
 
 static int first_error;
 static char first_detail[MESSAGE_SIZE];
@@ -147,17 +148,29 @@ int database_end(void)
 
 // ---- Opening ------------------------------------------------------------------------------------
 
+// With this in place SQLite makes no checkpoint of its own, for which the commit would wait.
+static int note_log_length(void *context, sqlite3 *connection, const char *name, int page_count)
+{
+    (void)context, (void)connection, (void)name;
+    logged_pages = page_count;
+    return SQLITE_OK;
+}
+
 static void connect_to(const char *path)
 {
-    if (!check(sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL)))
+    // They fail, and need not be repeated, once a database has been opened.
+    sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    if (!check(sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE, NULL)))
         return;
 
     // Closing writes nothing, so that a journal which is refused stays as it was. And with its
     // log's files left in place, it can be read on a disk that cannot be written.
     sqlite3_db_config(database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_busy_timeout(database, BUSY_MS);
-    execute("PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 256;"
-            "PRAGMA journal_size_limit = 16777216; PRAGMA secure_delete = ON");
+    sqlite3_wal_hook(database, note_log_length, NULL);
+    execute("PRAGMA synchronous = FULL;"
+            "PRAGMA journal_size_limit = 16777216");
 }
 
 static void migrate(void)
@@ -174,8 +187,7 @@ static void migrate(void)
 
 static void search_for_damage(void)
 {
-    FOR_EACH_ROW(row, "PRAGMA quick_check(1)")
-    {
+    FOR_EACH_ROW(row, "PRAGMA quick_check(1)") {
         const char *finding = column_text(row, 0);
         const char *last_line = strrchr(finding, '\n');
         if (strcmp(finding, "ok") != 0)
@@ -256,6 +268,13 @@ bool database_is_read_only(void)
     return database && sqlite3_db_readonly(database, "main") == 1;
 }
 
+void database_checkpoint_if_due(void)
+{
+    if (database && logged_pages >= LOGGED_PAGES_MAX)
+        sqlite3_wal_checkpoint_v2(database, NULL, SQLITE_CHECKPOINT_PASSIVE, NULL, NULL);
+    logged_pages = 0;
+}
+
 void database_checkpoint(void)
 {
     if (!database)
@@ -266,13 +285,13 @@ void database_checkpoint(void)
     sqlite3_busy_timeout(database, BUSY_MS);
 }
 
-// In steps, so that no other writer waits for long.
-void database_shrink(void)
+bool database_shrink(void)
 {
-    while (RUN("PRAGMA freelist_count") > 0 && RUN("PRAGMA auto_vacuum") == INCREMENTAL_VACUUM)
+    bool has_more =
+        RUN("PRAGMA freelist_count") > 0 && RUN("PRAGMA auto_vacuum") == INCREMENTAL_VACUUM;
+    if (has_more)
         execute("PRAGMA incremental_vacuum(4096)");
-    database_end();
-    database_checkpoint();
+    return has_more && !first_error;
 }
 
 bool database_has_moved(void)
@@ -329,6 +348,9 @@ int database_create(const char *folder, uint64_t last_id)
     if (!error || !is_copy)
         database_close();
     FAULT_POINT(journal_created);
+
+    if (!error && location_has_journal(folder))
+        error = error_set(WEIR_EEXIST, "cannot create the journal in %s: there may be one", folder);
 
     // A log that an earlier journal has left must not be taken for this one's.
     if (!error && (fsync(fd) < 0 || !remove_beside(path, "-wal") || !remove_beside(path, "-shm") ||

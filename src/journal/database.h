@@ -25,8 +25,11 @@ bool database_is_read_only(void);
 // Moves what has been committed into the journal's main file, so that it can be copied alone.
 void database_checkpoint(void);
 
-// Gives the room of what has been deleted back to the file system, if nobody is in the way.
-void database_shrink(void);
+// The same if its log has grown long. Whoever writes must call this after, when nobody is waiting.
+void database_checkpoint_if_due(void);
+
+// Gives some of the room of what has been deleted back to the file system. Returns whether it has.
+bool database_shrink(void);
 
 // Whether its file has been removed, or another put in its place.
 bool database_has_moved(void);

@@ -63,7 +63,8 @@ bool location_has_journal(const char *folder)
 {
     char path[PATH_MAX];
     struct stat status;
-    return path_format(path, "%s/" LOCATION_JOURNAL, folder) && lstat(path, &status) == 0;
+    return path_format(path, "%s/" LOCATION_JOURNAL, folder) &&
+           (lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR && errno != EACCES));
 }
 
 bool location_sync(const char *folder)

@@ -14,7 +14,7 @@
 // `state_dir` is the setting, or "". Gives the journal's folder, which need not exist.
 int location_find(const struct folder *folder, const char *state_dir, char path[PATH_MAX]);
 
-// Whether there is something in the journal's place.
+// Whether there is something in the journal's place, or may be: the disk does not always say.
 bool location_has_journal(const char *folder);
 
 // Creates the folder and those above it, so that a power cut leaves them.

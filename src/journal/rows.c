@@ -62,7 +62,7 @@ static char **unpack(sqlite3_stmt *row, int column)
 #define QUEUE_COLUMNS                                                                          \
     "class, needs, strategy, nodes, cap, retries, retry_failures, timeout_ns, deadline_ns,"    \
     "tasks_per_worker, preemptible, fail_if_infeasible, is_command, function, library, setup," \
-    "directory, umask, program, environment"
+    "directory, umask, program, environment, depth"
 
 int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *runtime_env)
 {
@@ -71,7 +71,7 @@ int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *
     struct packed environment = pack(runtime_env->environment);
     int64_t id = RUN(
         "INSERT INTO queues (" QUEUE_COLUMNS ")"
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         TEXT(queue->class_name), TEXT(queue->needs),
         TEXT(placement_strategy_name(queue->placement.strategy)), TEXT(queue->placement.selector),
         INTEGER(terms->cap), INTEGER(terms->retries), INTEGER(terms->retry_failures),
@@ -79,7 +79,7 @@ int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *
         INTEGER(queue->preemptible), INTEGER(queue->fail_if_infeasible), INTEGER(terms->is_command),
         TEXT(terms->function), TEXT(runtime_env->library), TEXT(runtime_env->setup),
         TEXT(runtime_env->directory), TEXT(runtime_env->umask), BLOB(program.bytes, program.size),
-        BLOB(environment.bytes, environment.size));
+        BLOB(environment.bytes, environment.size), INTEGER(queue->depth));
 
     free(program.bytes);
     free(environment.bytes);
@@ -136,6 +136,7 @@ bool rows_read_queue(int64_t id, struct queue_row *queue, struct runtime_env *ru
     terms->is_command = sqlite3_column_int(row, 12);
     text_copy(terms->function, sizeof terms->function, column_text(row, 13));
     read_runtime_env(row, 14, runtime_env);
+    queue->depth = sqlite3_column_int(row, 20);
     return !database_has_failed();
 }
 
@@ -220,8 +221,7 @@ static void *read_whole(sqlite3_stmt *start, weir_task id, const char *name, siz
         return bytes;
 
     FOR_EACH_ROW(row, "SELECT bytes FROM parts WHERE task = ? AND name = ? ORDER BY position",
-                 INTEGER(id), TEXT(name))
-    {
+                 INTEGER(id), TEXT(name)) {
         size_t step = MIN((size_t)sqlite3_column_bytes(row, 0), total - *size);
         memcpy(bytes + *size, sqlite3_column_blob(row, 0) ?: "", step);
         *size += step;
@@ -243,18 +243,46 @@ void *rows_read_output(weir_task id, size_t *size)
 
 // ---- Tasks --------------------------------------------------------------------------------------
 
-void rows_add_task(const struct task_row *task, const char *const *arguments, const void *input,
-                   size_t input_size)
+#define INSERT_TASKS                                                                               \
+    "INSERT OR FAIL INTO tasks (id, queue, tag, submitted_ns, priority, place, arguments, input) " \
+    "VALUES "
+#define ONE_TASK "(?, ?, ?, ?, ?, ?, ?, ?)"
+#define FOUR(row) row ", " row ", " row ", " row
+
+enum { TASK_VALUES = 8 };
+static_assert(ROWS_ADDED_AT_ONCE == 4 * 4, "as many as the statement has");
+
+// Starting a statement costs as much as inserting a row does.
+void rows_add_tasks(const struct new_task *tasks, size_t count)
 {
-    struct packed packed = pack(arguments);
-    RUN("INSERT INTO tasks (id, queue, tag, submitted_ns, priority, place, arguments, input)"
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-        INTEGER(task->id), INTEGER(task->queue), INTEGER(task->tag),
-        wall_time(task->submitted_ns ?: 1), INTEGER(task->progress.priority),
-        INTEGER(task->progress.place), packed.size ? BLOB(packed.bytes, packed.size) : NOTHING,
-        start_of(input, input_size));
-    add_parts(task->id, "input", input, input_size);
-    free(packed.bytes);
+    struct value values[ROWS_ADDED_AT_ONCE * TASK_VALUES];
+    struct packed arguments[ROWS_ADDED_AT_ONCE];
+    for (size_t i = 0; i < count; i++) {
+        const struct new_task *task = &tasks[i];
+        struct value *next = &values[i * TASK_VALUES];
+        arguments[i] = pack(task->arguments);
+        *next++ = INTEGER(task->id);
+        *next++ = INTEGER(task->queue);
+        *next++ = INTEGER(task->tag);
+        *next++ = wall_time(task->submitted_ns ?: 1);
+        *next++ = INTEGER(task->priority);
+        *next++ = INTEGER(task->place);
+        *next++ = arguments[i].size ? BLOB(arguments[i].bytes, arguments[i].size) : NOTHING;
+        *next = start_of(task->input, task->input_size);
+    }
+
+    static sqlite3_stmt *of_all;
+    static sqlite3_stmt *of_one;
+    if (count == ROWS_ADDED_AT_ONCE)
+        database_run(
+            database_query(&of_all, INSERT_TASKS FOUR(FOUR(ONE_TASK)), values, COUNT_OF(values)));
+    for (size_t i = 0; i < count; i++) {
+        if (count < ROWS_ADDED_AT_ONCE)
+            database_run(database_query(&of_one, INSERT_TASKS ONE_TASK, &values[i * TASK_VALUES],
+                                        TASK_VALUES));
+        add_parts(tasks[i].id, "input", tasks[i].input, tasks[i].input_size);
+        free(arguments[i].bytes);
+    }
 }
 
 void rows_add_dependency(weir_task id, size_t position, weir_task needed)
@@ -290,6 +318,11 @@ void rows_cancel_unfinished(const char *message)
     RUN("UPDATE tasks SET state = ?, ending = NULL, ended_ns = ?, code = 0, message = ? "
         "WHERE ended_ns IS NULL",
         TEXT(status_name(WEIR_CANCELLED)), wall_time(clock_now_ns()), TEXT(message));
+}
+
+bool rows_has_task(weir_task id)
+{
+    return RUN("SELECT 1 FROM tasks WHERE id = ?", INTEGER(id));
 }
 
 bool rows_read_task(weir_task id, struct task_row *task)
@@ -333,8 +366,7 @@ weir_task *rows_read_dependencies(weir_task id, size_t *count)
     weir_task *list = NULL;
     *count = 0;
     FOR_EACH_ROW(row, "SELECT needed FROM dependencies WHERE task = ? ORDER BY position",
-                 INTEGER(id))
-    {
+                 INTEGER(id)) {
         list = list ?: must(malloc(DEPENDENCIES_MAX * sizeof *list));
         if (list && *count < DEPENDENCIES_MAX)
             list[(*count)++] = sqlite3_column_int64(row, 0);

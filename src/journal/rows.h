@@ -15,6 +15,7 @@ struct queue_row {
     struct placement placement;
     uint32_t preemptible;
     uint32_t fail_if_infeasible;
+    uint64_t depth; // how many tasks deep it was opened
     char class_name[CLASS_NAME_SIZE];
     char needs[NEEDS_TEXT_SIZE];
 };
@@ -52,14 +53,27 @@ struct task_row {
 // To be called before the times of a transaction are read or written.
 void rows_read_clocks(void);
 
-// It is entered as queued, for its first attempt. `arguments` may be NULL.
-void rows_add_task(const struct task_row *task, const char *const *arguments, const void *input,
-                   size_t input_size);
+struct new_task {
+    weir_task id;
+    int64_t queue;
+    uint64_t tag;
+    int64_t submitted_ns;
+    int32_t priority;
+    uint64_t place;
+    const char *const *arguments; // or NULL
+    const void *input;
+    size_t input_size;
+};
+
+// Enters at most so many, as queued for their first attempts.
+enum { ROWS_ADDED_AT_ONCE = 16 };
+void rows_add_tasks(const struct new_task *tasks, size_t count);
 void rows_add_dependency(weir_task id, size_t position, weir_task needed);
 void rows_set_progress(weir_task id, const struct progress *progress, const void *output,
                        size_t output_size);
 
-// False if there is none.
+// Each is false if there is none.
+bool rows_has_task(weir_task id);
 bool rows_read_task(weir_task id, struct task_row *task);
 
 // Each returns what is to be freed. It is NULL after an error, or if there are no dependencies.

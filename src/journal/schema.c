@@ -31,6 +31,7 @@ const char *const schema_steps[SCHEMA_VERSION] = {
     "    tasks_per_worker INTEGER NOT NULL,\n"
     "    preemptible INTEGER NOT NULL,\n"
     "    fail_if_infeasible INTEGER NOT NULL,\n"
+    "    depth INTEGER NOT NULL,\n"
     "    is_command INTEGER NOT NULL,\n"
     "    function TEXT NOT NULL,\n"
     "    library TEXT,\n"
@@ -63,7 +64,7 @@ const char *const schema_steps[SCHEMA_VERSION] = {
     "    input BLOB,\n"
     "    output BLOB\n"
     ");\n"
-    "CREATE INDEX tasks_by_end ON tasks (ended_ns);\n"
+    "CREATE INDEX tasks_by_end ON tasks (ended_ns) WHERE ended_ns NOT NULL;\n"
     "CREATE INDEX tasks_with_logs ON tasks (ended_ns, log_size) WHERE log_size > 0;\n"
 
     "CREATE TABLE dependencies (\n"

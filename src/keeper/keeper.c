@@ -222,6 +222,10 @@ static void supervise(int signals, int owner)
         if (read_signals(signals) || events[1].revents) {
             events[1].fd = -1;
             end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, pool->settings.grace));
+
+            // A drain that is cut short in this way has not asked for its tasks to be cancelled.
+            if (control->phase != POOL_ENDED)
+                control->stop_kind = STOP_KEEPS;
             control->phase = POOL_ENDED;
             doorbell_ring(&pool->segment, DOORBELL_SCHEDULER);
         }

@@ -54,7 +54,10 @@ static bool have_met(const struct node *one, const struct node *other)
 
 pid_t node_start(const char *name, const char *options)
 {
-    struct node *node = &nodes[node_count++];
+    // The first may be started again.
+    struct node *node = node_count > 0 && strcmp(nodes[0].name, name) == 0 && !nodes[0].handle
+                            ? nodes
+                            : &nodes[node_count++];
     const char *pool_name = node == nodes ? "default" : name;
     snprintf(node->name, sizeof node->name, "%s", name);
     snprintf(
@@ -95,6 +98,13 @@ void node_kill(const char *name)
     weir_stop(node->handle, false);
     weir_disconnect(node->handle);
     node->handle = NULL;
+}
+
+void first_node_kill(void)
+{
+    pool = nodes[0].handle;
+    nodes[0].handle = NULL;
+    pool_kill();
 }
 
 void node_use(const char *name)

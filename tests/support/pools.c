@@ -1,5 +1,7 @@
 #include <stdio.h>
 
+#include "base/json.h"
+#include "base/process.h"
 #include "tests/support/support.h"
 
 weir_pool *pool;
@@ -32,6 +34,60 @@ void pool_end(void)
     json_decref(last_report);
     pool = NULL;
     last_report = NULL;
+}
+
+void pool_kill(void)
+{
+    pid_t pids[64] = {(pid_t)report_number("status.keeper_pid"),
+                      (pid_t)report_number("status.scheduler_pid"),
+                      (pid_t)report_number("status.journal.writer_pid"),
+                      (pid_t)report_number("status.cluster.gateway_pid")};
+    size_t count = 4;
+    size_t index;
+    const json_t *worker;
+    const json_t *workers = report("status.workers");
+    json_array_foreach(workers, index, worker)
+        if (count < COUNT_OF(pids))
+            pids[count++] = (pid_t)json_integer_value(json_object_get(worker, "pid"));
+
+    // All are stopped first, and the keeper is killed last, so that none clears up after another.
+    for (size_t i = 0; i < count; i++)
+        if (pids[i] > 0 && kill(pids[i], SIGSTOP) == 0)
+            EVENTUALLY(process_is_stopped(pids[i]) || !process_exists(pids[i]));
+    while (count > 0)
+        if (pids[--count] > 0 && kill(pids[count], SIGKILL) == 0)
+            EVENTUALLY(!process_exists(pids[count]));
+
+    weir_disconnect(pool);
+    pool = NULL;
+}
+
+void pool_stop(const char *options)
+{
+    weir_disconnect(pool);
+    pool = NULL;
+    assert_shell_status(0, "weir stop %s", options);
+}
+
+const char *task_states(const char *options)
+{
+    static char states[sizeof shell_output];
+    assert_shell_status(0, "weir tasks --json %s", options);
+    json_t *tasks = json_loads(shell_output, 0, NULL);
+    assert_non_null(tasks);
+
+    size_t index;
+    const json_t *task;
+    char *end = stpcpy(states, "");
+    json_array_foreach(tasks, index, task)
+        end += sprintf(end, "%s %s,", json_string_at(task, "id"), json_string_at(task, "state"));
+    json_decref(tasks);
+    return states;
+}
+
+void await_state(weir_task task, weir_state state)
+{
+    EVENTUALLY(info_of(task).state == state);
 }
 
 weir_queue *queue_open_with(weir_queue_options options)

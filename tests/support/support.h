@@ -111,8 +111,18 @@ extern weir_pool *pool;
 pid_t pool_start(const char *options);
 void pool_end(void);
 
+// Stops the pool with SIGKILL to all its processes at once, and lets go of `pool`. The commands
+// that it was running are left.
+void pool_kill(void);
+
+// Stops the pool as `weir stop OPTIONS` does, and lets go of `pool`. It leaves `shell_output`.
+void pool_stop(const char *options);
+
 // Returns once it is dead. The keeper starts another.
 void kill_scheduler(void);
+
+// The ids and states of `weir tasks OPTIONS`, as "1 done,2 queued,".
+const char *task_states(const char *options);
 
 // A queue of `pool`; a function is looked for in the tests' library.
 weir_queue *queue_open_with(weir_queue_options options);
@@ -124,6 +134,8 @@ weir_task submit_text(weir_queue *queue, const char *text);
 weir_task submit_job(weir_queue *queue, struct job job);
 weir_result expect(weir_task task, weir_status status);
 weir_info info_of(weir_task task);
+
+void await_state(weir_task task, weir_state state);
 
 // Expects WEIR_DONE, and returns the number that the task gave.
 int64_t number_of(weir_task task);
@@ -153,6 +165,9 @@ void start_two_nodes(const char *a_options, const char *b_options);
 
 // With SIGKILL, so that it says no goodbye.
 void node_kill(const char *name);
+
+// The same for the first node, and with pool_kill().
+void first_node_kill(void);
 
 // Makes `pool` the handle of another node.
 void node_use(const char *name);

@@ -104,10 +104,10 @@ static void note_outcome(int error)
 static uint64_t run_round(bool closes)
 {
     uint64_t ticket = slot->last_ticket;
-    bool has_changes = save_take_changes();
+    struct changes *changes = changes_take();
     FAULT_POINT(journal_taken);
-    if (has_changes || closes || slot->is_failing)
-        note_outcome(save_changes(open_journal(), closes));
+    if (save_is_due(changes) || closes || slot->is_failing)
+        note_outcome(save_changes(changes, open_journal(), closes));
 
     recall_those_wanted();
     journal_slot_serve(segment, ticket);
@@ -127,6 +127,7 @@ static void serve(void)
     while (!control->journal.is_closing) {
         uint64_t ticket = run_round(false);
         bool is_pruning = prune();
+        database_checkpoint_if_due();
 
         uint32_t announcement = eventcount_prepare_wait(&slot->calls);
         if (!is_pruning && slot->last_ticket == ticket && !control->journal.is_closing)
@@ -173,7 +174,7 @@ int main(void)
         return EXIT_SUCCESS;
     }
 
-    save_resume();
+    changes_resume();
     serve();
     database_close();
     return EXIT_SUCCESS;

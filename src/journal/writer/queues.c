@@ -43,6 +43,7 @@ static void describe(const struct queue_entry *entry, struct queue_row *queue)
     memset(queue, 0, sizeof *queue);
     queue->terms = entry->terms;
     queue->placement = key->placement;
+    queue->depth = key->as.work.depth;
     queue->preemptible = key->preemptible;
     queue->fail_if_infeasible = key->as.work.fail_if_infeasible;
     text_copy(queue->class_name, sizeof queue->class_name, control->classes.at[key->class].name);

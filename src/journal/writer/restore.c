@@ -55,6 +55,7 @@ static void send_batch(void)
     struct request request = {.kind = batch.row_id ? REQUEST_RESTORE : REQUEST_RECALL};
     if (batch.row_id) {
         request.terms = batch.queue.terms;
+        request.channel_options.depth = batch.queue.depth;
         request.channel_options.priority = batch.priority;
         request.channel_options.preemptible = batch.queue.preemptible;
         request.channel_options.fail_if_infeasible = batch.queue.fail_if_infeasible;
@@ -192,6 +193,11 @@ static void add_unfinished(const struct task_row *task)
     stored.was_away = task->progress.state.phase == TASK_SPILLED;
     stored.preamble_size = preamble_size(&options);
     stored.input_size = input_size;
+
+    // Until it starts again the journal is to go on saying where it was, in case this pool ends
+    // too.
+    if (stored.was_away && !task_has_final_status(stored.state))
+        stored.saved = task_next(stored.state, TASK_HELD, 0, 0);
     if (stored.state.status == WEIR_CRASHED) {
         explain_end(&task->progress, message);
         stored.output_size = strlen(message) + 1;
@@ -223,12 +229,11 @@ int restore_unfinished(void)
     FOR_EACH_ROW(row, "SELECT DISTINCT needed FROM tasks AS dependent "
                       "CROSS JOIN dependencies ON task = dependent.id "
                       "WHERE dependent.ended_ns IS NULL ORDER BY needed")
-    if (rows_read_task(sqlite3_column_int64(row, 0), &task) &&
-        task.progress.state.phase == TASK_FINISHED)
-        add_finished(&task);
+        if (rows_read_task(sqlite3_column_int64(row, 0), &task) &&
+            task.progress.state.phase == TASK_FINISHED)
+            add_finished(&task);
 
-    FOR_EACH_ROW(row, "SELECT id FROM tasks WHERE ended_ns IS NULL ORDER BY id")
-    {
+    FOR_EACH_ROW(row, "SELECT id FROM tasks WHERE ended_ns IS NULL ORDER BY id") {
         if (control->phase == POOL_ENDED)
             break;
         if (rows_read_task(sqlite3_column_int64(row, 0), &task))

@@ -6,126 +6,28 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/fault.h"
-#include "base/text.h"
 #include "journal/database.h"
 #include "journal/location.h"
 #include "journal/rows.h"
 #include "journal/writer/pool.h"
 #include "journal/writer/prune.h"
 #include "journal/writer/queues.h"
-#include "shm/block.h"
-#include "shm/gateway_slot.h"
+#include "journal/writer/tasks.h"
 #include "shm/journal_slot.h"
 #include "shm/preamble.h"
-#include "shm/task_record.h"
 
 // New tasks are refused with less than this free, so that those already accepted can be recorded.
 #define ROOM_MIN (128 * (int64_t)KIB)
-
-static struct change {
-    weir_task id;
-    weir_task number;
-    union task_state state; // as it is being saved
-    bool is_new;
-} * changes;
-static size_t change_count;
-static size_t change_capacity;
 
 // The limits and the mark are written in this writer's first transaction, whatever they are.
 static uint64_t saved_limits_version;
 static bool has_saved;
 
-// ---- Taking -------------------------------------------------------------------------------------
-
-void save_resume(void)
+bool save_is_due(const struct changes *changes)
 {
-    client_id owner;
-    for (uint32_t unit = 1; unit < MIN(control->slabs.end, control->page_units); unit++) {
-        if (!block_page_owner(segment, unit, &owner) || owner != CLIENT_POOL)
-            continue;
-
-        for (cell_id cell = unit * UNIT_CELLS; cell < (unit + 1) * UNIT_CELLS; cell++) {
-            weir_task id = task_in_cell(segment, cell);
-            const struct journal_entry *entry = task_journal_entry(segment, id);
-            if (entry && entry->mark != JOURNAL_CLEAN)
-                journal_slot_mark(segment, id);
-        }
-    }
-}
-
-static void add_change(struct change change)
-{
-    if (change_count == change_capacity) {
-        change_capacity = MAX(2 * change_capacity, 1024);
-        changes = must_have(reallocarray(changes, change_capacity, sizeof *changes));
-    }
-    changes[change_count++] = change;
-}
-
-// A finished task whose end is saved may be freed at any moment, so nothing more is read of it.
-static void take(weir_task id)
-{
-    const struct journal_entry *entry = &task_annex(segment, id)->entry;
-    weir_task number = entry->number;
-    uint64_t saved = entry->saved;
-    union task_state state = task_look_up(segment, id);
-    if (state.phase <= TASK_DRAFT)
-        return;
-
-    if (saved == JOURNAL_REFUSED || journal_saved_state(entry).phase == TASK_FINISHED)
-        journal_slot_repeat_answer(segment, id);
-    else
-        add_change((struct change){id, number, journal_state_of(entry, state), saved == 0});
-}
-
-// Whoever finished a dependency may not have marked it yet, and no task may be saved as begun
-// before its dependencies are saved as done.
-static void take_dependencies(weir_task id)
-{
-    uint32_t size = task_at(segment, id)->preamble_size;
-    const unsigned char *preamble = task_input(segment, id, size, 0);
-    size_t count = preamble ? preamble_dependency_count(preamble, size) : 0;
-    for (size_t i = 0; i < count; i++) {
-        weir_task needed = preamble_dependency(preamble, i);
-        const struct journal_entry *entry = task_journal_entry(segment, needed);
-        if (entry && journal_saved_state(entry).phase != TASK_FINISHED)
-            take(needed);
-    }
-}
-
-// Of two sights of one task, the later comes first.
-static int compare_changes(const void *one, const void *other)
-{
-    const struct change *a = one;
-    const struct change *b = other;
-    return COMPARE_NUMBERS(a->number, b->number)
-               ?: COMPARE_NUMBERS(b->state.phase == TASK_FINISHED, a->state.phase == TASK_FINISHED);
-}
-
-bool save_take_changes(void)
-{
-    weir_task submitted_number = control->journal.submitted_number;
-    change_count = 0;
-    journal_slot_take_changes(segment, take);
-    for (size_t i = 0, count = change_count; i < count; i++)
-        if (changes[i].state.phase != TASK_HELD)
-            take_dependencies(changes[i].id);
-    if (change_count > 0)
-        qsort(changes, change_count, sizeof *changes, compare_changes);
-
-    // The scheduler calls again when it has entered the rest of their request.
-    size_t kept = 0;
-    for (size_t i = 0; i < change_count; i++) {
-        if (changes[i].number > submitted_number)
-            journal_slot_mark(segment, changes[i].id);
-        else if (kept == 0 || changes[kept - 1].id != changes[i].id)
-            changes[kept++] = changes[i];
-    }
-    change_count = kept;
-    return change_count > 0 || !has_saved ||
+    return changes->count > 0 || !has_saved ||
            saved_limits_version != control->journal.limits_version;
 }
 
@@ -136,81 +38,93 @@ void save_forget(void)
     prune_recount();
 }
 
-// ---- Writing ------------------------------------------------------------------------------------
+// ---- New tasks ----------------------------------------------------------------------------------
 
-static void add_task(const struct change *change)
+static bool has_new_tasks(const struct changes *changes)
 {
-    const struct task *task = task_at(segment, change->id);
-    const struct journal_entry *entry = &task_annex(segment, change->id)->entry;
-    uint32_t preamble_size = task->preamble_size;
-    uint64_t input_size = task->input_size;
-    const unsigned char *preamble = task_input(segment, change->id, preamble_size, input_size);
-    char **arguments =
-        preamble && preamble_size ? preamble_command(NULL, preamble, preamble_size) : NULL;
-    if (!preamble || (preamble_size && !arguments)) {
-        database_note_error(error_set(WEIR_EINVAL, "task %" PRIu64 " is garbled", change->number));
-        return;
-    }
+    FOR_EACH_CHANGE(change, changes)
+        if (change->is_new)
+            return true;
+    return false;
+}
 
-    // The rest of its progress is not read.
-    struct task_row row;
-    row.id = change->number;
-    row.queue = queues_row_of(change->id, preamble, preamble_size);
-    row.tag = task->tag;
-    row.submitted_ns = task->submitted_ns;
-    row.progress.priority = entry->priority;
-    row.progress.place = entry->place;
-    rows_add_task(&row, (const char *const *)arguments, preamble + preamble_size, input_size);
-    free(arguments);
+// The last writer may have added a task, and died before it could say so.
+static void find_those_added(struct changes *changes)
+{
+    weir_task last_id = rows_last_id();
+    FOR_EACH_CHANGE(change, changes)
+        if (change->is_new && change->number <= last_id && rows_has_task(change->number))
+            change->is_new = false;
+}
 
-    // One that has expired by now has 0 for its number, as does no task.
-    for (size_t i = 0; i < preamble_dependency_count(preamble, preamble_size); i++) {
+static int compare_numbers(const void *one, const void *other)
+{
+    return COMPARE_NUMBERS(((const struct change *)one)->number,
+                           ((const struct change *)other)->number);
+}
+
+// Whether the task is in the journal, or among the first `count` changes.
+static bool is_accepted(const struct changes *changes, size_t count, weir_task number)
+{
+    return (count > 0 && changes->at[count - 1].number == number) ||
+           bsearch(&(struct change){.number = number}, changes->at, count, sizeof *changes->at,
+                   compare_numbers) ||
+           rows_has_task(number) || database_has_failed();
+}
+
+static bool has_its_dependencies(const struct changes *changes, size_t count, weir_task id)
+{
+    uint32_t size = task_at(segment, id)->preamble_size;
+    const unsigned char *preamble = size ? task_input(segment, id, size, 0) : NULL;
+    for (size_t i = 0; preamble && i < preamble_dependency_count(preamble, size); i++) {
         weir_task needed = task_public_id(segment, preamble_dependency(preamble, i));
-        rows_add_dependency(change->number, i, task_is_number(needed) ? needed : 0);
+        if (!is_accepted(changes, count, needed)) {
+            error_describe("cannot depend on task %" PRIu64 ", which the journal has forgotten",
+                           needed);
+            return false;
+        }
     }
+    return true;
 }
 
-static void name_node(uint32_t node, char name[NODE_NAME_SIZE])
+// A batch is accepted up to some task and refused from there on, for the cause of that first
+// refusal.
+static bool has_its_predecessor(const struct changes *changes, size_t count, weir_task id)
 {
-    if (node == THIS_NODE)
-        text_copy(name, NODE_NAME_SIZE, control->membership.node);
-    else if (!gateway_slot_name_node(segment, node, name))
-        name[0] = '\0';
+    weir_task followed = task_annex(segment, id)->entry.follows;
+    if (segment->shared->journal_slot.refusals == 0 || !followed ||
+        is_accepted(changes, count, followed))
+        return true;
+
+    char cause[MESSAGE_SIZE];
+    journal_slot_read_error(segment, cause);
+    error_describe("%s", cause);
+    return false;
 }
 
-static void set_progress(const struct change *change)
+// All of them, or those that need a task which the journal does not have.
+static void refuse_new_tasks(struct changes *changes, bool refuses_all)
 {
-    const struct annex *annex = task_annex(segment, change->id);
-    struct task_record record = task_record_read(segment, change->id);
-    struct progress progress = {
-        .state = change->state,
-        .priority = annex->entry.priority,
-        .place = annex->entry.place,
-        .started_ns = record.started_ns,
-        .ended_ns = record.ended_ns,
-        .log = annex->log,
-    };
-    if (progress.log.was_written)
-        progress.log_size = task_log_size(control->log_folder, change->number);
-
-    enum task_phase phase = change->state.phase;
-    if (phase == TASK_RUNNING || phase == TASK_SPILLED) {
-        progress.started_ns = clock_now_ns();
-        name_node(phase == TASK_SPILLED ? annex->entry.node : THIS_NODE, progress.node);
-    } else if (record.task) {
-        name_node(record.node, progress.node);
+    size_t kept = 0;
+    FOR_EACH_CHANGE(change, changes) {
+        if (change->is_new && (refuses_all || !has_its_predecessor(changes, kept, change->id) ||
+                               !has_its_dependencies(changes, kept, change->id)))
+            journal_slot_refuse(segment, change->id);
+        else
+            changes->at[kept++] = *change;
     }
-
-    weir_result result = {0};
-    if (phase == TASK_FINISHED) {
-        task_result(segment, change->id, change->state, &result);
-        progress.code = result.code;
-        text_copy(progress.message, sizeof progress.message,
-                  result.has_cause ? result.message : "");
-        prune_count(progress.log_size);
-    }
-    rows_set_progress(change->number, &progress, result.data, result.size);
+    changes->count = kept;
 }
+
+static int check_room(void)
+{
+    if (location_room(control->journal.folder) >= ROOM_MIN)
+        return 0;
+    return error_set(WEIR_ESYSTEM, "cannot use the journal in %s: %s", control->journal.folder,
+                     strerror(ENOSPC));
+}
+
+// ---- Writing ------------------------------------------------------------------------------------
 
 static void write_limits(void)
 {
@@ -238,8 +152,19 @@ static void cancel_all(void)
     rows_cancel_unfinished(JOURNAL_CANCELLED_BY_STOP);
 }
 
-// Returns the version of the limits that it has written.
-static uint64_t write_all(bool closes)
+// A class's name may change while it is read, but only after the version has. Returns the version.
+static uint64_t write_limits_if_changed(void)
+{
+    uint64_t version = saved_limits_version;
+    for (bool is_due = !has_saved; is_due || version != control->journal.limits_version;
+         is_due = false) {
+        version = control->journal.limits_version;
+        write_limits();
+    }
+    return version;
+}
+
+static int commit(struct changes *changes, bool closes)
 {
     database_begin();
     rows_read_clocks();
@@ -248,38 +173,15 @@ static uint64_t write_all(bool closes)
         prune_recount();
     }
 
-    // The last writer may have added a task, and died before it could say so.
-    weir_task last_id = change_count > 0 ? rows_last_id() : 0;
-    for (struct change *change = changes; change < changes + change_count; change++) {
-        if (change->is_new && change->number <= last_id)
-            change->is_new = !rows_read_task(change->number, &(struct task_row){0});
-        if (change->is_new)
-            add_task(change);
-
-        bool is_as_added = change->state.phase == TASK_HELD && task_has_never_run(change->state);
-        if (!change->is_new || !is_as_added)
-            set_progress(change);
-    }
-
-    // A class's name may change under us, but only after the version has.
-    uint64_t version = saved_limits_version;
-    for (bool is_due = !has_saved; is_due || version != control->journal.limits_version;
-         is_due = false) {
-        version = control->journal.limits_version;
-        write_limits();
-    }
-
+    refuse_new_tasks(changes, false);
+    tasks_write(changes);
+    uint64_t version = write_limits_if_changed();
     if (!has_saved)
         RUN("UPDATE pool SET mark = ?", INTEGER(control->journal.mark));
     if (closes && control->stop_kind == STOP_CANCELS)
         cancel_all();
     FAULT_POINT(journal_written);
-    return version;
-}
 
-static int commit(bool closes)
-{
-    uint64_t version = write_all(closes);
     int error = database_end();
     if (error) {
         save_forget();
@@ -289,53 +191,33 @@ static int commit(bool closes)
     FAULT_POINT(journal_committed);
     has_saved = true;
     saved_limits_version = version;
-    for (const struct change *change = changes; change < changes + change_count; change++)
+    FOR_EACH_CHANGE(change, changes)
         journal_slot_set_saved(segment, change->id, change->state);
     return 0;
 }
 
-// ---- Failing ------------------------------------------------------------------------------------
-
-static bool has_new_tasks(void)
+static int admit_new_tasks(struct changes *changes)
 {
-    for (size_t i = 0; i < change_count; i++)
-        if (changes[i].is_new)
-            return true;
-    return false;
+    find_those_added(changes);
+
+    return database_end() ?: has_new_tasks(changes) ? check_room() : 0;
 }
 
-static void refuse_new_tasks(void)
+int save_changes(struct changes *changes, int open_error, bool closes)
 {
-    fprintf(stderr, "refusing new tasks: %s\n", error_detail());
-
-    size_t kept = 0;
-    for (size_t i = 0; i < change_count; i++) {
-        if (changes[i].is_new)
-            journal_slot_refuse(segment, changes[i].id);
-        else
-            changes[kept++] = changes[i];
+    int error = open_error ?: has_new_tasks(changes) ? admit_new_tasks(changes) : 0;
+    error = error ?: commit(changes, closes);
+    if (error && has_new_tasks(changes)) {
+        fprintf(stderr, "refusing new tasks: %s\n", error_detail());
+        refuse_new_tasks(changes, true);
+        error = open_error ?: commit(changes, closes);
     }
-    change_count = kept;
-}
 
-static int check_room(void)
-{
-    if (location_room(control->journal.folder) >= ROOM_MIN)
+    // A journal that could not be made has nothing to lose.
+    if (open_error && changes->count == 0 && !location_has_journal(control->journal.folder))
         return 0;
-    return error_set(WEIR_ESYSTEM, "cannot use the journal in %s: %s", control->journal.folder,
-                     strerror(ENOSPC));
-}
-
-int save_changes(int open_error, bool closes)
-{
-    int error = open_error ?: has_new_tasks() ? check_room() : 0;
-    error = error ?: commit(closes);
-    if (error && has_new_tasks()) {
-        refuse_new_tasks();
-        error = open_error ?: commit(closes);
-    }
-
-    for (size_t i = 0; error && i < change_count; i++)
-        journal_slot_mark(segment, changes[i].id);
+    if (error)
+        FOR_EACH_CHANGE(change, changes)
+            journal_slot_mark(segment, change->id);
     return error;
 }

@@ -138,7 +138,8 @@ bool leasing_end_with_pool(worker_id worker)
     }
 
     // If it has yet to begin, it is about to be handed back, with its attempt unspent.
-    if (workers_slot(worker)->begun != id && !process_is_stopped(workers_at(worker)->pid))
+    if (worker_slot_awaits_journal(segment, worker, id) &&
+        !process_is_stopped(workers_at(worker)->pid))
         return false;
 
     int status =

@@ -14,6 +14,9 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/workers.h"
+#include "scheduler/tasks/dependencies.h"
+#include "scheduler/tasks/holds.h"
+#include "scheduler/tasks/lookup.h"
 #include "shm/journal_slot.h"
 #include "shm/lease.h"
 
@@ -68,6 +71,30 @@ static json_t *report_why(channel_id channel)
     return json_text(clause);
 }
 
+// Of each class: how many tasks are held for the journal's sake, and one of them.
+static struct held {
+    uint64_t count;
+    weir_task example;
+} helds[CLASSES_MAX];
+
+static void count_if_held(weir_task id, client_id client)
+{
+    (void)client;
+    const struct queue_entry *queue = lookup_queue(id);
+    if (!queue || lookup_state(id).phase != TASK_HELD || dependencies_awaited(id))
+        return;
+
+    struct held *held = &helds[channels_key(queue->channel)->class];
+    *held = (struct held){held->count + 1, id};
+}
+
+static json_t *report_hold(class_id class)
+{
+    char clause[MESSAGE_SIZE];
+    const char *hold = holds_explain(helds[class].example, clause);
+    return hold ? json_text(hold) : json_null();
+}
+
 static json_t *report_classes(const struct usage *usage)
 {
     uint64_t queued[CLASSES_MAX] = {0};
@@ -78,6 +105,10 @@ static json_t *report_classes(const struct usage *usage)
         waiting[class] = count > queued[class] ? channel : waiting[class];
         queued[class] += count;
     }
+
+    memset(helds, 0, segment->control->classes.end * sizeof *helds);
+    if (holds_exist())
+        memory_visit_tasks(CLIENT_POOL, count_if_held);
 
     uint64_t away[CLASSES_MAX] = {0};
     FOR_EACH_QUEUE(queue)
@@ -90,13 +121,14 @@ static json_t *report_classes(const struct usage *usage)
             continue;
 
         int cap = classes_cap(class);
-        json_array_append_new(classes,
-                              json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", entry->name,
-                                        "cap", cap == WEIR_NO_CAP ? json_null() : json_integer(cap),
-                                        "weight", json_amount(entry->weight), "running",
-                                        usage->running[class], "queued", (json_int_t)queued[class],
-                                        "spilled", (json_int_t)away[class], "why",
-                                        waiting[class] ? report_why(waiting[class]) : json_null()));
+        queued[class] += helds[class].count;
+        json_array_append_new(
+            classes,
+            json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", entry->name, "cap",
+                      cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
+                      json_amount(entry->weight), "running", usage->running[class], "queued",
+                      (json_int_t)queued[class], "spilled", (json_int_t)away[class], "why",
+                      waiting[class] ? report_why(waiting[class]) : report_hold(class)));
     }
     return classes;
 }

@@ -66,6 +66,8 @@ static void describe_held(weir_task id, struct task_report *report)
 static void describe_running(worker_id worker, union task_state state, struct task_report *report)
 {
     const char *remark = leases_at(worker)->lends ? "; it is waiting for other tasks" : "";
+    if (worker_slot_awaits_journal(segment, worker, workers_slot(worker)->task))
+        remark = "; it waits for the journal to record its start";
     if (state.phase == TASK_ENDING)
         remark =
             state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended";

@@ -177,8 +177,7 @@ static int grow_for_gateway(struct exchange *exchange)
 
 static int detach(struct exchange *exchange)
 {
-    return detached_submit(exchange->peer, exchange->request.serial, exchange->request.subject,
-                           &exchange->value);
+    return detached_submit(exchange->peer, &exchange->request, &exchange->value);
 }
 
 static int find_task(struct exchange *exchange)
@@ -258,6 +257,8 @@ static int stop(struct exchange *exchange)
             "the pool \"%s\" has no journal to keep its queue in; see the setting journal",
             setup->folder.pool);
 
+    if (keeps)
+        journal_keep_limits();
     phase_stop(keeps ? STOP_KEEPS : STOP_CANCELS, exchange->request.number != 0);
     return 0;
 }

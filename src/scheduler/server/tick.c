@@ -12,6 +12,7 @@
 #include "scheduler/recovery/writer.h"
 #include "scheduler/server/reporter.h"
 #include "scheduler/state/channels.h"
+#include "scheduler/state/clients.h"
 #include "scheduler/state/dirty.h"
 #include "scheduler/state/memory.h"
 #include "scheduler/state/phase.h"
@@ -42,19 +43,36 @@ static bool sweep_dependents(void)
     return any;
 }
 
+// While the queue is being kept, a task that is HELD stays so, and one that waits for another may
+// do so for ever. If that other can run, it is work itself.
+static bool any_task_can_go_on(void)
+{
+    struct id_set waiting = {0};
+    FOR_EACH_CLIENT(client)
+        if (lending_worker(client) &&
+            task_is_unfinished(lookup_state(clients_slot(client)->awaited)))
+            id_set_add(&waiting, lending_worker(client));
+
+    FOR_EACH_WORKER(worker)
+        if (workers_task(worker) && !id_set_has(&waiting, worker))
+            return true;
+    return false;
+}
+
 static bool has_work(void)
 {
     FOR_EACH_CHANNEL(channel)
         if (demand_backlog(channel) > 0)
             return true;
+    if (segment->shared->gateway_slot.is_busy)
+        return true;
+    if (segment->control->stop_kind == STOP_KEEPS)
+        return any_task_can_go_on();
+
     FOR_EACH_WORKER(worker)
         if (lookup_in_hand(worker))
             return true;
-
-    // Those that are held for the next start, and their dependents, would never finish.
-    bool has_waiters = sweep_dependents() || holds_exist();
-    return segment->shared->gateway_slot.is_busy ||
-           (has_waiters && segment->control->stop_kind != STOP_KEEPS);
+    return sweep_dependents() || holds_exist();
 }
 
 // The backlogs must be fresh. One quiet tick may have caught a task between two hands.
@@ -63,7 +81,7 @@ static void stop_if_drained(void)
     static int quiet_ticks;
     quiet_ticks = phase_now() == POOL_DRAINING && !has_work() ? quiet_ticks + 1 : 0;
     if (quiet_ticks >= 2)
-        phase_stop(segment->control->stop_kind, false);
+        phase_end();
 }
 
 // Returns whether anything is going on.

@@ -47,6 +47,12 @@ void journal_note_limits(void)
     call_writer();
 }
 
+void journal_keep_limits(void)
+{
+    if (table->limits_version > 0)
+        table->is_used = true;
+}
+
 void journal_look_up(client_id client, weir_task number)
 {
     struct lookup *lookup = &segment->shared->journal_slot.lookups[client];

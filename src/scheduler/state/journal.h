@@ -24,6 +24,9 @@ void journal_note_place(uint64_t place);
 // A cap or a total has changed.
 void journal_note_limits(void);
 
+// Puts the journal to use if any has, so that they are kept.
+void journal_keep_limits(void);
+
 // Has the writer look for a finished task.
 void journal_look_up(client_id client, weir_task number);
 

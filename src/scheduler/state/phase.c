@@ -16,6 +16,12 @@ void phase_start(_Atomic enum pool_phase *given, _Atomic enum stop_kind *kind,
     dirty_mark(DIRTY_ACTIVITY);
 }
 
+void phase_end(void)
+{
+    *phase = POOL_ENDED;
+    dirty_mark(DIRTY_ACTIVITY);
+}
+
 void phase_stop(enum stop_kind kind, bool drain)
 {
     if (*phase != POOL_ENDED)
@@ -25,7 +31,7 @@ void phase_stop(enum stop_kind kind, bool drain)
     if (drain)
         atomic_compare_exchange_strong(phase, &open, POOL_DRAINING);
     else
-        *phase = POOL_ENDED;
+        phase_end();
     dirty_mark(DIRTY_ACTIVITY);
 }
 

@@ -17,6 +17,9 @@ static inline enum pool_phase phase_now(void)
 // ended.
 void phase_stop(enum stop_kind kind, bool drain);
 
+// Ends it with the kind of stop that it has.
+void phase_end(void);
+
 // While it is dormant the scheduler does not tick, and whoever gives it work must ring.
 void phase_set_dormant(bool is_dormant);
 

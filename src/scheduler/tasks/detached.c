@@ -50,7 +50,15 @@ static int draft_copy(const struct queue_entry *original, weir_task draft, weir_
     return 0;
 }
 
-static int copy(client_id client, weir_task draft, weir_task *id)
+static void give_number(weir_task id, weir_task follows)
+{
+    struct journal_entry *entry =
+        pool_tasks_number(id, journal_next_number(), journal_next_place());
+    entry->follows = follows;
+    atomic_store_explicit(&entry->mark, JOURNAL_CHANGED, memory_order_relaxed);
+}
+
+static int copy(client_id client, weir_task draft, weir_task follows, weir_task *id)
 {
     const struct queue_entry *original = lookup_queue(draft);
     if (!original || original->client != client || !original->terms.detached ||
@@ -66,8 +74,7 @@ static int copy(client_id client, weir_task draft, weir_task *id)
             return error;
 
         if (journal_now()->is_on)
-            pool_tasks_number(*id, journal_next_number(), journal_next_place())->mark =
-                JOURNAL_CHANGED;
+            give_number(*id, follows);
         atomic_store_explicit(&detaching->copy, *id, memory_order_relaxed);
         FAULT_POINT(detached_stamped);
         pool_tasks_enter(*id, (union task_state){.phase = TASK_HELD});
@@ -91,17 +98,20 @@ static int check_accepting(weir_task draft)
                                                                             : 0;
 }
 
-int detached_submit(client_id client, uint64_t request, weir_task draft, uint64_t *count)
+int detached_submit(client_id client, const struct request *request, uint64_t *count)
 {
-    const struct answer *earlier = clients_recall(client, request);
+    const struct answer *earlier = clients_recall(client, request->serial);
     *count = earlier ? earlier->value : 0;
     if (earlier)
         return 0;
 
     static weir_task copies[DETACHED_AT_ONCE_MAX];
+    weir_task draft = request->subject;
+    weir_task follows = request->number;
     int error = draft ? check_accepting(draft) : error_set(WEIR_EINVAL, "there is no draft");
     while (!error && draft && *count < COUNT_OF(copies) &&
-           !(error = copy(client, draft, &copies[*count]))) {
+           !(error = copy(client, draft, follows, &copies[*count]))) {
+        follows = task_annex(segment, draft)->detaching.public_id;
         draft = task_annex(segment, draft)->detaching.next;
         ++*count;
     }
@@ -113,7 +123,7 @@ int detached_submit(client_id client, uint64_t request, weir_task draft, uint64_
         if (task_journal_entry(segment, copies[i]))
             journal_slot_mark(segment, copies[i]);
     journal_submit_numbered();
-    clients_remember_value(client, request, *count);
+    clients_remember_value(client, request->serial, *count);
 
     for (size_t i = 0; i < *count; i++)
         transitions_review(copies[i]);

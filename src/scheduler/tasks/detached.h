@@ -2,10 +2,11 @@
 #pragma once
 
 #include "shm/task.h"
+#include "shm/wire.h"
 
-// Copies the drafts that are linked from `draft`, until one fails. Gives how many it has copied, or
+// Copies the drafts that a REQUEST_DETACH links, until one fails. Gives how many it has copied, or
 // the error if that is none.
-int detached_submit(client_id client, uint64_t request, weir_task draft, uint64_t *count);
+int detached_submit(client_id client, const struct request *request, uint64_t *count);
 
 // Gives the id of the task with this number, which then stays in memory for a while. If it is not
 // there, this gives 0 and has the writer look for it; but not if the client `has_waited` for that.

@@ -3,7 +3,8 @@
 #include "scheduler/state/phase.h"
 #include "shm/journal_slot.h"
 
-static bool is_holding_all;
+static bool is_holding_all; // as the waiting tasks were last reviewed
+static bool has_held;
 static bool is_holding_away;
 
 // By then a node has given the last pool up, and has ended the tasks that it had from it.
@@ -26,6 +27,7 @@ bool holds_keep(weir_task id)
     bool holds_all = !journal_slot_allows_starts(segment);
     is_holding_all |= holds_all;
     is_holding_away |= may_run_away(entry);
+    has_held |= holds_all || may_run_away(entry);
     return holds_all || may_run_away(entry);
 }
 
@@ -47,7 +49,7 @@ const char *holds_explain(weir_task id, char clause[MESSAGE_SIZE])
 
 bool holds_exist(void)
 {
-    return is_holding_all || is_holding_away;
+    return has_held;
 }
 
 int64_t holds_next_ns(void)
@@ -66,5 +68,6 @@ bool holds_take_change(void)
     bool has_changed = holds_all != is_holding_all || now_ns >= holds_next_ns();
     is_holding_all = holds_all;
     is_holding_away &= !has_changed;
+    has_held &= !has_changed;
     return has_changed;
 }

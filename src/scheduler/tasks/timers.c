@@ -19,12 +19,13 @@ static void check_running(worker_id worker)
         return;
 
     // The last scheduler may have died before it sent the signal.
+    bool has_begun = !worker_slot_awaits_journal(segment, worker, id);
     int64_t ran_ns = now_ns - past_ns(workers_slot(worker)->started_ns);
     if (state.phase == TASK_ENDING)
         workers_terminate(worker);
     else if (orders_is_abandoned(id))
         transitions_apply(id, TASK_EVENT(CANCEL), (struct cause){0});
-    else
+    else if (has_begun)
         transitions_apply(id, TASK_EVENT(RAN, .duration_ns = ran_ns), (struct cause){0});
 }
 

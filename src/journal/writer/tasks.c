@@ -1,0 +1,115 @@
+#include "journal/writer/tasks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "journal/database.h"
+#include "journal/rows.h"
+#include "journal/writer/pool.h"
+#include "journal/writer/prune.h"
+#include "journal/writer/queues.h"
+#include "shm/gateway_slot.h"
+#include "shm/preamble.h"
+#include "shm/task_record.h"
+
+// Its arguments are to be freed.
+static struct new_task describe(const struct change *change)
+{
+    const struct task *task = task_at(segment, change->id);
+    const struct journal_entry *entry = &task_annex(segment, change->id)->entry;
+    uint32_t preamble_size = task->preamble_size;
+    uint64_t input_size = task->input_size;
+    const unsigned char *preamble = task_input(segment, change->id, preamble_size, input_size);
+    char **arguments =
+        preamble && preamble_size ? preamble_command(NULL, preamble, preamble_size) : NULL;
+    if (!preamble || (preamble_size && !arguments)) {
+        database_note_error(error_set(WEIR_EINVAL, "task %" PRIu64 " is garbled", change->number));
+        return (struct new_task){0};
+    }
+
+    for (size_t i = 0; i < preamble_dependency_count(preamble, preamble_size); i++)
+        rows_add_dependency(change->number, i,
+                            task_public_id(segment, preamble_dependency(preamble, i)));
+
+    return (struct new_task){
+        .id = change->number,
+        .queue = queues_row_of(change->id, preamble, preamble_size),
+        .tag = task->tag,
+        .submitted_ns = task->submitted_ns,
+        .priority = entry->priority,
+        .place = entry->place,
+        .arguments = (const char *const *)arguments,
+        .input = preamble + preamble_size,
+        .input_size = input_size,
+    };
+}
+
+static void add_new(const struct changes *changes)
+{
+    struct new_task tasks[ROWS_ADDED_AT_ONCE];
+    size_t count = 0;
+    FOR_EACH_CHANGE(change, changes) {
+        if (change->is_new)
+            tasks[count++] = describe(change);
+        if (count < COUNT_OF(tasks) && change + 1 < changes->at + changes->count)
+            continue;
+
+        rows_add_tasks(tasks, count);
+        while (count > 0)
+            free((void *)tasks[--count].arguments);
+    }
+}
+
+static void name_node(uint32_t node, char name[NODE_NAME_SIZE])
+{
+    if (node == THIS_NODE)
+        text_copy(name, NODE_NAME_SIZE, control->membership.node);
+    else if (!gateway_slot_name_node(segment, node, name))
+        name[0] = '\0';
+}
+
+static void set_progress(const struct change *change)
+{
+    const struct annex *annex = task_annex(segment, change->id);
+    struct task_record record = task_record_read(segment, change->id);
+    struct progress progress = {
+        .state = change->state,
+        .priority = annex->entry.priority,
+        .place = annex->entry.place,
+        .started_ns = record.started_ns,
+        .ended_ns = record.ended_ns,
+        .log = annex->log,
+    };
+    if (progress.log.was_written)
+        progress.log_size = task_log_size(control->log_folder, change->number);
+
+    enum task_phase phase = change->state.phase;
+    if (phase == TASK_RUNNING || phase == TASK_SPILLED) {
+        progress.started_ns = clock_now_ns();
+        name_node(phase == TASK_SPILLED ? annex->entry.node : THIS_NODE, progress.node);
+    } else if (record.task) {
+        name_node(record.node, progress.node);
+    }
+
+    weir_result result = {0};
+    if (phase == TASK_FINISHED) {
+        task_result(segment, change->id, change->state, &result);
+        progress.code = result.code;
+        text_copy(progress.message, sizeof progress.message,
+                  result.has_cause ? result.message : "");
+        prune_count(progress.log_size);
+    }
+    rows_set_progress(change->number, &progress, result.data, result.size);
+}
+
+void tasks_write(const struct changes *changes)
+{
+    add_new(changes);
+    FOR_EACH_CHANGE(change, changes)
+        if (!change->is_new || change->state.phase != TASK_HELD ||
+            !task_has_never_run(change->state))
+            set_progress(change);
+}
