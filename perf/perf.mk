@@ -1,6 +1,6 @@
 # The harness behind `weir perf`, and `make bench`, which adds the peers.
 
-.PHONY: bench deps-bench
+.PHONY: bench bench-queues deps-bench
 
 HARNESS := $(call objects,perf/*.c,perf/main.c perf/tasks.c $(if $(CLUSTER),,perf/cluster.c perf/nats.c))
 
@@ -14,7 +14,7 @@ $(BUILD)/bench/contender: $(call objects,perf/peers/*.c) $(HARNESS) $(INTERNAL) 
 	$(call program,../lib,-ljansson -luring -lm -lnats -lzmq -lgearman $(JEMALLOC))
 
 deps-bench: deps
-	@$(call install_packages,libzmq3-dev libgearman-dev gearman-job-server iproute2)
+	@$(call install_packages,libzmq3-dev libgearman-dev gearman-job-server iproute2 task-spooler)
 
 # In namespaces of its own: no peer sees a network, and none outlives the run. Ray and Dask take part
 # if PEER_PYTHON has them.
@@ -24,3 +24,11 @@ bench: all python $(BUILD)/bench/contender
 	    sh -c 'ip link set lo up && $(or $(PEER_PYTHON),$(PYTHON)) perf/peers/bench.py $(ROUNDS)'
 	$(BUILD)/bin/weir perf --svg $(BUILD)/bench/latency.svg \
 	    spinning sleeping turns throughput crowd work contended payloads depth growth idle
+
+$(BUILD)/pueue/bin/pueue:
+	micromamba create --quiet --yes --prefix $(abspath $(BUILD))/pueue --channel conda-forge pueue
+
+# pueue takes part if it is on the PATH, or if micromamba can fetch it.
+bench-queues: all $(if $(shell command -v micromamba),$(BUILD)/pueue/bin/pueue)
+	PATH="$(abspath $(BUILD))/bin:$$PATH:$(abspath $(BUILD))/pueue/bin" \
+	    $(PYTHON) perf/peers/queues.py $(or $(ROUNDS),9) $(or $(COUNT),100)

@@ -130,9 +130,8 @@ TEST(a_journal_that_is_removed_under_a_pool_is_written_again)
 static void hold_the_journal(void)
 {
     execl("/bin/sh", "sh", "-c",
-          "exec sqlite3 state/*/journal.db '.timeout 60000' 'BEGIN IMMEDIATE' '.shell echo 1 > "
-          "held' 'SELECT "
-          "1' '.read gate'",
+          "exec sqlite3 state/*/journal.db '.timeout 60000' 'BEGIN IMMEDIATE' "
+          "'.shell echo 1 > held' '.read gate'",
           NULL);
 }
 

@@ -20,8 +20,10 @@ static uint64_t hash_of_container(void)
     stat("/", &root);
     stat("/proc/self/ns/uts", &host);
 
-    const uint64_t numbers[] = {root.st_dev, root.st_ino, host.st_ino};
-    return hash_bytes(numbers, sizeof numbers);
+    char text[64];
+    int length = snprintf(text, sizeof text, "%ju %ju %ju", (uintmax_t)root.st_dev,
+                          (uintmax_t)root.st_ino, (uintmax_t)host.st_ino);
+    return hash_bytes(text, length);
 }
 
 // A file goes by its folder's descriptor, since its path may be longer than an address.

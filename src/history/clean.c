@@ -72,7 +72,7 @@ static size_t forget_in_pool(weir_pool *pool, const struct task_list *list)
     if (!pool || list->count == 0)
         return 0;
 
-    uint64_t count;
+    uint64_t count = 0;
     struct fds ids = {1, {file_seal("weir-ids", list->ids, list->count * sizeof *list->ids)}};
     cli_check(ids.at[0] < 0
                   ? error_system("cannot list the tasks for the pool")

@@ -64,7 +64,7 @@ struct value {
 #define INTEGER(integer) ((struct value){VALUE_INTEGER, NULL, (int64_t)(integer)})
 #define TEXT(text) ((struct value){VALUE_TEXT, text, 0}) // which may be NULL
 #define BLOB(bytes, size) ((struct value){VALUE_BLOB, bytes, (int64_t)(size)})
-#define NOTHING ((struct value){VALUE_NULL})
+#define NOTHING ((struct value){.kind = VALUE_NULL})
 
 static inline struct value integer_if(bool is_known, int64_t integer)
 {

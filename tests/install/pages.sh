@@ -24,6 +24,7 @@ mkdir docs && ln -s .. docs/examples
 run_examples README.md ^HELLO WORLD
 run_examples docs/scheduling.md licensed 'made way' nested 'deadlock: task' 'the sum is 385' '2 of 3' \
     'out of memory: the pool'
+run_examples docs/journal.md 'restored 2 tasks' '^run 3' 'forgot 4 tasks'
 run_examples docs/watching.md weir_tasks_run_total traceEvents
 run_examples docs/python.md '\[0, 1, 4, 9\]' 'Segmentation fault'
 

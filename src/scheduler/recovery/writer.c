@@ -167,7 +167,8 @@ bool writer_tick(void)
     bool has_work = has_calls() || !journal_now()->is_restored || journal_now()->is_closing;
     if (has_work)
         eventcount_notify(&slot->calls);
-    if (has_work && entry->fate == PROCESS_ALIVE && process_is_stopped(entry->pid))
+    if (has_work && !slot->is_closed && entry->fate == PROCESS_ALIVE &&
+        process_is_stopped(entry->pid))
         helper_kill(entry);
     return has_work;
 }
@@ -181,5 +182,5 @@ bool writer_dismiss(void)
 {
     journal_close();
     writer_look();
-    return entry->live || !is_over();
+    return !segment->shared->journal_slot.is_closed && (entry->live || !is_over());
 }
