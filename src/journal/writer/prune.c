@@ -68,8 +68,7 @@ static bool forget_tasks(void)
     FOR_EACH_ROW(row,
                  "SELECT id, log_size FROM tasks WHERE ended_ns NOT NULL AND " ROWS_IS_UNNEEDED
                  " ORDER BY ended_ns LIMIT ?",
-                 INTEGER(COUNT_OF(oldest)))
-    {
+                 INTEGER(COUNT_OF(oldest))) {
         oldest[count].id = sqlite3_column_int64(row, 0);
         oldest[count++].log_size = sqlite3_column_int64(row, 1);
     }
@@ -104,7 +103,8 @@ int prune_some(void)
     bool has_more = false;
     if (is_large || has_too_many || logs_size > control->journal.retained_log_size) {
         database_begin();
-        has_more = ((is_large || has_too_many) && forget_tasks()) | remove_logs();
+        has_more = (is_large || has_too_many) && forget_tasks();
+        has_more |= remove_logs();
         FAULT_POINT(journal_pruned);
     }
 

@@ -11,7 +11,7 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
-#include "scheduler/sys/output.h"
+#include "scheduler/sys/service.h"
 #include "shm/doorbell.h"
 #include "shm/gateway_slot.h"
 
@@ -22,30 +22,15 @@
 enum { DOUBLINGS_MAX = 9, FIRST_FAILURES_MAX = 3 };
 
 static struct process_entry *entry;
-static event_handler *serve;
+static struct service service;
 static int64_t next_start_ns;
 static int failures; // in a row
-
-static void on_output(uint16_t unused)
-{
-    (void)unused;
-    output_log_lines(entry->output, "gateway: ");
-}
-
-static void watch(void)
-{
-    events_watch(entry->socket, serve, 0);
-    events_watch(entry->output, on_output, 0);
-}
 
 void gateway_start(struct process_entry *given, event_handler *on_request)
 {
     entry = given;
-    serve = on_request;
-    if (entry->live && helper_resume(entry))
-        watch();
-    else if (entry->live)
-        helper_vacate(entry);
+    service = (struct service){entry, HELPER_GATEWAY, on_request};
+    service_resume(&service);
 }
 
 static void back_off(void)
@@ -65,12 +50,8 @@ static void back_off(void)
 static void launch(void)
 {
     segment->shared->gateway_slot.pulse_ns = now_ns;
-    if (helper_spawn(entry, HELPER_GATEWAY) == 0) {
-        watch();
-        return;
-    }
-    log_line("%s", error_detail());
-    back_off();
+    if (service_launch(&service) < 0)
+        back_off();
 }
 
 // To each task that it had, and each actor, its death is a crash.
@@ -102,8 +83,7 @@ static void take_work_back(void)
 // Each step is safe to repeat, up to the one that vacates its entry.
 static void clear_up(void)
 {
-    while (output_log_lines(entry->output, "gateway: "))
-        continue;
+    service_drain(&service);
     take_work_back();
 
     if (phase_now() != POOL_ENDED) {

@@ -9,7 +9,7 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
-#include "scheduler/sys/output.h"
+#include "scheduler/sys/service.h"
 #include "shm/eventcount.h"
 #include "shm/journal_slot.h"
 
@@ -20,31 +20,16 @@
 enum { DOUBLINGS_MAX = 7, FAILURES_TOLERATED = 3 };
 
 static struct process_entry *entry;
-static event_handler *serve;
+static struct service service;
 static int64_t next_start_ns;
 static int failures; // in a row
 static char last_failure[MESSAGE_SIZE];
 
-static void on_output(uint16_t unused)
-{
-    (void)unused;
-    output_log_lines(entry->output, "journal: ");
-}
-
-static void watch(void)
-{
-    events_watch(entry->socket, serve, 0);
-    events_watch(entry->output, on_output, 0);
-}
-
 void writer_start(struct process_entry *given, event_handler *on_request)
 {
     entry = given;
-    serve = on_request;
-    if (entry->live && helper_resume(entry))
-        watch();
-    else if (entry->live)
-        helper_vacate(entry);
+    service = (struct service){entry, HELPER_JOURNAL, on_request};
+    service_resume(&service);
 }
 
 static void note_failure(const char *cause)
@@ -55,22 +40,11 @@ static void note_failure(const char *cause)
     failures++;
 }
 
-static void launch(void)
-{
-    if (helper_spawn(entry, HELPER_JOURNAL) == 0) {
-        watch();
-        return;
-    }
-    log_line("%s", error_detail());
-    note_failure(error_detail());
-}
-
 // It leaves nothing to clear up in the tasks, since its successor takes all that are not clean.
 static void clear_up(void)
 {
     const struct journal_slot *slot = &segment->shared->journal_slot;
-    while (output_log_lines(entry->output, "journal: "))
-        continue;
+    service_drain(&service);
 
     char cause[MESSAGE_SIZE];
     snprintf(cause, sizeof cause, "its writer %s", process_ending(entry->wait_status).text);
@@ -133,8 +107,8 @@ void writer_look(void)
         clear_up();
     if (!entry->live && journal_now()->is_used && failures >= FAILURES_TOLERATED)
         answer_in_its_place();
-    if (!entry->live && !is_over() && now_ns >= next_start_ns)
-        launch();
+    if (!entry->live && !is_over() && now_ns >= next_start_ns && service_launch(&service) < 0)
+        note_failure(error_detail());
 }
 
 static void report_if_slow(void)

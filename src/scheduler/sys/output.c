@@ -95,19 +95,3 @@ const char *output_last_line(worker_id worker)
 {
     return printers[worker].last_line;
 }
-
-bool output_log_lines(int fd, const char *prefix)
-{
-    static char text[64 * KIB];
-    ssize_t size = read(fd, text, sizeof text);
-    if (size == 0)
-        events_forget(fd);
-
-    for (const char *line = text, *end = text + MAX(size, 0); line < end;) {
-        const char *newline = memchr(line, '\n', end - line) ?: end;
-        log_buffer(prefix, line, newline - line);
-        line = newline + 1;
-    }
-    log_flush();
-    return size > 0;
-}

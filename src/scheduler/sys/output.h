@@ -11,7 +11,3 @@ void output_drain(worker_id worker);
 
 // The last line that came while the worker had its latest task, or "".
 const char *output_last_line(worker_id worker);
-
-// For Weir's other processes, which write whole lines, each shorter than a pipe's atomic size. Logs
-// some of what the pipe holds, and returns false if it held nothing.
-bool output_log_lines(int fd, const char *prefix);
