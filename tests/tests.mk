@@ -157,3 +157,5 @@ lint: all python
 	    clang-tidy --quiet {} -- $(LANGUAGE) -DWEIR_FAULTS -DWEIR_LIBDIR='""' \
 	    -isystem '$(PYTHON_INCLUDE)' -Wall -Wextra \
 	    -Xclang -analyzer-config -Xclang max-nodes=10000 2>&1 | { ! grep -v ' generated\.$$'; }
+
+include tests/vm/vm.mk
