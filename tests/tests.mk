@@ -41,6 +41,8 @@ $(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c perf/broker.c,tests/chao
 $(TESTS_BIN)/chaos-tasks.so: $(call objects,tests/chaos/task.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib,-shared)
 
+include tests/journal_chaos/journal_chaos.mk
+
 $(TESTS_BIN)/weir-budget: $(call objects,tests/budget/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib)
 
@@ -61,22 +63,26 @@ python-check: all python
 	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
 	    $(PYTHON) -m pytest -q -p no:cacheprovider tests/python
 
-chaos: all $(CHAOS_PROGRAMS)
+chaos: all $(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS)
 	$(call both_ways,$(TESTS_BIN)/weir-chaos random 300 1000000)
 	$(TESTS_BIN)/weir-chaos cluster 60 100000
+	$(call both_ways,$(TESTS_BIN)/weir-journal-chaos random 50)
 
-soak: all $(CHAOS_PROGRAMS)
+soak: all $(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS)
 	$(TESTS_BIN)/weir-chaos random 10000 100000000 $(or $(SEED),1)
 	$(TESTS_BIN)/weir-chaos cluster 2000 5000000 $(or $(SEED),1)
+	$(TESTS_BIN)/weir-journal-chaos random 5000 $(or $(SEED),1)
 
 # $(call variant,name,make's arguments)
 variant = $(MAKE) --no-print-directory BUILD=$(BUILD)/$(1) $(2)
 
 faults: | $(AFTER_DEPS)
 	+$(call variant,faults,FAULTS=1 LTO= SCREEN= HTTP= all \
-	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS) $(TESTS_BIN)/weir-fault-tests))
+	    $(subst $(BUILD)/,$(BUILD)/faults/,$(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS) \
+	                                      $(TESTS_BIN)/weir-fault-tests))
 	$(BUILD)/faults/tests/weir-fault-tests
 	$(call both_ways,$(BUILD)/faults/tests/weir-chaos points)
+	$(BUILD)/faults/tests/weir-journal-chaos points
 	$(if $(CLUSTER),$(BUILD)/faults/tests/weir-chaos cluster-points)
 
 model: | $(AFTER_DEPS)
