@@ -492,12 +492,14 @@ int weir_trace(weir_pool *pool, int64_t timeout_ns, weir_span *spans, size_t max
 
 // Ends the pool, and returns when all its processes are gone. With `drain` it first refuses new
 // tasks and finishes those it has; without, it cancels them. The handle must still be disconnected.
+// Errors: WEIR_ELATE (it has ended, but a signal or another stop has kept its detached tasks).
 int weir_stop(weir_pool *pool, bool drain);
 
 // The same, but the pool's next start gets the detached tasks that are waiting, and the operator's
 // caps and totals. With `drain`, those that are running finish first. Without, each starts again if
 // it has retries or is preemptible, and is otherwise WEIR_CRASHED.
-// Errors: WEIR_EINVAL (the pool has no journal, and goes on).
+// Errors: WEIR_EINVAL (the pool has no journal, and goes on), WEIR_ELATE (another stop has kept
+// nothing).
 int weir_stop_and_keep(weir_pool *pool, bool drain);
 
 #ifdef __cplusplus

@@ -73,7 +73,7 @@ static int version_error(uint32_t ours, uint32_t theirs)
 {
     return error_set(WEIR_EVERSION,
                      "the pool has layout version %u and this program's libweir has %u; restart "
-                     "the older one with the newer Weir",
+                     "the older one with the newer Weir (SIGTERM to a pool's weir-keeper stops it)",
                      ours, theirs);
 }
 

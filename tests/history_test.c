@@ -170,6 +170,30 @@ TEST(retry_submits_a_task_as_it_was)
     assert_string_equal(expect(4, WEIR_DONE).data, "again");
 }
 
+TEST(a_command_can_be_retried_after_its_dependency_is_forgotten_if_that_succeeded)
+{
+    pool_start("");
+    assert_shell_status(1, "weir submit true; weir submit --after 1 false; weir submit --after 2 "
+                           "true; weir wait 1 2 3");
+    assert_shell(0, "weir: forgot 1 task\n4\n", "weir clean ..1; weir retry 2");
+    assert_shell_contains(1, "task 3: cannot depend on it: task 2 has expired",
+                          "weir clean 2; weir retry 3");
+}
+
+TEST(submit_and_retry_finish_their_work_though_the_ids_cannot_be_written)
+{
+    pool_start("--cap c=0");
+    assert_shell_contains(1, "task 1 is submitted, but", "weir submit --class c true > /dev/full");
+    weir_queue *queue = queue_open(.command = WORDS("true"), .class_name = "c", .detached = true);
+    for (int i = 0; i < 1499; i++)
+        submit_text(queue, "");
+    pool_stop("");
+
+    pool_start("--cap c=0");
+    assert_shell_contains(0, "cannot write the output", "weir retry --all | true");
+    assert_int_equal(report_number("status.classes.c.queued"), 1500);
+}
+
 TEST(the_journal_forgets_the_oldest_past_its_limits_but_none_that_is_needed)
 {
     pool_start("--resources cpu=1 --cap paused=0 --set retain_history=5");

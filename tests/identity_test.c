@@ -1,6 +1,7 @@
 // Which pool a name means, and which journal is that pool's.
 #include <stdio.h>
 
+#include "base/folder.h"
 #include "tests/support/support.h"
 
 TEST(a_pool_whose_folder_is_removed_stays_reachable_and_the_only_one)
@@ -74,4 +75,37 @@ TEST(the_state_folder_is_the_settings_else_the_variables_else_xdgs_else_in_the_h
                  "WEIR_STATE_DIR; try; "
                  "XDG_STATE_HOME=relative try",
                  try);
+}
+
+TEST(a_start_warns_if_the_commands_would_later_find_another_journal)
+{
+    assert_shell(0, "",
+                 "weir start --set state_dir=set; weir stop; weir start; weir wait $(weir submit "
+                 "true); weir stop");
+    assert_shell_contains(0, "will answer from the other journal in /",
+                          "weir start --set state_dir=set; weir stop");
+}
+
+TEST(a_cron_job_that_names_the_logins_runtime_folder_means_the_logins_pool)
+{
+    char of_login[32];
+    snprintf(of_login, sizeof of_login, "/run/user/%u/", geteuid());
+    setenv("WEIR_RUNTIME_DIR", of_login, true);
+
+    struct folder folder;
+    assert_int_equal(folder_locate(&folder, NULL), 0);
+    assert_false(folder.is_chosen);
+}
+
+TEST(a_state_folder_that_is_too_deep_or_cannot_be_entered_is_named_as_the_cause)
+{
+    assert_shell_contains(0, "a journal's path can have 500 bytes at most",
+                          "weir start --set state_dir=$(seq -s/ 200); weir submit true; weir stop");
+
+    const char *as_user =
+        geteuid() == 0 ? "setpriv --bounding-set=-dac_override,-dac_read_search" : "";
+    assert_shell(0, "2\n",
+                 "mkdir -m 0 state; %s sh -c 'weir start; weir stop; weir tasks --history' 2>&1 |"
+                 "grep -c 'cannot look for a journal in .*: Permission denied'; rmdir state",
+                 as_user);
 }

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/process.h"
 #include "tests/support/support.h"
 
 // It says that it has begun, in a file named after its id and attempt, and goes on for ever.
@@ -162,6 +163,30 @@ TEST(sigterm_and_stop_keep_leave_the_queue_and_end_what_runs_as_a_crash_would)
     }
 }
 
+// The scheduler is replaced meanwhile, so that the workers are sure to be ahead of it.
+TEST(sigterm_to_every_process_at_once_interrupts_tasks_as_it_does_to_the_keeper_alone)
+{
+    pid_t keeper = pool_start("--resources cpu=3");
+    assert_shell(0, "1\n2\n3\n",
+                 "s() { weir submit \"$@\" -- sh -c 'trap \"exit 0\" TERM; "
+                 "echo $PPID > began.$WEIR_TASK.$WEIR_ATTEMPT; sleep 600 & wait'; };"
+                 "s --preemptible; s; s --after 2");
+    pid_t workers[] = {await_beginning(1, 1), await_beginning(2, 1)};
+    weir_queue *queue = queue_open(.function = "job", .detached = true, .preemptible = true);
+    submit_job(queue, (struct job){.held = true});
+    EVENTUALLY(arena->gauges[0].running == 1);
+    pid_t scheduler = (pid_t)report_number("status.scheduler_pid");
+
+    kill(keeper, SIGSTOP);
+    EVENTUALLY(process_is_stopped(keeper));
+    kill(scheduler, SIGKILL);
+    assert_shell(0, "", "kill %d $(cat /proc/%d/task/*/children)", keeper, keeper);
+    EVENTUALLY(!process_exists(workers[0]) && !process_exists(workers[1]));
+    kill(keeper, SIGCONT);
+    child_join(keeper);
+    assert_string_equal(task_states("--history"), "1 queued,2 crashed,3 queued,4 queued,");
+}
+
 static void stop_after_draining(void)
 {
     assert_shell(0, "weir: kept 2 waiting tasks for the next start\n", "weir stop --keep --drain");
@@ -215,7 +240,7 @@ TEST(stop_keep_drain_does_not_wait_for_a_task_that_waits_for_one_that_is_kept)
 
 static void drain(void)
 {
-    assert_shell(0, "", "weir stop --drain");
+    assert_shell_contains(1, "which has kept its waiting tasks", "weir stop --drain");
 }
 
 TEST(a_shutdown_in_the_midst_of_a_drain_keeps_the_queue)
@@ -227,6 +252,44 @@ TEST(a_shutdown_in_the_midst_of_a_drain_keeps_the_queue)
     kill(keeper, SIGTERM);
     child_join(stopper);
     assert_string_equal(task_states("--history"), "1 queued,");
+}
+
+static void drain_in_vain(void)
+{
+    assert_shell(1, "weir: the pool has ended, but by another stop, which has kept nothing\n",
+                 "weir stop --keep --drain");
+}
+
+TEST(a_stop_that_was_to_keep_the_queue_says_if_another_has_cancelled_it)
+{
+    pool_start("--resources cpu=1");
+    assert_shell(0, "1\n2\n", "weir submit " ENDLESS "; weir submit true");
+    await_beginning(1, 1);
+    pid_t stopper = child_start(drain_in_vain);
+    EVENTUALLY(strcmp(json_string_value(report("status.state")), "draining") == 0);
+    pool_stop("");
+    child_join(stopper);
+}
+
+TEST(the_command_that_a_stop_suggests_names_the_pool)
+{
+    assert_shell_contains(0, "weir retry --pool other --state cancelled 1\n",
+                          "weir start --pool other --cap c=0; weir submit --pool other --class c "
+                          "true; weir stop --pool other");
+}
+
+TEST(a_pool_on_a_copy_of_a_journal_leaves_the_originals_tasks_alone)
+{
+    pool_start("");
+    assert_shell(0, "1\n", "weir submit " ENDLESS);
+    pid_t pid = await_beginning(1, 1);
+    assert_shell(0,
+                 "weir: restored 1 task, 0 caps and 0 totals\n"
+                 "weir: 1 of the tasks had been interrupted; only one with retries, or that is "
+                 "preemptible, starts again\n",
+                 "export WEIR_POOL=copy; weir start; weir wait $(weir submit true); weir stop;"
+                 "cp state/default@*/journal.db* state/copy@*; weir start; weir stop");
+    assert_true(process_exists(pid));
 }
 
 TEST(stop_keep_keeps_a_cap_even_if_no_task_was_ever_submitted)

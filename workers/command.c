@@ -37,6 +37,7 @@ struct command {
     struct runtime_env own_runtime_env;
     struct capture capture;
     pid_t pid;
+    bool was_terminated; // its worker has had SIGTERM
 };
 
 static int make_streams(struct command *command)
@@ -150,6 +151,12 @@ static void pass_on(const struct command *command, int signal)
         kill(-command->pid, SIGCONT);
 }
 
+static void terminate(struct command *command)
+{
+    command->was_terminated = true;
+    pass_on(command, SIGTERM);
+}
+
 static void pass_signals_on(const struct command *command)
 {
     static uint64_t taken[NSIG];
@@ -180,7 +187,7 @@ static int supervise(struct command *command)
             if (info.ssi_signo == SIGURG)
                 pass_signals_on(command);
             else if (info.ssi_signo == SIGTERM)
-                pass_on(command, SIGTERM);
+                terminate(command);
 
         int status;
         for (pid_t pid; events[0].revents && (pid = waitpid(-1, &status, WNOHANG)) > 0;)
@@ -201,6 +208,17 @@ static weir_status conclude(struct command *command, int wait_status)
     return WIFSIGNALED(wait_status) ? WEIR_CRASHED : call->code ? WEIR_FAILED : WEIR_DONE;
 }
 
+// A shutdown sends SIGTERM to every process at once, so the command may end before the scheduler
+// has asked for that. How it ends then says nothing of its work. The worker leaves it unfinished,
+// as one that runs a function does.
+static bool was_cut_off(const struct command *command)
+{
+    const struct call *call = command->call;
+    const struct segment *segment = &call->worker->segment;
+    return command->was_terminated && task_journal_entry(segment, call->id) &&
+           task_look_up(segment, call->id).phase == TASK_RUNNING;
+}
+
 static weir_status run_command(const struct runner *runner, struct call *call)
 {
     (void)runner;
@@ -217,6 +235,8 @@ static weir_status run_command(const struct runner *runner, struct call *call)
     FAULT_POINT(command_exited);
     process_end_descendants();
     capture_close(&command.capture);
+    if (was_cut_off(&command))
+        raise(SIGTERM);
     sigprocmask(SIG_UNBLOCK, &watched, NULL);
 
     // An idle worker must not keep a file system busy.

@@ -25,10 +25,14 @@ int folder_locate(struct folder *folder, const char *name)
 
     const char *chosen = text_variable("WEIR_RUNTIME_DIR");
     char parent[PATH_MAX];
-    folder->is_chosen = chosen != NULL;
     if (!path_resolve(chosen ?: text_variable("XDG_RUNTIME_DIR") ?: "/tmp", parent) ||
         !path_format(folder->path, "%s/weir-%u-%s", parent, geteuid(), name))
         return error_set(WEIR_ELIMIT, "the path of the runtime folder is too long");
+
+    // A cron job may name a login's folder, to reach that login's pool.
+    char of_login[32];
+    snprintf(of_login, sizeof of_login, "/run/user/%u", geteuid());
+    folder->is_chosen = chosen && strcmp(parent, of_login) != 0;
     return 0;
 }
 

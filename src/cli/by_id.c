@@ -24,8 +24,11 @@ int command_submit(int argc, char **argv)
     weir_pool *pool = cli_connect();
     weir_task id = task_submit(pool, task);
     task_warn_if_infeasible(pool, id);
-    printf("%" PRIu64 "\n", id);
-    return EXIT_SUCCESS;
+    if (dprintf(STDOUT_FILENO, "%" PRIu64 "\n", id) > 0)
+        return EXIT_SUCCESS;
+
+    cli_warn("task %" PRIu64 " is submitted, but its id cannot be written: %m", id);
+    return EXIT_FAILURE;
 }
 
 // The history answers for those that only ask, if there is no pool to do so.

@@ -10,7 +10,7 @@
 
 const char selector_help[] =
     "A SELECTOR is ids, or --all; and --class and --state narrow it, or stand alone.\n\n"
-    "  ID, FIRST..LAST   a task, or those in a range; LAST may be left out\n"
+    "  ID, FIRST..LAST   a task, or those in a range; either may be left out\n"
     "  --all             every task that has finished\n"
     "  --class NAME      those of this class\n"
     "  --state STATE     those that ended so: failed, cancelled, timed-out...; may be a list\n";
@@ -33,8 +33,8 @@ static unsigned read_state(char *word)
 
     if (suggestion.best)
         cli_usage_error("--state: no task ends as \"%s\"; did you mean %s?", word, suggestion.best);
-    cli_usage_error("--state: no task ends as \"%s\"; `weir tasks --history` shows how they did",
-                    word);
+    cli_usage_error(
+        "--state: no task ends as \"%s\", and only those that have ended can be selected", word);
 }
 
 static void read_states(struct selector *selector)
@@ -51,7 +51,7 @@ static void read_range(struct selector *selector, const char *word)
     char first[64];
     text_copy(first, dots ? MIN(sizeof first, (size_t)(dots - word) + 1) : sizeof first, word);
 
-    struct id_range range = {.first = cli_task_id(first)};
+    struct id_range range = {.first = dots == word && dots[2] ? 1 : cli_task_id(first)};
     range.last = !dots ? range.first : dots[2] ? cli_task_id(dots + 2) : INT64_MAX;
     if (range.last < range.first)
         cli_usage_error("the range %s ends before it begins", word);

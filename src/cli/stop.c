@@ -73,7 +73,7 @@ static void say(const char *verb, size_t running, size_t waiting, bool is_partia
                  rest);
 }
 
-static void say_cancelled(const struct census *census)
+static void say_cancelled(const struct census *census, const char *pool_name)
 {
     char ids[RANGES_MAX * 48] = "";
     bool has_all = !census->is_partial && census->range_count <= RANGES_MAX;
@@ -87,10 +87,13 @@ static void say_cancelled(const struct census *census)
                  range->first, range->last);
     }
 
-    char hint[sizeof ids + 128] = "";
+    // Every pool has the same ids.
+    bool is_plain = strcmp(pool_name, "default") == 0 && !getenv("WEIR_POOL");
+    char hint[sizeof ids + POOL_NAME_SIZE + 128] = "";
     if (census->range_count > 0)
         snprintf(hint, sizeof hint,
-                 "; to submit again, in a new pool: weir retry --state cancelled%s", ids);
+                 "; to submit again, in a new pool: weir retry %s%s%s--state cancelled%s",
+                 is_plain ? "" : "--pool ", is_plain ? "" : pool_name, is_plain ? "" : " ", ids);
     say("cancelled", census->running[0] + census->running[1],
         census->waiting[0] + census->waiting[1], census->is_partial, hint);
 }
@@ -124,6 +127,6 @@ int command_stop(int argc, char **argv)
     if (keeps)
         say_kept(&census, drains);
     else if (!drains)
-        say_cancelled(&census);
+        say_cancelled(&census, weir_pool_name(pool));
     return EXIT_SUCCESS;
 }

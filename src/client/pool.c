@@ -104,23 +104,38 @@ int weir_report(weir_pool *pool, const char *subject, char **json)
                                     !strcmp(subject, "nodes") || !strcmp(subject, "demand"), json);
 }
 
+static int check_end(const struct segment *segment, bool keeps)
+{
+    const struct journal_slot *slot = &segment->shared->journal_slot;
+    if (!segment->control->journal.is_used)
+        return 0;
+
+    if (!slot->is_closed) {
+        char cause[MESSAGE_SIZE];
+        journal_slot_read_error(segment, cause);
+        return error_set(
+            WEIR_ESYSTEM,
+            "the pool has ended, but its next start will take that for a crash: %.900s",
+            slot->is_failing ? cause : "it was killed");
+    }
+
+    if (keeps == (segment->control->stop_kind == STOP_KEEPS))
+        return 0;
+    return error_set(
+        WEIR_ELATE, "the pool has ended, but %s",
+        keeps ? "by another stop, which has kept nothing"
+              : "by a signal or another stop, which has kept its waiting tasks for the next start");
+}
+
 static int stop(weir_pool *pool, bool drain, bool keeps)
 {
-    const struct segment *segment = &pool->connection.segment;
     struct request request = {.kind = REQUEST_STOP, .number = drain, .least = keeps};
     int error = connection_ask(&pool->connection, &request, NULL, NULL, NULL);
     if (error)
         return error;
 
     connection_await_end(&pool->connection);
-    if (!segment->control->journal.is_used || segment->shared->journal_slot.is_closed)
-        return 0;
-
-    char cause[MESSAGE_SIZE];
-    journal_slot_read_error(segment, cause);
-    return error_set(WEIR_ESYSTEM,
-                     "the pool has ended, but its next start will take that for a crash: %.900s",
-                     segment->shared->journal_slot.is_failing ? cause : "it was killed");
+    return check_end(&pool->connection.segment, keeps);
 }
 
 int weir_stop(weir_pool *pool, bool drain)

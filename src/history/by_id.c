@@ -72,7 +72,9 @@ static bool print_why(const struct task_row *task)
         status_explain(clause, sizeof clause, progress->state.status, progress->message);
     else
         snprintf(clause, sizeof clause, "%s%s",
-                 progress->state.phase == TASK_HELD ? "" : "it was running when the pool ended; ",
+                 progress->state.status ? "it was being cancelled when the pool ended; "
+                 : progress->state.phase == TASK_HELD ? ""
+                                                      : "it was running when the pool ended; ",
                  source->absence);
 
     char escaped[4 * sizeof clause];

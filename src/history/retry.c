@@ -1,6 +1,7 @@
 // weir retry: submits finished tasks again. It takes on each one's directory, umask and
 // environment, and then submits it as any program would.
 #include <inttypes.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -157,6 +158,9 @@ int history_retry(int argc, char **argv)
                             "only a task that is in a journal can be submitted again, and there is "
                             "none in %s",
                             source->folder));
+
+    // Were it to stop halfway, nobody could tell which had been submitted.
+    signal(SIGPIPE, SIG_IGN);
 
     struct task_list old = source_select(source, selector);
     bool is_well = source_check_named(source, selector, NULL);

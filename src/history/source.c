@@ -1,7 +1,9 @@
 #include "history/source.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/error.h"
 #include "base/path.h"
@@ -30,6 +32,8 @@ const struct source *source_open(void)
     text_copy(source.absence, sizeof source.absence, source.pool ? "" : error_detail());
 
     cli_check(find_folder(&source));
+    if (location_look(source.folder) == JOURNAL_FORBIDDEN)
+        cli_warn("cannot look for a journal in %s: %s", source.folder, strerror(EACCES));
     source.has_journal = location_has_journal(source.folder) &&
                          path_format(source.log_folder, "%s/" LOCATION_LOGS, source.folder);
     if (source.has_journal)

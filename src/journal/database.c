@@ -23,6 +23,9 @@
 
 enum { BUSY_MS = 10000, STATEMENTS_MAX = 64, LOGGED_PAGES_MAX = 256, INCREMENTAL_VACUUM = 2 };
 
+// SQLite allows 512 bytes, with the longest of its suffixes.
+enum { PATH_LENGTH_MAX = 500 };
+
 static sqlite3 *database;
 static char folder_path[PATH_MAX];
 static sqlite3_stmt **statements[STATEMENTS_MAX];
@@ -158,6 +161,13 @@ static int note_log_length(void *context, sqlite3 *connection, const char *name,
 
 static void connect_to(const char *path)
 {
+    if (strlen(path) > PATH_LENGTH_MAX) {
+        database_note_error(error_set(
+            WEIR_ELIMIT, "a journal's path can have %d bytes at most, and this one has %zu: %s",
+            PATH_LENGTH_MAX, strlen(path), path));
+        return;
+    }
+
     // They fail, and need not be repeated, once a database has been opened.
     sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);

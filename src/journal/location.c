@@ -59,12 +59,17 @@ int location_find(const struct folder *folder, const char *state_dir, char path[
     return 0;
 }
 
-bool location_has_journal(const char *folder)
+enum presence location_look(const char *folder)
 {
     char path[PATH_MAX];
     struct stat status;
-    return path_format(path, "%s/" LOCATION_JOURNAL, folder) &&
-           (lstat(path, &status) == 0 || (errno != ENOENT && errno != ENOTDIR && errno != EACCES));
+    if (!path_format(path, "%s/" LOCATION_JOURNAL, folder))
+        return JOURNAL_ABSENT;
+    if (lstat(path, &status) == 0)
+        return JOURNAL_PRESENT;
+    return errno == EACCES                       ? JOURNAL_FORBIDDEN
+           : errno == ENOENT || errno == ENOTDIR ? JOURNAL_ABSENT
+                                                 : JOURNAL_PRESENT;
 }
 
 bool location_sync(const char *folder)
@@ -81,7 +86,10 @@ int location_create(const char *folder)
     char path[PATH_MAX];
     if (!path_format(path, "%s/" LOCATION_LOGS, folder) || !path_make_folders(path) ||
         chmod(folder, 0700) < 0)
-        return error_system("cannot create the journal in %s", folder);
+        return error_set(WEIR_ESYSTEM,
+                         "cannot create the journal in %s: %s; start the pool with another "
+                         "WEIR_STATE_DIR, or with --set journal=off",
+                         folder, strerror(errno));
 
     // It may not be ours to read those that were there before.
     for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {

@@ -14,8 +14,15 @@
 // `state_dir` is the setting, or "". Gives the journal's folder, which need not exist.
 int location_find(const struct folder *folder, const char *state_dir, char path[PATH_MAX]);
 
-// Whether there is something in the journal's place, or may be: the disk does not always say.
-bool location_has_journal(const char *folder);
+// It is present if there is something in its place, or may be: the disk does not always say. It is
+// forbidden if this user may not look, as when `su` has left HOME at another user's.
+enum presence { JOURNAL_ABSENT, JOURNAL_PRESENT, JOURNAL_FORBIDDEN };
+enum presence location_look(const char *folder);
+
+static inline bool location_has_journal(const char *folder)
+{
+    return location_look(folder) == JOURNAL_PRESENT;
+}
 
 // Creates the folder and those above it, so that a power cut leaves them.
 int location_create(const char *folder);

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/hash.h"
 #include "base/text.h"
 #include "journal/database.h"
 
@@ -374,6 +375,24 @@ weir_task *rows_read_dependencies(weir_task id, size_t *count)
     return list;
 }
 
+// ---- The mark -----------------------------------------------------------------------------------
+
+// A copy of the journal must not take the processes of the original's pool for its own leftovers.
+static uint64_t bound_to(const char *folder, uint64_t mark)
+{
+    return mark ? mark ^ hash_bytes(folder, strlen(folder)) >> 2 : 0;
+}
+
+uint64_t rows_read_mark(const char *folder)
+{
+    return bound_to(folder, RUN("SELECT mark FROM pool"));
+}
+
+void rows_set_mark(const char *folder, uint64_t mark)
+{
+    RUN("UPDATE pool SET mark = ?", INTEGER(bound_to(folder, mark)));
+}
+
 // ---- Forgetting ---------------------------------------------------------------------------------
 
 weir_task rows_last_id(void)
@@ -385,14 +404,21 @@ bool rows_forget_task(weir_task id, const char *log_folder)
 {
     sqlite3_stmt *row =
         QUERY("DELETE FROM tasks WHERE id = ? AND ended_ns NOT NULL AND " ROWS_IS_UNNEEDED
-              " RETURNING log_size > 0",
-              INTEGER(id));
+              " RETURNING log_size > 0, state = ?",
+              INTEGER(id), TEXT(status_name(WEIR_DONE)));
     if (!database_next(row))
         return false;
 
     if (sqlite3_column_int(row, 0))
         task_log_remove(log_folder, id);
+    bool has_succeeded = sqlite3_column_int(row, 1);
     sqlite3_reset(row);
+
+    // A command needs only its success, and so can still be submitted again.
+    if (has_succeeded)
+        RUN("DELETE FROM dependencies WHERE needed = ? AND (SELECT is_command FROM tasks "
+            "CROSS JOIN queues ON queues.id = queue WHERE tasks.id = task)",
+            INTEGER(id));
     RUN("DELETE FROM dependencies WHERE task = ?", INTEGER(id));
     RUN("DELETE FROM parts WHERE task = ?", INTEGER(id));
     RUN("UPDATE pool SET last_id = ?1 WHERE last_id < ?1", INTEGER(id));

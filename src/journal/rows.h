@@ -84,6 +84,10 @@ void *rows_read_output(weir_task id, size_t *size);
 
 void rows_cancel_unfinished(const char *message);
 
+// That of the processes of the latest pool to use the journal in this folder; or 0.
+uint64_t rows_read_mark(const char *folder);
+void rows_set_mark(const char *folder, uint64_t mark);
+
 // The highest that has ever been in the journal.
 weir_task rows_last_id(void);
 

@@ -1,10 +1,13 @@
 #include "keeper/inherit.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/file.h"
 #include "base/path.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "journal/database.h"
 #include "journal/location.h"
 #include "journal/rows.h"
@@ -22,13 +25,13 @@ static void count_restored(int result, int *count)
 static void restore_limits(struct settings *settings, struct inheritance *inheritance)
 {
     FOR_EACH_ROW(row, "SELECT class, cap FROM caps")
-    count_restored(
-        settings_restore_cap(settings, column_text(row, 0), MAX(sqlite3_column_int(row, 1), 0)),
-        &inheritance->cap_count);
+        count_restored(
+            settings_restore_cap(settings, column_text(row, 0), MAX(sqlite3_column_int(row, 1), 0)),
+            &inheritance->cap_count);
 
     FOR_EACH_ROW(row, "SELECT resource, total FROM totals")
-    count_restored(settings_restore_total(settings, column_text(row, 0), column_text(row, 1)),
-                   &inheritance->total_count);
+        count_restored(settings_restore_total(settings, column_text(row, 0), column_text(row, 1)),
+                       &inheritance->total_count);
 }
 
 static int read_journal(struct settings *settings, struct inheritance *inheritance)
@@ -37,9 +40,12 @@ static int read_journal(struct settings *settings, struct inheritance *inheritan
     if (error)
         return error;
 
-    uint64_t mark = RUN("SELECT mark FROM pool");
+    uint64_t mark = rows_read_mark(inheritance->folder);
     inheritance->last_id = rows_last_id();
-    inheritance->task_count = RUN("SELECT count(*) FROM tasks WHERE ended_ns IS NULL");
+    FOR_EACH_ROW(row, "SELECT count(*), sum(state != 'queued') FROM tasks WHERE ended_ns IS NULL") {
+        inheritance->task_count = sqlite3_column_int64(row, 0);
+        inheritance->interrupted_count = sqlite3_column_int64(row, 1);
+    }
     restore_limits(settings, inheritance);
     error = database_end();
     database_close();
@@ -53,6 +59,22 @@ static int read_journal(struct settings *settings, struct inheritance *inheritan
     return error;
 }
 
+// With no pool running, the commands know nothing of the setting, and every journal has the same
+// ids.
+static void warn_of_others(const struct pool_setup *pool, struct inheritance *inheritance)
+{
+    char usual[PATH_MAX];
+    if (location_look(inheritance->folder) == JOURNAL_FORBIDDEN)
+        snprintf(inheritance->warning, sizeof inheritance->warning,
+                 "cannot look for a journal in %s: %s", inheritance->folder, strerror(EACCES));
+    else if (location_find(&pool->folder, "", usual) == 0 &&
+             strcmp(usual, inheritance->folder) != 0 && location_has_journal(usual))
+        snprintf(inheritance->warning, sizeof inheritance->warning,
+                 "once this pool has ended, `weir wait` and `weir logs` will answer from the other "
+                 "journal in %s, unless WEIR_STATE_DIR says what state_dir does",
+                 usual);
+}
+
 int inherit_from_journal(struct pool_setup *pool, struct inheritance *inheritance)
 {
     *inheritance = (struct inheritance){0};
@@ -62,6 +84,8 @@ int inherit_from_journal(struct pool_setup *pool, struct inheritance *inheritanc
     int error = location_find(&pool->folder, pool->settings.state_dir, inheritance->folder);
     if (error)
         return error;
+
+    warn_of_others(pool, inheritance);
 
     // If only the journal has been taken away, no new task may get the log of an old one.
     char logs[PATH_MAX];
@@ -90,4 +114,15 @@ void inherit_report(const struct inheritance *inheritance, int fd)
                 inheritance->task_count, plural(inheritance->task_count), inheritance->cap_count,
                 plural(inheritance->cap_count), inheritance->total_count,
                 plural(inheritance->total_count));
+    if (inheritance->interrupted_count > 0)
+        dprintf(fd,
+                "weir: %" PRId64 " of the tasks had been interrupted; only one with retries, or "
+                "that is preemptible, starts again\n",
+                inheritance->interrupted_count);
+
+    char escaped[4 * sizeof inheritance->warning];
+    if (*inheritance->warning)
+        dprintf(fd, "weir: warning: %s\n",
+                text_escape(escaped, sizeof escaped, inheritance->warning,
+                            strlen(inheritance->warning)));
 }

@@ -199,13 +199,23 @@ static bool report_deaths(void)
     return waits;
 }
 
-// Returns whether any signal asks for the end.
-static bool read_signals(int signals)
+struct news {
+    bool is_asked_to_end;
+    bool has_ended;
+};
+
+// The last step is a read, so a signal that came before a worker's death is known before that death
+// is reported.
+static struct news read_signals(int signals)
 {
-    bool ends = false;
-    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;)
-        ends |= info.ssi_signo != SIGCHLD;
-    return ends;
+    struct news news = {0};
+    for (struct signalfd_siginfo info; read(signals, &info, sizeof info) > 0;) {
+        if (info.ssi_signo == SIGCHLD)
+            news.has_ended |= reap();
+        else
+            news.is_asked_to_end = true;
+    }
+    return news;
 }
 
 static void supervise(int signals, int owner)
@@ -219,7 +229,11 @@ static void supervise(int signals, int owner)
 
         bool is_unsettled = report_deaths() || !scheduler || end_ns != NEVER_NS;
         poll(events, COUNT_OF(events), is_unsettled ? RETRY_MS : -1);
-        if (read_signals(signals) || events[1].revents) {
+
+        struct news news = read_signals(signals);
+        if (news.has_ended)
+            return;
+        if (news.is_asked_to_end || events[1].revents) {
             events[1].fd = -1;
             end_ns = MIN(end_ns, time_after(clock_now_ns() + ENDING_NS, pool->settings.grace));
 
@@ -229,9 +243,6 @@ static void supervise(int signals, int owner)
             control->phase = POOL_ENDED;
             doorbell_ring(&pool->segment, DOORBELL_SCHEDULER);
         }
-
-        if (reap())
-            return;
     }
 }
 

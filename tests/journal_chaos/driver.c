@@ -194,7 +194,7 @@ static void print_file(const char *path)
         return;
 
     for (char line[1024]; fgets(line, sizeof line, file);)
-        if (!strstr(line, "weir: restored"))
+        if (!strstr(line, "weir: restored") && !strstr(line, "had been interrupted"))
             fprintf(stderr, "%s: %s", basename(path), line);
     fclose(file);
 }

@@ -44,7 +44,8 @@ fill_queue() {
 check_queue() {
     . /ids
     eventually "tester systemctl --user is-active weir"
-    expect crashed weir wait "$once"
+    expect 'it was running when' weir wait "$once"
+    expect crashed weir why "$once"
     tester weir wait "$again" "$after"
     expect 'attempt 2' weir logs "$again"
     expect cap weir why "$held"

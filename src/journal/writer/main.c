@@ -38,13 +38,14 @@ static int lock_folder(bool creates)
 // Ids would be given twice if another pool had made or used the journal since this one started.
 static int check_ownership(void)
 {
-    uint64_t mark = RUN("SELECT mark FROM pool");
+    uint64_t mark = rows_read_mark(control->journal.folder);
     weir_task last_id = rows_last_id();
     int error = database_end();
     if (!error && mark != control->journal.mark && last_id != control->journal.first_number)
-        error = error_set(WEIR_ESYSTEM,
-                          "the journal in %s has been replaced; stop the pool and start it again",
-                          control->journal.folder);
+        error = error_set(
+            WEIR_ESYSTEM,
+            "the journal in %s is not as this pool found it; stop the pool and start it again",
+            control->journal.folder);
     if (error)
         database_close();
     return error;

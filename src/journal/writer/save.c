@@ -177,7 +177,7 @@ static int commit(struct changes *changes, bool closes)
     tasks_write(changes);
     uint64_t version = write_limits_if_changed();
     if (!has_saved)
-        RUN("UPDATE pool SET mark = ?", INTEGER(control->journal.mark));
+        rows_set_mark(control->journal.folder, control->journal.mark);
     if (closes && control->stop_kind == STOP_CANCELS)
         cancel_all();
     FAULT_POINT(journal_written);

@@ -14,10 +14,12 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/leases.h"
+#include "scheduler/state/phase.h"
 #include "scheduler/state/runtime_envs.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/sys/log.h"
 #include "scheduler/sys/output.h"
+#include "scheduler/tasks/transitions.h"
 
 // ---- Deaths -------------------------------------------------------------------------------------
 
@@ -59,9 +61,20 @@ static void count_actor_death(worker_id worker, const struct death *death)
                           *death->setup_error ? death->setup_error : death->text);
 }
 
+// The signal that ends the pool may have reached this worker too. Its task is treated as the rest.
+static void end_with_pool(worker_id worker)
+{
+    weir_task id = workers_task(worker);
+    if (phase_now() == POOL_ENDED && task_journal_entry(segment, id) &&
+        !leasing_end_with_pool(worker))
+        transitions_apply(id, TASK_EVENT(RETURNED), (struct cause){0});
+}
+
 // Each step is safe to repeat, up to the one that vacates the worker's entry.
 static void clear_up(worker_id worker)
 {
+    end_with_pool(worker);
+
     const struct worker_slot *slot = workers_slot(worker);
     int status = workers_at(worker)->wait_status;
     bool was_ended = workers_is_ending(worker);
