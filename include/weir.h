@@ -223,6 +223,8 @@ typedef struct weir_task_options {
     // must be detached, or else be this handle's; their results are kept for it, even if released.
     const weir_task *after;
     size_t after_count;
+    // What reports call the task: UTF-8 text of up to 255 bytes, which need not be unique.
+    const char *name;
 } weir_task_options;
 
 // Copies the input and queues a task. Each task must be given to weir_release() in the end.
@@ -250,6 +252,15 @@ int weir_submit_batch(weir_queue *queue, const struct iovec *inputs, size_t coun
 int weir_reserve(weir_queue *queue, size_t size, const weir_task_options *options, void **input,
                  weir_task *task);
 int weir_commit(weir_pool *pool, weir_task task, size_t size);
+
+// Gives room for a value that many tasks read in place. The buffer is the caller's until
+// weir_commit(). From then on the value is as a task that is WEIR_DONE, with the committed bytes as
+// its result: name it in `after`, read it with weir_dependency() or weir_wait(), and give it to
+// weir_release() in the end. It is freed once no task needs it either. weir_wait_any() never
+// returns it. Of `options`, which may be NULL, only `tag` and `nonblocking` apply.
+// Errors: as for weir_submit_with().
+int weir_put(weir_pool *pool, size_t size, const weir_task_options *options, void **data,
+             weir_task *value);
 
 // ---- Results ------------------------------------------------------------------------------------
 
@@ -442,8 +453,9 @@ typedef int weir_setup(void **state);
 // room, and ENOMEM if nothing could. One thread at a time.
 void *weir_output(weir_call *call, size_t size);
 
-// Reads, in place, the result of the task that was `after[index]`. Valid until the task returns.
-// Errors: WEIR_EINVAL (no such index), WEIR_ESTALE.
+// Reads, in place, the result of the task or the value that was `after[index]`. Valid until the
+// task returns. Others may be reading it too, so writing to it is a segmentation fault. Errors:
+// WEIR_EINVAL (no such index), WEIR_ESTALE.
 int weir_dependency(weir_call *call, size_t index, weir_result *result);
 
 // Makes this process a worker, which passes each task to `function` until the pool retires it. It

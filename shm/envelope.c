@@ -17,7 +17,7 @@ struct header {
 struct record {
     weir_task id;
     uint64_t tag;
-    uint64_t offset;
+    uint64_t place; // the output's offset; or if it is apart, the id of its value
     uint64_t size : 56;
     uint64_t retries : 8;
 };
@@ -55,11 +55,14 @@ size_t envelope_write(unsigned char *envelope, const struct segment *segment,
 
     for (size_t i = 0; i < count; i++) {
         weir_result result = {.data = "", .attempts = 1};
-        task_finished_result(segment, preamble_dependency(contents->preamble, i), &result);
+        weir_task id = preamble_dependency(contents->preamble, i);
+        task_finished_result(segment, id, &result);
 
-        struct record record = {result.task, result.tag, end, result.size, result.attempts - 1};
+        bool is_apart = envelope_leaves_out(result.size);
+        struct record record = {result.task, result.tag, is_apart ? id : end, result.size,
+                                result.attempts - 1};
         put(envelope, sizeof header + i * sizeof record, &record, sizeof record);
-        end = put(envelope, end, result.data, result.size);
+        end = put(envelope, end, result.data, is_apart ? 0 : result.size);
     }
     return end;
 }
@@ -79,7 +82,9 @@ bool envelope_read(const unsigned char *envelope, size_t size, struct contents *
 
     for (size_t i = 0; i < header.dependency_count; i++) {
         struct record record = record_at(envelope, i);
-        if (record.offset > size || record.size > size - record.offset)
+        if (envelope_leaves_out(record.size)
+                ? !record.place
+                : record.place > size || record.size > size - record.place)
             return false;
     }
 
@@ -93,17 +98,26 @@ bool envelope_read(const unsigned char *envelope, size_t size, struct contents *
            header.dependency_count;
 }
 
-void envelope_dependency(const unsigned char *envelope, size_t index, weir_result *result)
+weir_task envelope_dependency(const unsigned char *envelope, size_t index, weir_result *result)
 {
     struct record record = record_at(envelope, index);
+    bool is_apart = envelope_leaves_out(record.size);
     *result = (weir_result){
         .task = record.id,
         .status = WEIR_DONE,
-        .data = envelope + record.offset,
-        .size = record.size,
+        .data = is_apart ? envelope : envelope + record.place,
+        .size = is_apart ? 0 : record.size,
         .stderr_data = "",
         .tag = record.tag,
         .message = status_name(WEIR_DONE),
         .attempts = record.retries + 1,
     };
+    return is_apart ? record.place : 0;
+}
+
+void envelope_set_value(unsigned char *envelope, size_t index, weir_task value)
+{
+    struct record record = record_at(envelope, index);
+    record.place = value;
+    put(envelope, sizeof(struct header) + index * sizeof record, &record, sizeof record);
 }

@@ -10,7 +10,8 @@
 struct header {
     uint64_t dependency_count : 17;
     uint64_t argument_count : 23;
-    uint64_t delta_blocks : 24; // of PAYLOAD_ALIGNMENT bytes
+    uint64_t has_name : 1;
+    uint64_t delta_blocks : 23; // of PAYLOAD_ALIGNMENT bytes
 };
 
 static_assert(DEPENDENCIES_MAX < 1 << 17 && ARGUMENTS_SIZE_MAX < 1 << 23, "the counts fit");
@@ -23,6 +24,8 @@ static size_t delta_size_in(const struct header *header)
 size_t preamble_size(const weir_task_options *options)
 {
     size_t size = options->after_count * sizeof(weir_task);
+    if (options->name)
+        size += strlen(options->name) + 1;
     for (const char *const *word = options->arguments; word && *word; word++)
         size += strlen(*word) + 1;
     return size ? roundup(sizeof(struct header) + size, PAYLOAD_ALIGNMENT) : 0;
@@ -30,10 +33,13 @@ size_t preamble_size(const weir_task_options *options)
 
 void preamble_write(unsigned char *preamble, const weir_task_options *options)
 {
-    struct header header = {options->after_count, text_count(options->arguments), 0};
+    struct header header = {options->after_count, text_count(options->arguments),
+                            options->name != NULL, 0};
     char *next = mempcpy(preamble, &header, sizeof header);
     if (options->after_count > 0)
         next = mempcpy(next, options->after, options->after_count * sizeof(weir_task));
+    if (options->name)
+        next = stpcpy(next, options->name) + 1;
     for (uint32_t i = 0; i < header.argument_count; i++)
         next = stpcpy(next, options->arguments[i]) + 1;
 }
@@ -50,6 +56,16 @@ static ptrdiff_t read_header(const unsigned char *preamble, size_t size, struct 
                                  header->dependency_count * sizeof(weir_task));
     return header->dependency_count <= DEPENDENCIES_MAX && left >= header->argument_count ? left
                                                                                           : -1;
+}
+
+void preamble_name(const unsigned char *preamble, size_t size, char name[TASK_NAME_SIZE])
+{
+    struct header header;
+    ptrdiff_t text_size = read_header(preamble, size, &header);
+    size_t length = header.has_name && text_size > 0 ? MIN(text_size, TASK_NAME_SIZE - 1) : 0;
+    if (length > 0)
+        memcpy(name, preamble + size - delta_size_in(&header) - text_size, length);
+    name[length] = '\0';
 }
 
 size_t preamble_dependency_count(const unsigned char *preamble, size_t size)
@@ -88,6 +104,8 @@ char **preamble_command(const char *const *program, const unsigned char *preambl
     if (text_size)
         memcpy(text, preamble + size - delta_size_in(&header) - text_size, text_size);
 
+    if (header.has_name)
+        text += strlen(text) + 1;
     for (size_t i = 0; i < fixed; i++)
         words[i] = (char *)program[i];
     for (size_t i = fixed; i < count; i++, text += strlen(text) + 1) {

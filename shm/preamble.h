@@ -1,8 +1,8 @@
-// A preamble comes before a task's input, and carries the tasks that it waits for and a command's
-// further arguments. Most tasks have none. Its size is a multiple of PAYLOAD_ALIGNMENT.
+// A preamble comes before a task's input, and carries the tasks that it waits for, its name and a
+// command's further arguments. Most tasks have none. Its size is a multiple of PAYLOAD_ALIGNMENT.
 //
-//     the counts; the ids; the arguments, each with its NUL; padding; a delta (env_delta.h);
-//     padding
+//     the counts; the ids; the name and the arguments, each with its NUL; padding; a delta
+//     (env_delta.h); padding
 #pragma once
 
 #include <stddef.h>
@@ -10,12 +10,17 @@
 
 #include <weir.h>
 
+#include "base/limits.h"
+
 size_t preamble_size(const weir_task_options *options);
 void preamble_write(unsigned char *preamble, const weir_task_options *options);
 
 // Returns a list, to be freed, of the words of `program` and then the arguments, ended by NULL. The
 // arguments are copies. NULL if the preamble is not well formed.
 char **preamble_command(const char *const *program, const unsigned char *preamble, size_t size);
+
+// Copies the task's name; "" if it has none.
+void preamble_name(const unsigned char *preamble, size_t size, char name[TASK_NAME_SIZE]);
 
 // Returns how many tasks it waits for; 0 if the preamble is not well formed.
 size_t preamble_dependency_count(const unsigned char *preamble, size_t size);

@@ -126,6 +126,20 @@ void segment_unmap(struct segment *segment)
         file_close(&segment->doorbells[owner]);
 }
 
+// An old size of 0 asks for a second mapping of the same pages.
+const unsigned char *segment_map_read_only_units(const struct segment *segment)
+{
+    size_t size = (size_t)segment->control->unit_count * UNIT_SIZE;
+    void *units = mremap(segment->units, 0, size, MREMAP_MAYMOVE);
+    if (units != MAP_FAILED && mprotect(units, size, PROT_READ) == 0)
+        return units;
+
+    error_describe_errno(
+        "cannot map %s more of address space (see ulimit -v, and the setting shared_memory)",
+        units_size(size).text);
+    return NULL;
+}
+
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count)
 {
     madvise(segment->units + (size_t)unit * UNIT_SIZE, (size_t)count * UNIT_SIZE, MADV_REMOVE);

@@ -38,6 +38,10 @@ static inline struct control *segment_writable_control(const struct segment *seg
 int segment_map(struct segment *segment, int fd, const int doorbells[DOORBELLS]);
 void segment_unmap(struct segment *segment);
 
+// Maps the units once more, to be read only. It takes as much address space again, so only those
+// that need it do so. Returns NULL if it cannot.
+const unsigned char *segment_map_read_only_units(const struct segment *segment);
+
 // Gives the memory of some units, and of their holders and annexes, back to the kernel. They then
 // read as zero.
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count);

@@ -204,6 +204,7 @@ struct span {
 #define GATEWAY_COUNTER_MAP(X) \
     X(tasks_spilled) \
     X(tasks_hosted) \
+    X(values_sent) \
     X(spills_refused) \
     X(nodes_lost) \
     X(broker_losses) \

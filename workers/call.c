@@ -81,21 +81,6 @@ void *weir_output(weir_call *public, size_t size)
     return call->output;
 }
 
-int weir_dependency(weir_call *public, size_t index, weir_result *result)
-{
-    const struct call *call = (const struct call *)public;
-    if (index >= public->dependency_count)
-        return error_set(WEIR_EINVAL, "the task has %zu dependencies, so none has the index %zu",
-                         public->dependency_count, index);
-
-    if (call->envelope)
-        envelope_dependency(call->envelope, index, result);
-    else if (!task_finished_result(&call->worker->segment,
-                                   preamble_dependency(call->contents.preamble, index), result))
-        return error_set(WEIR_ESTALE, "the result of the dependency has gone");
-    return 0;
-}
-
 weir_status call_explain(struct call *call, weir_status status, int code)
 {
     char message[MESSAGE_SIZE];

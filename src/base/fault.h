@@ -26,6 +26,8 @@
     X(block_taken, "cws")        \
     X(completions_taken, "cs")   \
     X(task_withdrawn, "c")       \
+    X(value_drafted, "c")        \
+    X(value_committed, "c")      \
     X(task_released, "cs")       \
     X(wait_prepared, "cw")       \
     X(worker_attached, "w")      \
@@ -103,6 +105,8 @@
     X(spill_finished, "g")       \
     X(spill_handed_back, "g")    \
     X(spill_settled, "g")        \
+    X(spill_value_sent, "g")     \
+    X(inbound_value_put, "g")    \
     X(inbound_submitted, "g")    \
     X(inbound_answered, "g")     \
     X(inbound_bundle_opened, "g")

@@ -34,6 +34,7 @@ enum {
     LABELS_SIZE = 256,     // and a selector
     CLASS_NAME_SIZE = 256, // and an actor's
     FUNCTION_NAME_SIZE = 256,
+    TASK_NAME_SIZE = 256,
     NEEDS_TEXT_SIZE = 1024,
     MESSAGE_SIZE = 1024,
 };

@@ -60,5 +60,6 @@ void table_print_task(struct task_columns columns, const json_t *task)
     double age = json_real_value(json_object_get(task, "age_seconds"));
     printf("%-*s  %-17s %8s %8s  %-*s  %s\n", columns.id_width, table_text(task, "id"), state,
            priority, units_duration((int64_t)(age * 10) * (SECOND_NS / 10)).text,
-           columns.class_width, table_text(task, "class"), table_text(task, "work"));
+           columns.class_width, table_text(task, "class"),
+           table_text(task, json_string_at(task, "name") ? "name" : "work"));
 }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "client/detached.h"
 #include "client/nesting.h"
+#include "client/options.h"
 #include "client/queue.h"
 #include "shm/block.h"
 #include "shm/client_slot.h"
@@ -62,22 +63,22 @@ static int ask_for_room(void *pool, unsigned size_class)
     return draft_make_room(pool, size_class, true);
 }
 
-static int take_input_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking)
+int draft_take_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking,
+                     block_id *block)
 {
-    const struct segment *segment = &pool->connection.segment;
     struct block_order order = {
         .client = pool->connection.client,
         .size_class = block_size_class(size),
         .use = BLOCK_FOR_INPUT,
         .holder = id,
-        .intent = (_Atomic block_id *)&task_at(segment, id)->input_block,
+        .intent = (_Atomic block_id *)block,
         .grow = nonblocking ? ask_for_room : wait_for_room,
         .context = pool,
     };
     if (order.size_class == SIZE_CLASSES)
         return error_set(WEIR_ELIMIT, "an input of %s is over the limit of any pool, %s",
                          units_size(size).text, units_size(SHARED_MEMORY_MAX).text);
-    return block_acquire(segment, &order);
+    return block_acquire(&pool->connection.segment, &order);
 }
 
 int draft_check_accepting(const weir_pool *pool)
@@ -116,6 +117,11 @@ static int check_task(const weir_queue *queue, const weir_task_options *options,
         return error;
     if (options->arguments && !queue->is_command)
         return error_set(WEIR_EINVAL, ".arguments is for a queue of commands");
+    if (options->name && *options->name)
+        error = options_copy_name((char[TASK_NAME_SIZE]){""}, TASK_NAME_SIZE, options->name,
+                                  "task's name");
+    if (error)
+        return error;
     if (preamble > ARGUMENTS_SIZE_MAX)
         return error_set(WEIR_ELIMIT, "the arguments are over the limit of %s",
                          units_size(ARGUMENTS_SIZE_MAX).text);
@@ -142,7 +148,8 @@ int draft_begin(weir_queue *queue, size_t size, const weir_task_options *options
     if (options->after_count > 0)
         error = task_table_pin(&pool->table, *id, options->after, options->after_count);
     if (!error && (in_block || total > TASK_INLINE_SIZE))
-        error = take_input_block(pool, *id, total, options->nonblocking);
+        error = draft_take_block(pool, *id, total, options->nonblocking,
+                                 &task_at(&pool->connection.segment, *id)->input_block);
     if (error) {
         task_table_release(&pool->table, *id);
         return error;

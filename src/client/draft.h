@@ -17,3 +17,7 @@ int draft_begin(weir_queue *queue, size_t size, const weir_task_options *options
 // The same, and fills it in.
 int draft_copy(weir_queue *queue, const struct iovec *source, const weir_task_options *options,
                weir_task *id);
+
+// Takes a block for a draft, from the room that is for inputs. `block` is in the draft's cell.
+int draft_take_block(weir_pool *pool, weir_task id, uint64_t size, bool nonblocking,
+                     block_id *block);

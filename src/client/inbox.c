@@ -24,6 +24,7 @@ void inbox_close(struct inbox *inbox)
 
 void inbox_hand_out(weir_pool *pool, weir_task id, union task_state state, weir_result *result)
 {
+    task_table_unpin(&pool->table, &pool->table.entries[task_cell(id)]);
     batching_count(&pool->inbox.batching, task_at(&pool->connection.segment, id)->submitted_ns);
     task_result(&pool->connection.segment, id, state, result);
 }

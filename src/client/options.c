@@ -11,7 +11,7 @@
     static_assert(sizeof(type) == offsetof(type, field) + sizeof((type){0}.field), #type)
 ENDS_WITH(weir_pool_options, settings);
 ENDS_WITH(weir_queue_options, on);
-ENDS_WITH(weir_task_options, after_count);
+ENDS_WITH(weir_task_options, name);
 ENDS_WITH(weir_group_options, on);
 ENDS_WITH(weir_info, node);
 

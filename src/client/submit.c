@@ -8,6 +8,7 @@
 #include "client/draft.h"
 #include "client/journal.h"
 #include "client/options.h"
+#include "client/value.h"
 #include "shm/block.h"
 #include "shm/channel.h"
 #include "shm/channel_lanes.h"
@@ -149,13 +150,18 @@ static int commit(weir_pool *pool, weir_task id, size_t size)
         return task_error_stale(id);
     if (!entry->is_draft)
         return error_set(WEIR_EINVAL, "the task has been submitted already");
-    if (pool->queues[entry->queue]->is_closed)
+    if (entry->queue && pool->queues[entry->queue]->is_closed)
         return error_set(WEIR_EINVAL, "the task's queue has been closed");
 
     struct task *task = task_at(&pool->connection.segment, id);
-    if (size > task->input_size)
+    size_t reserved_size = entry->queue ? task->input_size : task->output_size;
+    if (size > reserved_size)
         return error_set(WEIR_EINVAL, "%zu bytes are more than the %zu that were reserved", size,
-                         (size_t)task->input_size);
+                         reserved_size);
+    if (!entry->queue) {
+        value_commit(pool, entry, size);
+        return 0;
+    }
 
     task->input_size = size;
     return draft_check_accepting(pool) ?: publish(pool, id, entry);

@@ -71,7 +71,6 @@ int task_table_pin(struct task_table *table, weir_task id, const weir_task *afte
     if (!next)
         return error_system("cannot record the dependencies");
 
-    entry->is_dependent = true;
     table->pinning_count++;
     for (size_t i = 0; i < count; i++) {
         struct task_entry *needed = task_table_find(table, after[i]);
@@ -79,6 +78,9 @@ int task_table_pin(struct task_table *table, weir_task id, const weir_task *afte
             needed->pins++;
             *next++ = after[i];
         }
+
+        union task_state state = task_look_up(table->allocator.segment, after[i]);
+        entry->is_dependent |= !needed || state.phase != TASK_FINISHED || state.status != WEIR_DONE;
     }
     return 0;
 }
@@ -107,7 +109,8 @@ static void free_task(struct task_table *table, struct task_entry *entry)
 
     task_free(table->allocator.segment, id);
     cell_allocator_give(&table->allocator, task_cell(id));
-    table->on_freed(table, entry->queue);
+    if (entry->queue)
+        table->on_freed(table, entry->queue);
 }
 
 RARE static void unpin(struct task_table *table, struct task_entry *entry)
@@ -121,6 +124,12 @@ RARE static void unpin(struct task_table *table, struct task_entry *entry)
     free(entry->pinned);
     entry->pinned = NULL;
     table->pinning_count--;
+}
+
+void task_table_unpin(struct task_table *table, struct task_entry *entry)
+{
+    if (entry->pinned)
+        unpin(table, entry);
 }
 
 static void abandon(struct task_table *table, struct task_entry *entry)
@@ -145,8 +154,7 @@ void task_table_release(struct task_table *table, weir_task id)
         return;
     }
 
-    if (entry->pinned)
-        unpin(table, entry);
+    task_table_unpin(table, entry);
     if (entry->pins > 0)
         entry->abandoned = entry->only_pinned = true;
     else

@@ -10,13 +10,13 @@ struct task_entry {
     weir_task *pinned; // the handle's tasks whose results it needs, ended by 0; or NULL
     uint32_t pins;     // how many tasks need its result
     cell_id next_abandoned;
-    queue_id queue;
+    queue_id queue; // 0 for a value
     bool is_draft : 1;
     bool nonblocking : 1;
-    bool is_dependent : 1;
-    bool collected : 1;   // a wait has returned it
-    bool abandoned : 1;   // released before it finished, or while it was pinned
-    bool only_pinned : 1; // and it has finished
+    bool is_dependent : 1; // it has a dependency that was not done when it was drafted
+    bool collected : 1;    // a wait has returned it
+    bool abandoned : 1;    // released before it finished, or while it was pinned
+    bool only_pinned : 1;  // and it has finished
 };
 
 struct task_table {
@@ -40,6 +40,9 @@ void task_table_mark_queued(struct task_entry *entry);
 
 // Keeps those of `after` that are in the task table until the task `id` has finished.
 int task_table_pin(struct task_table *table, weir_task id, const weir_task *after, size_t count);
+
+// For a task that has finished: it needs nothing any more.
+void task_table_unpin(struct task_table *table, struct task_entry *entry);
 
 // Returns whether this is the first time.
 bool task_table_mark_collected(struct task_table *table, struct task_entry *entry);

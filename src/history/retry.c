@@ -107,7 +107,7 @@ static int submit_again(const struct task_row *task, const struct task_list *old
     size_t size;
     void *input = rows_read_input(task->id, &size);
     char **arguments = rows_read_arguments(task->id);
-    weir_task_options options = {.size = sizeof options, .tag = task->tag};
+    weir_task_options options = {.size = sizeof options, .tag = task->tag, .name = task->name};
     weir_task *after = rows_read_dependencies(task->id, &options.after_count);
     source_check();
 

@@ -64,6 +64,7 @@ static json_t *describe(const struct listing *listing, const struct task_row *ta
         .state = is_interrupted ? "interrupted" : task_state_name(progress->state),
         .class_name = queue.class_name,
         .work = work,
+        .name = task->name,
         .priority = is_finished ? NULL : &progress->priority,
         .code = is_finished ? &progress->code : NULL,
         .attempt = progress->state.retries + 1,

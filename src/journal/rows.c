@@ -244,13 +244,14 @@ void *rows_read_output(weir_task id, size_t *size)
 
 // ---- Tasks --------------------------------------------------------------------------------------
 
-#define INSERT_TASKS                                                                               \
-    "INSERT OR FAIL INTO tasks (id, queue, tag, submitted_ns, priority, place, arguments, input) " \
+#define INSERT_TASKS                                                                              \
+    "INSERT OR FAIL INTO tasks (id, queue, tag, submitted_ns, priority, place, name, arguments, " \
+    "input) "                                                                                     \
     "VALUES "
-#define ONE_TASK "(?, ?, ?, ?, ?, ?, ?, ?)"
+#define ONE_TASK "(?, ?, ?, ?, ?, ?, ?, ?, ?)"
 #define FOUR(row) row ", " row ", " row ", " row
 
-enum { TASK_VALUES = 8 };
+enum { TASK_VALUES = 9 };
 static_assert(ROWS_ADDED_AT_ONCE == 4 * 4, "as many as the statement has");
 
 // Starting a statement costs as much as inserting a row does.
@@ -268,6 +269,7 @@ void rows_add_tasks(const struct new_task *tasks, size_t count)
         *next++ = wall_time(task->submitted_ns ?: 1);
         *next++ = INTEGER(task->priority);
         *next++ = INTEGER(task->place);
+        *next++ = TEXT(*task->name ? task->name : NULL);
         *next++ = arguments[i].size ? BLOB(arguments[i].bytes, arguments[i].size) : NOTHING;
         *next = start_of(task->input, task->input_size);
     }
@@ -330,7 +332,7 @@ bool rows_read_task(weir_task id, struct task_row *task)
 {
     sqlite3_stmt *row =
         QUERY("SELECT queue, tag, submitted_ns, priority, place, state, ending, attempt, node,"
-              "started_ns, ended_ns, code, log_size, lost_size, lost_errno, message "
+              "started_ns, ended_ns, code, log_size, lost_size, lost_errno, message, name "
               "FROM tasks WHERE id = ?",
               INTEGER(id));
     if (!database_next(row))
@@ -353,6 +355,7 @@ bool rows_read_task(weir_task id, struct task_row *task)
     progress->log = (struct log_summary){sqlite3_column_int64(row, 13), sqlite3_column_int(row, 14),
                                          !column_is_null(row, 12)};
     text_copy(progress->message, sizeof progress->message, column_text(row, 15));
+    text_copy(task->name, sizeof task->name, column_text(row, 16));
     return !database_has_failed();
 }
 

@@ -47,6 +47,7 @@ struct task_row {
     int64_t queue;
     uint64_t tag;
     int64_t submitted_ns;
+    char name[TASK_NAME_SIZE]; // or ""
     struct progress progress;
 };
 
@@ -60,6 +61,7 @@ struct new_task {
     int64_t submitted_ns;
     int32_t priority;
     uint64_t place;
+    char name[TASK_NAME_SIZE];
     const char *const *arguments; // or NULL
     const void *input;
     size_t input_size;

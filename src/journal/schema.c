@@ -60,6 +60,7 @@ const char *const schema_steps[SCHEMA_VERSION] = {
     "    lost_size INTEGER,\n"
     "    lost_errno INTEGER,\n"
     "    message TEXT,\n"
+    "    name TEXT,\n"
     "    arguments BLOB,\n"
     "    input BLOB,\n"
     "    output BLOB\n"

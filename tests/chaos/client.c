@@ -69,6 +69,7 @@ static struct ledger *ledger;
 static struct account *account;
 static weir_pool *pool;
 static weir_queue *queues[KINDS];
+static weir_task value;
 static unsigned seed;
 static unsigned free_slots[WINDOW_MAX];
 static unsigned free_count;
@@ -169,6 +170,30 @@ static void plan_task(struct submission *submission)
         submission->order.runs_max = kinds[submission->kind].options.retries + 1;
 }
 
+// A value is an order that has no serial, with its size in every word that follows.
+static weir_task put_value(void)
+{
+    void *data;
+    weir_task id;
+    size_t count =
+        sizeof(struct order) / sizeof(uint32_t) + roll(PAYLOAD_SIZE_MAX / sizeof(uint32_t));
+    check(weir_put(pool, count * sizeof(uint32_t), NULL, &data, &id), "put");
+    for (size_t i = 0; i < count; i++)
+        ((uint32_t *)data)[i] = i * sizeof(uint32_t) < sizeof(struct order) ? 0 : count;
+    check(weir_commit(pool, id, count * sizeof(uint32_t)), "commit");
+    return id;
+}
+
+// The present one is released now and then, while tasks still need it.
+static weir_task choose_value(void)
+{
+    if (value && roll(3) > 0)
+        return value;
+    if (value)
+        check(weir_release(pool, value), "release");
+    return value = put_value();
+}
+
 static void submit_one(int client)
 {
     static uint32_t count;
@@ -190,8 +215,11 @@ static void submit_one(int client)
     const struct submission *other = &submissions[roll(WINDOW_MAX) % ledger->window];
     submission->is_dependent =
         other->task && submission->kind != DETACHED && roll(ledger->rarity) < 2;
-    options.after = &other->task;
+    weir_task after[2] = {other->task};
+    options.after = after;
     options.after_count = submission->is_dependent;
+    if (submission->kind != DETACHED && roll(ledger->rarity) < 2)
+        after[options.after_count++] = choose_value();
     fill(payload, submission);
     check(weir_submit_with(queues[submission->kind], payload, submission->size, &options,
                            &submission->task),
@@ -302,6 +330,9 @@ static void visit(int client, const char *library)
     while (free_count < window)
         collect(poll_fd);
 
+    if (value)
+        check(weir_release(pool, value), "release");
+    value = 0;
     if (count_held_blocks(pool, -1) != 0)
         violation(ledger, "blocks are still held after every task was released");
     weir_disconnect(pool);

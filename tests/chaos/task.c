@@ -90,12 +90,23 @@ static void await_child(void)
     weir_disconnect(pool);
 }
 
+static bool is_torn_value(const weir_result *result)
+{
+    const uint32_t *words = result->data;
+    size_t count = result->size / sizeof *words;
+    bool is_value = ((const struct order *)result->data)->serial == 0;
+    for (size_t i = sizeof(struct order) / sizeof *words; is_value && i < count; i++)
+        if (words[i] != count)
+            return true;
+    return false;
+}
+
 static bool dependencies_are_done(weir_call *call)
 {
     weir_result result;
     for (size_t i = 0; i < call->dependency_count; i++)
         if (weir_dependency(call, i, &result) < 0 || result.status != WEIR_DONE ||
-            result.size < sizeof(struct order))
+            result.size < sizeof(struct order) || is_torn_value(&result))
             return false;
     return true;
 }

@@ -35,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         length += strlen(*word);
     assert(length <= 2 * size);
 
+    preamble_name(data, size, (char[TASK_NAME_SIZE]){""});
     for (size_t i = preamble_dependency_count(data, size); i > 0; i--)
         preamble_dependency(data, i - 1);
 

@@ -206,6 +206,29 @@ TASK(add_dependencies)
     return give_number(call, total);
 }
 
+// The sum of all their bytes.
+TASK(sum_dependencies)
+{
+    int64_t total = 0;
+    for (size_t i = 0; i < call->dependency_count; i++) {
+        weir_result result;
+        if (weir_dependency(call, i, &result) < 0)
+            return 1;
+        for (size_t at = 0; at < result.size; at++)
+            total += ((const unsigned char *)result.data)[at];
+    }
+    return give_number(call, total);
+}
+
+TASK(write_to_dependency)
+{
+    weir_result result;
+    signal(SIGSEGV, SIG_DFL);
+    if (weir_dependency(call, 0, &result) == 0)
+        *(volatile char *)result.data = 0;
+    return 1;
+}
+
 TASK(count_to_ten)
 {
     static int count;

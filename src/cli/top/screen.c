@@ -248,7 +248,8 @@ static void draw_worker(const json_t *worker)
              ? units_duration((int64_t)(json_number_at(worker, "task_seconds") * SECOND_NS)).text
              : "");
     cell(7, 0, "%7s", count_figure(json_number_at(worker, "tasks_run")).text);
-    cell(0, 0, " %s", json_string_at(worker, "class") ?: "");
+    cell(0, 0, " %s  %s", json_string_at(worker, "class") ?: "",
+         json_string_at(worker, "task_name") ?: "");
 }
 
 // ---- Lists --------------------------------------------------------------------------------------
@@ -339,7 +340,7 @@ void screen_draw(const json_t *status, const json_t *nodes)
         {"WAITING          WHY", draw_why, select_items(classes, "why"), 0},
         {"NODE             STATE    IN USE", draw_node, select_items(is_node ? nodes : NULL, NULL),
          0},
-        {"WORKER           STATE         FOR   TASKS  CLASS", draw_worker,
+        {"WORKER           STATE         FOR   TASKS  CLASS, TASK", draw_worker,
          select_items(json_object_get(status, "workers"), NULL), 0},
     };
 

@@ -4,6 +4,7 @@
 #include "gateway/inbound/bundles.h"
 #include "gateway/inbound/queues.h"
 #include "gateway/inbound/tasks.h"
+#include "gateway/inbound/values.h"
 #include "gateway/membership/heartbeat.h"
 #include "gateway/outbound/actors.h"
 #include "gateway/outbound/groups.h"
@@ -29,6 +30,8 @@ static void on_message(const struct peer *peer, const Message *message, struct b
         CASE(OPEN_ROUTE, inbound_queues_on_open(peer, message->open_route));
         CASE(CLOSE_ROUTE, inbound_queues_on_close(peer, message->close_route));
         CASE(OFFER, inbound_queues_on_offer(peer, message->offer, body));
+        CASE(PUT_VALUE, inbound_values_on_put(peer, message->put_value, body));
+        CASE(DROP_VALUE, inbound_values_on_drop(peer, message->drop_value));
         CASE(RECALL_TASK, inbound_tasks_on_recall(peer, message->recall_task));
         CASE(CANCEL_TASK, inbound_tasks_on_cancel(peer, message->cancel_task));
         CASE(SIGNAL_TASK, inbound_tasks_on_signal(peer, message->signal_task));
@@ -65,6 +68,7 @@ static void on_lost(const struct peer *peer, const char *reason)
 {
     outbound_on_lost(peer, reason);
     inbound_tasks_on_lost(peer);
+    inbound_values_on_lost(peer);
     inbound_queues_on_lost(peer);
     inbound_bundles_on_lost(peer);
     requests_on_lost(peer);

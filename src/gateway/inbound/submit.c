@@ -1,6 +1,5 @@
 #include "gateway/inbound/submit.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/error.h"
@@ -33,14 +32,12 @@ void submit_alert_workers(void)
 static int submit_to(weir_queue *handle, const struct arrival *arrival,
                      struct submission *submission)
 {
-    void *input;
     weir_task id;
-    weir_task_options options = {.size = sizeof options, .tag = arrival->tag, .nonblocking = true};
-    int error = weir_reserve(handle, arrival->envelope.size, &options, &input, &id);
+    int error =
+        inbound_values_reserve(arrival->values, handle, arrival->envelope, arrival->tag, &id);
     if (error)
         return error;
 
-    memcpy(input, arrival->envelope.data, arrival->envelope.size);
     task_set_retries(task_at(segment, id), MIN(arrival->offer->retries, RETRIES_MAX));
     error = weir_commit(gateway_client(), id, arrival->envelope.size);
     if (error) {

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "gateway/inbound/terms.h"
+#include "gateway/inbound/values.h"
 #include "gateway/stdio/pipes.h"
 
 struct arrival {
     const struct peer *peer;
     const Offer *offer;
     struct bytes envelope;
+    const struct held_values *values;
     uint64_t tag; // for its result
 };
 

@@ -27,6 +27,7 @@ struct inbound_task {
     const struct peer *peer; // NULL once it has been lost
     Offer offer;
     struct submission local;
+    struct held_values values;
     weir_group group;
     int64_t arrived_ns;
     int64_t waiting_ns; // when it was last seen to wait
@@ -75,6 +76,7 @@ static void destroy(struct inbound_task *task)
 {
     if (task->state == INBOUND_DEFERRED)
         end_deferral(task);
+    inbound_values_let_go(&task->values);
     map_remove(&by_number, &task->entry);
     list_remove(&task->in_set);
     list_remove(&task->link);
@@ -162,7 +164,7 @@ static void send_results(void)
 
 static int submit(const struct inbound_set *set, struct inbound_task *task, struct bytes envelope)
 {
-    struct arrival arrival = {task->peer, &task->offer, envelope, (uintptr_t)task};
+    struct arrival arrival = {task->peer, &task->offer, envelope, &task->values, (uintptr_t)task};
     int error = submit_task(set->terms, set->handle, &arrival, &task->local);
     submitted_count += !error;
     if (task->local.pipes)
@@ -199,7 +201,8 @@ void inbound_tasks_on_offer(const struct peer *peer, struct inbound_set *set, co
 
     // An actor's later calls might be taken, and so overtake one that was returned.
     bool is_call = set->terms->request.channel_options.actor;
-    int error = set->deferred_count > 0 ? WEIR_EAGAIN : submit(set, task, envelope);
+    int error = inbound_values_hold(peer, envelope, &task->values);
+    error = error ?: set->deferred_count > 0 ? WEIR_EAGAIN : submit(set, task, envelope);
     if (is_call && may_pass(error)) {
         task->state = INBOUND_DEFERRED;
         task->deferred.set = set;

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "gateway/outbound/values.h"
 #include "shm/client_slot.h"
+#include "shm/preamble.h"
 
 static int64_t waited_ns(weir_task id)
 {
@@ -57,10 +59,29 @@ bool offer_read_task(const struct route *route, weir_task id, union task_state s
     return false;
 }
 
+// Those that an envelope leaves out.
+static void send_values(const struct peer *peer, struct contents contents, bool has_envelope)
+{
+    const unsigned char *envelope = contents.input;
+    if (has_envelope && !envelope_read(envelope, contents.input_size, &contents))
+        return;
+
+    size_t count = preamble_dependency_count(contents.preamble, contents.preamble_size);
+    for (size_t i = 0; i < count; i++) {
+        weir_result result;
+        weir_task id = has_envelope ? envelope_dependency(envelope, i, &result)
+                                    : preamble_dependency(contents.preamble, i);
+        if (task_finished_result(segment, id, &result) && envelope_leaves_out(result.size))
+            outbound_values_send(peer, id);
+    }
+}
+
 // A call that another node has made to one of our actors has its envelope already.
 void offer_send(const struct route *route, const Offer *offer, const struct contents *contents)
 {
     bool has_envelope = route->terms.queue.is_inbound;
+    send_values(route->home.peer, *contents, has_envelope);
+
     size_t size = has_envelope ? contents->input_size : envelope_write(NULL, segment, contents);
     unsigned char *body = peer_write(route->home.peer, &offer->base, size);
     if (has_envelope)

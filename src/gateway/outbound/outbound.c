@@ -9,6 +9,7 @@
 #include "gateway/outbound/groups.h"
 #include "gateway/outbound/spill.h"
 #include "gateway/outbound/tasks.h"
+#include "gateway/outbound/values.h"
 #include "shm/doorbell.h"
 #include "shm/gateway_slot.h"
 
@@ -153,6 +154,7 @@ void outbound_step(void)
     static int64_t sweep_ns;
     static int64_t scanned_priority;
 
+    outbound_values_step();
     bool sweeps = now_ns >= sweep_ns;
     flags_take(&gateway_slot()->wanted_channels, on_wanted);
     if (sweeps) {
@@ -236,6 +238,7 @@ void outbound_on_lost(const struct peer *peer, const char *reason)
     snprintf(cause, sizeof cause, "it was on node \"%s\", which %s", peer->heartbeat->node, reason);
 
     outbound_tasks_on_lost(peer, cause);
+    outbound_values_on_lost(peer);
     actors_on_lost(peer, cause);
     routes_on_lost(peer);
     groups_on_lost(peer);

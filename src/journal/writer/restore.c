@@ -183,7 +183,8 @@ static void add_unfinished(const struct task_row *task)
     size_t input_size;
     void *input = rows_read_input(task->id, &input_size);
     char **arguments = batch.queue.terms.is_command ? rows_read_arguments(task->id) : NULL;
-    weir_task_options options = {.arguments = (const char *const *)arguments};
+    weir_task_options options = {.arguments = (const char *const *)arguments,
+                                 .name = *task->name ? task->name : NULL};
     weir_task *after = rows_read_dependencies(task->id, &options.after_count);
     options.after = after;
 

@@ -16,7 +16,7 @@
 #include "shm/task_record.h"
 
 // Its arguments are to be freed.
-static struct new_task describe(const struct change *change)
+static void describe(const struct change *change, struct new_task *row)
 {
     const struct task *task = task_at(segment, change->id);
     const struct journal_entry *entry = &task_annex(segment, change->id)->entry;
@@ -27,14 +27,15 @@ static struct new_task describe(const struct change *change)
         preamble && preamble_size ? preamble_command(NULL, preamble, preamble_size) : NULL;
     if (!preamble || (preamble_size && !arguments)) {
         database_note_error(error_set(WEIR_EINVAL, "task %" PRIu64 " is garbled", change->number));
-        return (struct new_task){0};
+        *row = (struct new_task){0};
+        return;
     }
 
     for (size_t i = 0; i < preamble_dependency_count(preamble, preamble_size); i++)
         rows_add_dependency(change->number, i,
                             task_public_id(segment, preamble_dependency(preamble, i)));
 
-    return (struct new_task){
+    *row = (struct new_task){
         .id = change->number,
         .queue = queues_row_of(change->id, preamble, preamble_size),
         .tag = task->tag,
@@ -45,6 +46,7 @@ static struct new_task describe(const struct change *change)
         .input = preamble + preamble_size,
         .input_size = input_size,
     };
+    preamble_name(preamble, preamble_size, row->name);
 }
 
 static void add_new(const struct changes *changes)
@@ -53,7 +55,7 @@ static void add_new(const struct changes *changes)
     size_t count = 0;
     FOR_EACH_CHANGE(change, changes) {
         if (change->is_new)
-            tasks[count++] = describe(change);
+            describe(change, &tasks[count++]);
         if (count < COUNT_OF(tasks) && change + 1 < changes->at + changes->count)
             continue;
 

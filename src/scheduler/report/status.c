@@ -16,6 +16,7 @@
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/dependencies.h"
 #include "scheduler/tasks/holds.h"
+#include "scheduler/tasks/label.h"
 #include "scheduler/tasks/lookup.h"
 #include "shm/journal_slot.h"
 #include "shm/lease.h"
@@ -53,11 +54,14 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
 
     json_t *seconds =
         task ? json_real((double)(now_ns - past_ns(slot->started_ns)) / SECOND_NS) : json_null();
-    return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?}", "pid", workers_at(worker)->pid,
+    struct label label;
+    label_describe(task, &label);
+    return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?, s:o}", "pid", workers_at(worker)->pid,
                      "state", worker_state(worker, task), "class",
                      class ? classes_at(class)->name : NULL, "task",
                      json_id(task_public_id(segment, task)), "task_seconds", seconds, "tasks_run",
-                     (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups]);
+                     (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups], "task_name",
+                     *label.name ? json_text(label.name) : json_null());
 }
 
 static json_t *report_why(channel_id channel)
@@ -190,12 +194,14 @@ json_t *report_status(void)
                                                              : "mixed";
 
     return json_pack(
-        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I}, s:o, s:s, s:o, s:o}",
+        "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I, s:I}, s:o, s:s, s:o, "
+        "s:o}",
         "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
         "keeper_pid", setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
         json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
         workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
-        "counters", report_counters(&usage), "node", settings->membership.node, "cluster",
-        report_cluster(), "journal", report_journal());
+        "client_limit", (json_int_t)settings->client_memory, "counters", report_counters(&usage),
+        "node", settings->membership.node, "cluster", report_cluster(), "journal",
+        report_journal());
 }

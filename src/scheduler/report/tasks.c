@@ -59,6 +59,7 @@ static void list_task(json_t *tasks, const struct listed *item)
                               .state = task_state_name(state),
                               .class_name = label.class_name,
                               .work = label.work,
+                              .name = label.name,
                               .priority = queue ? &channels_key(queue->channel)->priority : NULL,
                               .code = finished ? &task->code : NULL,
                               .attempt = state.retries + 1,

@@ -308,7 +308,7 @@ int memory_grow(client_id client, unsigned size_class, enum memory_use use)
                          "settings client_memory and shared_memory",
                          units_size(block_class_size(size_class)).text,
                          units_size((share_units(use) - 1) * UNIT_SIZE).text,
-                         use == MEMORY_FOR_SUBMISSION ? "inputs" : "results");
+                         use == MEMORY_FOR_SUBMISSION ? "inputs and values" : "results");
 
     dirty_mark(DIRTY_ACTIVITY);
     if (!try_slab(client, size_class, use)) {

@@ -28,6 +28,8 @@ void label_compose(const struct queue_entry *queue, const struct contents *conte
 {
     const struct class_entry *class = classes_at(channels_key(queue->channel)->class);
     text_copy(label->class_name, sizeof label->class_name, class->name);
+    preamble_name(contents->preamble, contents->preamble ? contents->preamble_size : 0,
+                  label->name);
     if (queue->terms.is_command)
         describe_command(queue, contents, label->work, sizeof label->work);
     else
@@ -36,7 +38,7 @@ void label_compose(const struct queue_entry *queue, const struct contents *conte
 
 void label_describe(weir_task id, struct label *label)
 {
-    label->class_name[0] = label->work[0] = '\0';
+    label->class_name[0] = label->name[0] = label->work[0] = '\0';
     const struct queue_entry *queue = lookup_queue(id);
     if (!queue)
         return;
@@ -64,11 +66,13 @@ void label_load(weir_task id, struct label *label)
 
     const struct task *task = task_at(segment, id);
     block_id block = task->input_block;
-    uint64_t start = task->preamble_size + task->input_size;
+    uint32_t preamble_size = task->preamble_size;
+    uint64_t start = preamble_size + task->input_size;
     const char *bytes = (const char *)block_bytes(segment, block, id, start);
-    if (!bytes)
+    if (!bytes || start < preamble_size)
         return;
 
+    preamble_name((const unsigned char *)bytes, preamble_size, label->name);
     unsigned size_class = segment->control->slabs.at[block_unit(block)].size_class;
     uint64_t room = block_class_size(size_class) - start;
     size_t length = strnlen(bytes + start, MIN(room, sizeof label->class_name - 1));

@@ -6,6 +6,7 @@
 // Each is "" if the task is garbled.
 struct label {
     char class_name[CLASS_NAME_SIZE];
+    char name[TASK_NAME_SIZE];
     char work[MESSAGE_SIZE]; // the function, or as much of the command as fits
 };
 
@@ -14,7 +15,7 @@ void label_compose(const struct queue_entry *queue, const struct contents *conte
                    struct label *label);
 void label_describe(weir_task id, struct label *label);
 
-// A detached task outlasts its queue, so it keeps its label after its input, as two strings. The
+// A detached task outlasts its queue, so it keeps its class and its work after its input. The
 // first returns their size, and with `bytes` NULL only measures.
 size_t label_store(unsigned char *bytes, const struct label *label);
 void label_load(weir_task id, struct label *label);
