@@ -150,8 +150,8 @@ clean:
 	rm -rf build
 
 include src/gateway/gateway.mk
-include perf/perf.mk
 include src/python/python.mk
+include perf/perf.mk
 include src/package/package.mk
 include docs/examples/examples.mk
 include tests/tests.mk

@@ -1,6 +1,6 @@
 # The harness behind `weir perf`, and `make bench`, which adds the peers.
 
-.PHONY: bench bench-queues deps-bench
+.PHONY: bench bench-python bench-queues deps-bench
 
 HARNESS := $(call objects,perf/*.c,perf/main.c perf/tasks.c $(if $(CLUSTER),,perf/cluster.c perf/nats.c))
 
@@ -16,19 +16,34 @@ $(BUILD)/bench/contender: $(call objects,perf/peers/*.c) $(HARNESS) $(INTERNAL) 
 deps-bench: deps
 	@$(call install_packages,libzmq3-dev libgearman-dev gearman-job-server iproute2 task-spooler)
 
-# In namespaces of its own: no peer sees a network, and none outlives the run. Ray and Dask take part
-# if PEER_PYTHON has them.
-bench: all python $(BUILD)/bench/contender
-	PATH="$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench:$$PATH:/usr/sbin" \
-	    PYTHONPATH=$(abspath $(BUILD))/python unshare --map-root-user --net --pid --fork --mount-proc \
-	    sh -c 'ip link set lo up && $(or $(PEER_PYTHON),$(PYTHON)) perf/peers/bench.py $(ROUNDS)'
+# $(call conda,packages) makes the environment that $@ is a program of.
+conda = micromamba create --quiet --yes --prefix $(abspath $(@D)/..) --channel conda-forge $(1)
+HAS_CONDA := $(shell command -v micromamba)
+
+# Ray, Dask and joblib take part if PEER_PYTHON has them.
+PEER_PYTHON ?= $(if $(HAS_CONDA),$(abspath $(BUILD))/peers/bin/python,$(PYTHON))
+
+$(abspath $(BUILD))/peers/bin/python:
+	$(call conda,python=3.11 numpy cloudpickle ray-core distributed joblib)
+
+# $(call peers,script). In namespaces of its own: no peer sees a network, and none outlives the run.
+peers = PATH="$(abspath $(BUILD))/bin:$(abspath $(BUILD))/bench:$$PATH:/usr/sbin" \
+        PYTHONPATH=$(abspath $(BUILD))/python unshare --map-root-user --net --pid --fork --mount-proc \
+        sh -c 'ip link set lo up && $(PEER_PYTHON) -B perf/peers/$(1) $(ROUNDS)'
+
+bench-python: all python $(PEER_PYTHON)
+	$(call peers,python.py)
+
+bench: all python $(PEER_PYTHON) $(BUILD)/bench/contender
+	$(call peers,bench.py)
+	$(call peers,python.py)
 	$(BUILD)/bin/weir perf --svg $(BUILD)/bench/latency.svg \
 	    spinning sleeping turns throughput crowd work contended payloads depth growth idle
 
 $(BUILD)/pueue/bin/pueue:
-	micromamba create --quiet --yes --prefix $(abspath $(BUILD))/pueue --channel conda-forge pueue
+	$(call conda,pueue)
 
 # pueue takes part if it is on the PATH, or if micromamba can fetch it.
-bench-queues: all $(if $(shell command -v micromamba),$(BUILD)/pueue/bin/pueue)
+bench-queues: all $(if $(HAS_CONDA),$(BUILD)/pueue/bin/pueue)
 	PATH="$(abspath $(BUILD))/bin:$$PATH:$(abspath $(BUILD))/pueue/bin" \
 	    $(PYTHON) perf/peers/queues.py $(or $(ROUNDS),9) $(or $(COUNT),100)

@@ -57,6 +57,7 @@ enum {
     X(tasks_requeued) \
     X(wakeups_repeated) \
     X(deadlocks) \
+    X(memory_refusals) \
     X(memory_kills) \
     X(clients_lost) \
     X(clients_cut_off) \

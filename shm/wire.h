@@ -146,6 +146,6 @@ int link_greet(struct link *link, const struct fds *sent, struct segment *segmen
 
 // If these two conflict, the layout has changed. Raise LAYOUT_VERSION, and put in the first the
 // numbers that the compiler gives for the second.
-typedef char layout[2][514078968];
+typedef char layout[2][514078976];
 typedef char layout[LAYOUT_VERSION]
                    [sizeof(struct control) + sizeof(struct shared) + sizeof(struct request)];

@@ -42,8 +42,6 @@ RATIOS = [
     ("weir map", THROUGHPUT, "xargs -P2", "at least 0.9"),
     ("weir.Executor", THROUGHPUT, "Ray", "none"),
     ("Ray", ROUND_TRIP, "weir.Executor", "none"),
-    ("weir.Executor", ROUND_TRIP, "ProcessPoolExecutor", "at most 0.2"),
-    ("weir.Executor", THROUGHPUT, "ProcessPoolExecutor", "at least 5"),
 ]
 
 

@@ -28,11 +28,16 @@ def results_of(futures: list[Any]) -> list[bytes]:
     return [future.result() for future in futures]
 
 
+def start_ray(ray: Any) -> Any:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    return ray.init(num_cpus=WORKERS, logging_level="ERROR", log_to_driver=False,
+                    include_dashboard=False, _node_ip_address="127.0.0.1")
+
+
 @contextlib.contextmanager
 def enter(name: str, module: Any) -> Iterator[Contender]:
     if name == "ray":
-        options = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
-        with module.init(num_cpus=WORKERS, logging_level="ERROR", log_to_driver=False, **options):
+        with start_ray(module):
             remote = module.remote(echo)
             yield lambda: remote.remote(PAYLOAD), module.get
     elif name == "distributed":
@@ -92,7 +97,6 @@ def with_cpus(measure: Callable[[], dict[str, float]]) -> dict[str, float]:
 
 
 def main(name: str) -> None:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     module = importlib.import_module(name)
     start = time.perf_counter_ns()
 

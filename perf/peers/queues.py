@@ -53,7 +53,8 @@ CONTENDERS = {
 def shell(script: str, folder: str) -> str:
     places = ["HOME", "TMPDIR", "XDG_RUNTIME_DIR", "WEIR_RUNTIME_DIR", "WEIR_STATE_DIR"]
     environment = {name: value for name, value in os.environ.items() if "XDG_" not in name}
-    environment |= dict.fromkeys(places, folder) | {"TS_SOCKET": f"{folder}/tsp"}
+    environment |= dict.fromkeys(places, folder)
+    environment |= {"TS_SOCKET": f"{folder}/tsp", "TS_MAXFINISHED": str(COUNT + 1)}
 
     # A daemon would keep a pipe open.
     with tempfile.TemporaryFile("w+") as output:

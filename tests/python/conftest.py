@@ -50,6 +50,9 @@ def start_script(text):
 
 def run_script(text):
     process = start_script(text)
-    output = process.communicate(timeout=PATIENCE)[0]
+    try:
+        output = process.communicate(timeout=PATIENCE)[0]
+    finally:
+        process.kill()
     assert process.returncode == 0, output
     return output

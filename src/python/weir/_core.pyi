@@ -1,27 +1,39 @@
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any, NewType
 
 Pool = NewType("Pool", object)
-Queue = NewType("Queue", object)
+Queue = NewType("Queue", object)  # closed when it is dropped
 
-class Error(Exception): ...
+class Error(Exception): ...  # (code, cause)
 
 VERSION: str
+LARGE_SIZE: int
 EAGAIN: int
 ECLOSED: int
 EFULL: int
 EINVAL: int
-ELIMIT: int
+ENOENT: int
+ESTALE: int
 DONE: int
 FAILED: int
 CRASHED: int
 TIMED_OUT: int
 CANCELLED: int
 NOT_STARTED: int
+DEPENDENCY_FAILED: int
+ACTOR_DIED: int
+WAITING: int
+RUNNING: int
+WAITS_FOR_RESOURCES: int
+WAITS_FOR_GROUP: int
+WAITS_INFEASIBLE: int
 
-def connect(name: str, /) -> Pool: ...
+# ---- Pools, queues and groups
+
+def connect(name: str | None, /) -> Pool: ...
 def launch(settings: list[bytes], /) -> Pool: ...
 def disconnect(pool: Pool, /) -> None: ...
+def report(pool: Pool, subject: str, /) -> str: ...
 def open_queue(
     pool: Pool,
     worker: list[bytes],
@@ -34,17 +46,67 @@ def open_queue(
     tasks_per_worker: int,
     strategy: str | None,
     on: str | None,
+    fail_if_infeasible: bool,
+    group: int,
+    bundle: int,
+    actor_name: str | None,
+    restarts: int,
     /,
 ) -> Queue: ...
-def submit(pool: Pool, queue: Queue, tag: int, pieces: list[Any], future: object, /) -> None: ...
-def collect(
-    pool: Pool,
-    timeout_ns: int,
-    take: Callable[[int, int, bytes, memoryview], Any],
-    settle: Callable[[int, Any], None],
-    /,
+def create_group(
+    pool: Pool, bundles: list[bytes], min: int, priority: int, strategy: str | None,
+    on: str | None, /
 ) -> int: ...
+def wait_for_group(pool: Pool, group: int, timeout_ns: int, /) -> int:
+    """How many bundles it has; 0 if the time runs out."""
+def remove_group(pool: Pool, group: int, /) -> None: ...
+
+# ---- Submitting
+
+def encode_plain(value: object, /) -> bytes | None: ...
+def submit(
+    pool: Pool, queue: Queue, name: str | None, pieces: list[Any], after: list[int],
+    pending: dict[int, Any], future: object, /
+) -> None:
+    """Sets `pending[id]` to the future, and `future._task` to the id."""
+def submit_items(
+    pool: Pool, queue: Queue, name: str | None, tag: int, pieces: list[Any], after: list[int],
+    items: Iterator[tuple[Any, ...]], keywords: dict[str, Any], ids: list[Any], /
+) -> tuple[Any, ...] | bool:
+    """Submits some, and appends their ids. Returns an item that it could not; or if more follow."""
+def put(pool: Pool, pieces: list[Any], /) -> int: ...
+
+# ---- Collecting
+
+def collect(
+    pool: Pool, arrived: dict[int, bytes | int], batches: dict[int, Any], timeout_ns: int, /
+) -> bool:
+    """Enters the results that have come. Returns whether there may be more."""
+def wait(
+    pool: Pool, arrived: dict[int, bytes | int], batches: dict[int, Any], task: int,
+    timeout_ns: int, /
+) -> int:
+    """The same for one task. Returns 0 or an error code."""
+def result(pool: Pool, task: int, /) -> tuple[int, int, str, memoryview] | None:
+    """The status, code, message and output, which lasts until the task is released."""
+def release(pool: Pool, task: int, /) -> None: ...
 def cancel(pool: Pool, task: int, even_running: bool, /) -> bool: ...
-def has_started(pool: Pool, task: int, /) -> bool: ...
-def memfd_create(name: str, /) -> int: ...
-def serve(handler: Callable[[memoryview], tuple[int, list[Any]]], /) -> None: ...
+def inspect(pool: Pool, task: int, wants_why: bool, /) -> tuple[int, int, str]:
+    """The state, the reason for waiting and that in words; zeroes if the task has gone."""
+
+# ---- In a worker
+
+def serve(handler: object, /) -> None: ...
+def dependency_count() -> int: ...
+def dependency(index: int, /) -> bytes: ...
+
+# ---- The rest
+
+def unchanged(entries: list[tuple[Any, ...]], /) -> bool:
+    """Whether each (holder, name, value) still holds, and each (dict, name) is still absent."""
+def same_bytes(one: object, other: object, /) -> bool: ...
+def watch_interrupts() -> None: ...
+def was_interrupted(pool: Pool, /) -> bool:
+    """Whether there has been a Ctrl-C since the last submission."""
+def create_file(name: str, /) -> int: ...
+def punch(fd: int, offset: int, size: int, /) -> None: ...

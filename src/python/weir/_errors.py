@@ -23,6 +23,10 @@ class TaskTimedOut(TaskError):
     """A task ran past its time limit."""
 
 
+class ActorDied(TaskError):
+    """The actor's worker has died, and it has no restarts left."""
+
+
 class RemoteTraceback(Exception):
     """The `__cause__` of an exception that was raised in a worker."""
 
@@ -39,4 +43,5 @@ def from_status(status: int, code: int, message: str) -> TaskError:
         crash = WorkerCrashed(message)
         crash.signal = code
         return crash
-    return TaskTimedOut(message) if status == _core.TIMED_OUT else TaskError(message)
+    kinds = {_core.TIMED_OUT: TaskTimedOut, _core.ACTOR_DIED: ActorDied}
+    return kinds.get(status, TaskError)(message)

@@ -1,47 +1,32 @@
-"""The executor, and its options."""
+"""The executor, its views, and groups."""
 
 from __future__ import annotations
 
 import concurrent.futures
-import copy
+import contextlib
 import dataclasses
-import itertools
+import functools
 import multiprocessing
 import os
+import signal
+import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-from . import _core, _errors, _wire
-from ._session import Session
+from . import _actor, _core, _errors, _link, _wire
+from ._actor import Actor
+from ._call import Sharer, unwrap
+from ._capture import name_of
+from ._future import Future
+from ._link import Link, Program
+from ._map import Map
+from ._options import Amounts, Options, Terms, cpus_in, list_amounts
+from ._session import LOOK_NS, Session
+from ._store import dump_value
 
-_P = ParamSpec("_P")
 _T = TypeVar("_T")
-
-Amounts = str | Mapping[str, float | str]
-
-
-def _list_amounts(amounts: Amounts | None) -> str | None:
-    if amounts is None or isinstance(amounts, str):
-        return amounts
-    return ",".join(f"{name}={amount}" for name, amount in amounts.items())
-
-
-def _run_chunk(function: Callable[..., _T], chunk: list[tuple[Any, ...]]) -> list[_T]:
-    return [function(*args) for args in chunk]
-
-
-@dataclasses.dataclass(frozen=True)
-class _Options:
-    needs: Amounts | None
-    class_name: str | None
-    cap: int | None
-    priority: int
-    retries: int
-    time_limit: float | None
-    strategy: str | None
-    on: str | None
 
 
 class Executor(concurrent.futures.Executor):
@@ -50,6 +35,8 @@ class Executor(concurrent.futures.Executor):
     The arguments up to `max_tasks_per_child` are those of ProcessPoolExecutor; `mp_context` is
     ignored. It launches a private pool, with `resources` and `settings` as for `weir start`, unless
     `pool` names one that is running. The rest apply to each task; see `options()`.
+
+    An executor that is passed to a task, or is one of its globals, submits to the same pool there.
     """
 
     def __init__(
@@ -83,72 +70,93 @@ class Executor(concurrent.futures.Executor):
         if pool is not None and (resources or settings):
             raise ValueError("resources and settings are for a private pool, and not with pool=")
 
-        # A manager's proxy among the arguments needs the key in order to be unpickled.
-        setup = _wire.dump_bytes((initializer, tuple(initargs)))
-        setup = _wire.dump_bytes((bytes(multiprocessing.current_process().authkey), setup))
+        options = Options(list_amounts(needs), class_name, cap, priority, retries, time_limit, strategy, on)
         try:
-            if pool is None:
-                handle = _launch(max_workers, resources, settings)
-            else:
-                handle = _core.connect(pool)
+            handle = _launch(max_workers, resources, settings) if pool is None else _core.connect(pool)
         except _core.Error as error:
             raise _errors.from_call(error) from None
 
-        self._session = Session(handle, setup)
+        self._session = Session(handle, is_private=pool is None)
         self._root: Executor | None = None
+        self._max_workers = max_workers or os.cpu_count() or 1
         weakref.finalize(self, self._session.close, False).atexit = False
+        _core.watch_interrupts()
+
+        # A manager's proxy among the arguments needs the key in order to be unpickled.
+        self._session.set_up(bytes(multiprocessing.current_process().authkey), initializer, tuple(initargs))
+        self._link = Link(self._session, Program.of_this_process(self._session.sender.setup.ref),
+                          is_fixed=pool is None and "join" not in (settings or {}))
 
         # In a pool that others use, max_workers is a cap on a class of this executor's own.
-        self._max_workers = max_workers or os.cpu_count() or 1
-        self._tasks_per_worker = max_tasks_per_child or 0
-        self._shared_cap = max_workers if pool is not None else None
-        if self._shared_cap and class_name is None:
-            class_name = f"python-{os.getpid()}-{id(self):x}"
-        self._use(_Options(needs, class_name, cap, priority, retries, time_limit, strategy, on))
+        terms = Terms(options, max_tasks_per_child or 0)
+        if pool is not None and max_workers:
+            terms = dataclasses.replace(terms, own_class=self._class_for(None), own_cap=max_workers)
+        self._use(terms, has_new_cap=cap is not None)
 
-    def _use(self, options: _Options) -> None:
-        if options.time_limit is not None and not options.time_limit > 0:
-            raise ValueError("time_limit must be greater than 0")
-        if options.cap is not None and options.cap <= 0:
-            raise ValueError("cap must be greater than 0")
+    def _class_for(self, options: Options | None) -> str:
+        suffix = f"-{hash(dataclasses.replace(options, name=None)) % 2**32:x}" if options else ""
+        return f"python-{os.getpid()}-{self._link.program.key[:8]}{suffix}"
 
-        self._options = options
-        self._queue = self._session.queue(
-            (
-                _list_amounts(options.needs),
-                options.class_name,
-                min(filter(None, [options.cap, self._shared_cap]), default=0),
-                options.priority,
-                options.retries,
-                int(min(options.time_limit or 0, 1e9) * 1e9),
-                self._tasks_per_worker,
-                options.strategy,
-                options.on,
-            )
-        )
+    def _use(self, terms: Terms, has_new_cap: bool = False) -> None:
+        if has_new_cap:
+            terms = dataclasses.replace(terms, own_class=self._class_for(terms.options))
+        self._terms = terms
+        self._name = terms.options.name
+        self._program = self._link.program
+        self._queue = self._link.queue(terms)
+
+    def _view(self, terms: Terms, has_new_cap: bool = False) -> Executor:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _root=self._root or self)
+        view._use(terms, has_new_cap)
+        return view
+
+    def _present_queue(self) -> _core.Queue:
+        if self._link.renew_if_stale() is not self._program:
+            self._use(self._terms)
+        return self._queue
 
     def options(self, **changes: Any) -> Executor:
-        """Returns this executor with other options for its tasks. The two share their workers,
+        """Returns this executor with other options for its tasks. The two share their pool,
         and shutting either down shuts down both.
 
         needs       what a task holds while it runs: {"gpu": 0.25} or "cpu=2,memory=1G"
         class_name  the class whose cap and fair share it counts under
-        cap         at most this many tasks of the class run at once
+        cap         at most this many run at once: of this view's tasks, or of the named class's
         priority    a higher one starts first
         retries     how many more times to run a task that crashed or timed out
         time_limit  seconds after which an attempt is ended
+        name        what `weir tasks` calls a task; or the name by which an actor is found
+        restarts    how many times an actor is constructed again, if its worker dies
         strategy, on    where it runs in a cluster
         """
-        view = copy.copy(self)
-        view._root = self._root or self
-        view._use(dataclasses.replace(self._options, **changes))
-        return view
+        options = dataclasses.replace(self._terms.options, **changes)
+        terms = dataclasses.replace(self._terms, options=options)
+        if "cap" in changes and options.cap is None:
+            terms = dataclasses.replace(terms, own_class=self._class_for(None) if terms.own_cap else None)
+        return self._view(terms, has_new_cap=changes.get("cap") is not None)
 
-    def submit(
-        self, fn: Callable[_P, _T], /, *args: _P.args, **kwargs: _P.kwargs
-    ) -> concurrent.futures.Future[_T]:
-        """Schedules fn(*args, **kwargs). The arguments are pickled before it returns."""
-        return self._session.submit(self._queue, fn, args, kwargs)
+    # ---- Tasks and values
+
+    def submit(self, fn: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
+        """Schedules fn(*args, **kwargs). The arguments are pickled before it returns.
+
+        A future of this executor's among them is waited for, and arrives as its value.
+        """
+        return self._submit(fn, args, kwargs)
+
+    def _submit(
+        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], share: Sharer | None = None
+    ) -> Future[Any]:
+        queue = self._present_queue()
+        try:
+            if type(function) is functools.partial:
+                function, first, given = unwrap(function)
+                args, kwargs = first + args, given | kwargs
+            call = self._session.encoder.encode(queue, self._name, function, args, kwargs, share=share)
+        except Exception as error:
+            return self._session.finished(None, error)
+        return self._session.submit(call)
 
     def map(
         self,
@@ -156,22 +164,86 @@ class Executor(concurrent.futures.Executor):
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
-        **more: Any,
+        buffersize: int | None = None,
     ) -> Iterator[_T]:
-        """Like map(), with every call submitted at once, `chunksize` to a task."""
+        """Like map(), with `chunksize` calls to a task. All are submitted at once, unless
+        `buffersize` says how many tasks may be ahead of the results that have been taken."""
         if chunksize < 1:
             raise ValueError("chunksize must be >= 1.")
-        if chunksize == 1:
-            return super().map(fn, *iterables, timeout=timeout, **more)
+        if buffersize is not None and not isinstance(buffersize, int):
+            raise TypeError("buffersize must be an integer or None")
+        if buffersize is not None and buffersize < 1:
+            raise ValueError("buffersize must be None or > 0")
 
-        calls = zip(*iterables)
-        chunks = iter(lambda: list(itertools.islice(calls, chunksize)), [])
-        lists = super().map(_run_chunk, itertools.repeat(fn), chunks, timeout=timeout, **more)
-        return (result for results in lists for result in results)
+        run = Map(self, self._session, self._present_queue(), self._name, fn, iterables, chunksize, timeout)
+        return run.submit_some(buffersize) if buffersize else run.submit_all()
+
+    def put(self, value: _T) -> Future[_T]:
+        """Copies a value into the pool, once, and returns a finished future of it. Tasks that get
+        that as an argument read the value's NumPy, pandas and Arrow buffers in place."""
+        pieces, names = dump_value(value)
+        try:
+            return self._session.put(pieces, names)
+        except _core.Error as error:
+            error.args = error.args[0], f"cannot put {_wire.size_of(pieces):,} bytes: {error.args[1]}"
+            raise _errors.from_call(error) from None
+
+    # ---- Actors and groups
+
+    def actor(self, cls: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Actor:
+        """Constructs cls(*args, **kwargs) in a worker of its own, and returns a handle at once.
+
+        The actor holds its needs for life; so `cpu` is 0, unless they name it. If the pool has an
+        actor of this view's `name`, the handle is to that one.
+        """
+        options = self._terms.options
+        if cpus_in(options.needs) is None and not self._terms.group:
+            options = dataclasses.replace(options, needs=",".join(filter(None, ["cpu=0", options.needs])))
+        own_class = self._terms.own_class if options.cap else name_of(cls)
+        terms = Terms(options, 0, self._terms.group, self._terms.bundle, own_class)
+
+        self._link.renew_if_stale()
+        name = options.name or f"{name_of(cls)[:40]}-{os.urandom(8).hex()}"
+        line = _actor.Line(self._link, self, self._link.open_actor(terms, name), name, options)
+        line.construct(cls, args, kwargs)
+        return Actor(line)
+
+    def get_actor(self, name: str) -> Actor:
+        """Returns a handle to the pool's actor of this name, whichever program has made it."""
+        return _actor.look_up(self._link, self, name, self._terms.options)
+
+    def group(self, bundles: Sequence[Amounts], *, min: int | None = None, strategy: str | None = None) -> Group:
+        """Asks for bundles of resources, and returns at once. The first `min`, by default all, are
+        reserved together or not at all. In a cluster `strategy` is "pack", "spread", "strict-pack",
+        "strict-spread" or "local"."""
+        if isinstance(bundles, (str, Mapping)):
+            raise TypeError('a group takes a list of bundles, as in [{"cpu": 1}, {"gpu": 1}]')
+        return Group(self, [list_amounts(bundle) or "" for bundle in bundles], min, strategy)
+
+    # ---- Ending
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Takes no more work, and lets go of the pool when what is pending is done."""
-        self._session.close(wait, cancel_futures)
+        self._close(wait, cancel_futures, cancel_futures and _link.follows_ctrl_c(self._session))
+
+    def terminate_workers(self) -> None:
+        """Shuts down without waiting, and cancels every call. Running ones get SIGTERM, and SIGKILL
+        after the pool's grace period."""
+        self._close(False, True, True)
+
+    def kill_workers(self) -> None:
+        """The same, but the running calls get SIGKILL at once."""
+        self._close(False, True, False)
+        running = self._link.running_workers()
+        self._close(False, True, True)
+        for pid in running:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+    def _close(self, wait: bool, cancel_waiting: bool, cancel_running: bool) -> None:
+        # Inside a task, it stands for an executor that is another process's to shut down.
+        if self._link is not _link.inside.link:
+            self._session.close(wait, cancel_waiting, cancel_running)
 
     def __exit__(
         self,
@@ -181,15 +253,93 @@ class Executor(concurrent.futures.Executor):
     ) -> None:
         # The workers are not in the terminal's process group, so Ctrl-C has not reached them.
         interrupted = isinstance(exc_val, KeyboardInterrupt)
-        self._session.close(True, interrupted, interrupted)
+        self._close(True, interrupted, interrupted)
+
+    def __copy__(self) -> Executor:
+        return self._view(self._terms)
+
+    def __reduce__(self) -> Any:
+        return _arrive, (self._terms, self._max_workers, self._link.is_fixed)
+
+
+def _arrive(terms: Terms, max_workers: int, is_fixed: bool) -> Executor:
+    executor = object.__new__(Executor)
+    executor._link = _link.of_this_worker(is_fixed)
+    executor._session, executor._root, executor._max_workers = executor._link.session, None, max_workers
+
+    # Tasks that wait for their children must not fill the cap that those are under.
+    options = terms.options if terms.options.class_name else dataclasses.replace(terms.options, cap=None)
+    executor._use(dataclasses.replace(terms, options=options, own_class=None, own_cap=0))
+    return executor
 
 
 def _launch(
     max_workers: int | None, resources: Amounts | None, settings: Mapping[str, object] | None
 ) -> _core.Pool:
     words = [f"resources=cpu={max_workers}", f"workers={max_workers}"] if max_workers else []
-    words += [f"resources={_list_amounts(resources) or ''}"]
+    words += [f"resources={list_amounts(resources) or ''}"]
 
     # What a worker has imported and set up is worth keeping.
     words += ["idle_timeout=1h", *(f"{key}={value}" for key, value in (settings or {}).items())]
     return _core.launch([os.fsencode(word) for word in words])
+
+
+class Group(Sequence[Executor]):
+    """Reserved bundles of resources. `group[i]` is a view of the executor whose tasks and actors
+    take their needs from bundle i: the whole of it, unless options() says otherwise.
+
+    It lasts until it is removed, leaves its `with` block, or the executor is shut down.
+    """
+
+    def __init__(self, executor: Executor, bundles: list[str], least: int | None, strategy: str | None) -> None:
+        self._executor = executor
+        self._bundles = bundles
+        link, options = executor._link, executor._terms.options
+        link.session.check_open()
+        try:
+            self._id = _core.create_group(link.session.pool, [bundle.encode() for bundle in bundles], least or 0,
+                                          options.priority, strategy, options.on)
+        except _core.Error as error:
+            raise _errors.from_call(error) from None
+
+        groups = link.report("demand")["groups"] if link.is_fixed else []
+        if any(int(each["id"]) == self._id and each["state"] == "infeasible" for each in groups):
+            totals = {name: each["total"] for name, each in link.report("status")["resources"].items()}
+            self.remove()
+            raise _errors.WeirError(f"the group needs {' and '.join(bundles[:least])}, where a bundle has cpu=1 unless it says otherwise; and the pool has only {list_amounts(totals)}")
+
+    def __len__(self) -> int:
+        return len(self._bundles)
+
+    def __getitem__(self, index: int) -> Executor:  # type: ignore[override]
+        bundle, terms = range(len(self))[index], self._executor._terms
+        options = dataclasses.replace(terms.options, needs=self._bundles[bundle], strategy=None, on=None)
+        own_class = terms.own_class if options.cap else None
+        return self._executor._view(Terms(options, terms.tasks_per_worker, self._id, bundle, own_class))
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Waits until the group has its minimum, and returns how many bundles it has."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
+            try:
+                if count := _core.wait_for_group(self._executor._session.pool, self._id, timeout_ns):
+                    return count
+            except _core.Error as error:
+                raise _errors.from_call(error) from None
+            if time.monotonic() >= end:
+                raise TimeoutError()
+
+    def remove(self) -> None:
+        """Cancels the group's tasks, ends its actors and frees its bundles."""
+        _core.remove_group(self._executor._session.pool, self._id)
+        self._executor._link.forget_group(self._id)
+
+    def __enter__(self) -> Group:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.remove()

@@ -1,67 +1,93 @@
-"""How a function is sent once.
+"""How code is sent once.
 
-In place of a plain function the input has a reference: the function's own pickle if that is short,
-and else where to fetch it. The executor writes such pickles to an unnamed file, which workers read
-through /proc. A worker that cannot, as on another host, hands the input back, and the task is sent
-again as (that input, the set-up's pickle, the function's).
+In place of a function or a global, a task has a Ref: the pickle itself if that is short, and else
+where to fetch it. The executor writes such pickles to an unnamed file, which workers read through
+/proc. A worker that cannot, as on another host, hands the input back. From then on the executor
+attaches the pickles to each task, as a value.
 """
 
 import hashlib
+import mmap
 import os
-from collections import OrderedDict
+import threading
+import weakref
 
 from . import _core
 
 # A pickle, or (digest, path, offset, size).
-PickleRef = bytes | tuple[str, str, int, int]
+Ref = bytes | tuple[bytes, str, int, int]
 
+_NAME = "weir-functions"
 _SHORT_SIZE = 100
-_PICKLES_MAX = 1024
+
+
+class Stored:
+    """A pickle, which can be fetched for as long as this lasts."""
+
+    def __init__(self, ref: Ref, data: bytes | None) -> None:
+        self.ref = ref
+        self.data = data  # None in a worker, if it is in the file of the task's submitter
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:12]
 
 
 class PickleFile:
-    """The executor's file of pickles. After a thousand it starts again, but for the first."""
-
     def __init__(self) -> None:
-        self._fd = _core.memfd_create("weir-functions")
-        self._path = f"/proc/{os.getpid()}/fd/{self._fd}"
+        self._fd = _core.create_file(_NAME)
+        self._pid = os.getpid()
+        self._path = f"/proc/{self._pid}/fd/{self._fd}"
         self._end = 0
-        self._refs: OrderedDict[str, tuple[str, str, int, int]] = OrderedDict()
+        self._lock = threading.RLock()
+        self._by_digest: weakref.WeakValueDictionary[bytes, Stored] = weakref.WeakValueDictionary()
 
-    def add(self, data: bytes) -> PickleRef:
-        """The first is the set-up, which has a key in it, and so is never sent inline."""
-        if self._refs and len(data) <= _SHORT_SIZE:
-            return data
+    def add(self, data: bytes, is_secret: bool = False) -> Stored:
+        if len(data) <= _SHORT_SIZE and not is_secret:
+            return Stored(data, data)
 
-        digest = hashlib.blake2b(data, digest_size=16).hexdigest()
-        if digest not in self._refs:
-            os.pwrite(self._fd, data, self._end)
-            self._refs[digest] = (digest, self._path, self._end, len(data))
-            self._end += len(data)
-        ref = self._refs[digest]
+        digest = _digest(data)
+        with self._lock:
+            stored = self._by_digest.get(digest)
+            if stored is None:
+                stored = self._by_digest[digest] = self._write(digest, data)
+            return stored
 
-        # Workers find that what they fetch has the wrong digest, and ask for the pickle itself.
-        if len(self._refs) > _PICKLES_MAX:
-            self._end = next(iter(self._refs.values()))[3]
-            self._refs = OrderedDict([next(iter(self._refs.items()))])
-        return ref
+    def _write(self, digest: bytes, data: bytes) -> Stored:
+        """Each has pages of its own, so that they can be given back."""
+        offset, size = self._end, len(data) + -len(data) % mmap.PAGESIZE
+        self._end += size
+        done = 0
+        while done < len(data):
+            done += os.pwrite(self._fd, memoryview(data)[done:], offset + done)
+
+        stored = Stored((digest, self._path, offset, len(data)), data)
+        weakref.finalize(stored, self._free, offset, size).atexit = False
+        return stored
+
+    def _free(self, offset: int, size: int) -> None:
+        if os.getpid() == self._pid:
+            with self._lock:
+                _core.punch(self._fd, offset, size)
 
     def close(self) -> None:
-        os.close(self._fd)
+        with self._lock:
+            os.close(self._fd)
+            self._fd = -1
 
 
-def fetch(ref: PickleRef) -> bytes | None:
+def fetch(ref: Ref) -> bytes | None:
     if isinstance(ref, bytes):
         return ref
 
     # On another host the path is some other process's, so it is read only if it has our name.
     digest, path, offset, size = ref
     try:
-        if not os.readlink(path).startswith("/memfd:weir-functions"):
+        if not os.readlink(path).startswith(f"/memfd:{_NAME}"):
             return None
         with open(path, "rb") as file:
             file.seek(offset)
             data = file.read(size)
     except OSError:
         return None
-    return data if hashlib.blake2b(data, digest_size=16).hexdigest() == digest else None
+    return data if _digest(data) == digest else None

@@ -1,4 +1,9 @@
-"""An executor's connection to its pool, and the thread that turns results into futures."""
+"""An executor's tasks, from when they are sent until their futures are done.
+
+Whoever waits for a result collects it. A thread, the collector, sees to the rest: at once for the
+futures that are watched, and otherwise every few milliseconds. Ctrl-C may come after any call in
+the main thread, so each step leaves things where the collector will find them.
+"""
 
 from __future__ import annotations
 
@@ -6,289 +11,307 @@ import concurrent.futures
 import contextlib
 import functools
 import itertools
+import marshal
 import os
-import sys
+import queue
 import threading
 import time
-import types
-import weakref
-from collections.abc import Callable
+from concurrent.futures._base import FINISHED, PENDING
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
-from . import _core, _errors, _pickle_file, _wire
-from ._pickle_file import PickleRef
+from . import _capture, _core, _stalls, _wire
+from ._call import Batch, Call, Encoder
+from ._capture import Planner
+from ._future import UNLOADED, Future
+from ._pickle_file import PickleFile
+from ._pickling import Names
+from ._sender import HELD, NO_ROOM, SENT, Sender
+from ._settler import Settler
+from ._store import Store
 
-_LOOK_NS = 20_000_000
-_ROOM_PAUSE_SECONDS = 0.002
-
-_RETURN, _RAISE, _CANCEL, _SEND_AGAIN = range(4)
-
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = {path!r}; import weir._worker as w; w.main({setup!r}, {argv!r})"
-)
-
-
-class Future(concurrent.futures.Future[Any]):
-    """Whether it has started is the pool's to say, so these two ask."""
-
-    def __init__(self, session: Session, queue: _core.Queue) -> None:
-        super().__init__()
-        self._session = session
-        self._queue = queue
-        self._function_data: bytes | None = None
-        self._task = 0  # _core.submit() sets it, so that Ctrl-C cannot come in between
-
-    def cancel(self) -> bool:
-        return (self.cancelled() or self._session.withdraw(self)) and super().cancel()
-
-    def running(self) -> bool:
-        return self._session.has_started(self) and not self.done()
+LOOK_NS = 20_000_000
+_FOREVER_NS = 2**63 - 1
+_STANDBY_SECONDS = 0.01
+_ROOM_PAUSE_SECONDS = 0.001
+_HANDOVER_SECONDS = 0.00005
 
 
 class Session:
-    def __init__(self, pool: _core.Pool, setup: bytes) -> None:
-        self._pool: _core.Pool | None = pool
+    def __init__(self, pool: _core.Pool, is_private: bool) -> None:
+        self.pool = pool
         self._pid = os.getpid()
-        self._setup = setup
-        self._shelf = _pickle_file.PickleFile()  # released tests reach it by this name
-        self._refs: weakref.WeakKeyDictionary[Any, tuple[PickleRef, bytes]]
-        self._refs = weakref.WeakKeyDictionary()
-        self._queues: dict[tuple[Any, ...], _core.Queue] = {}
+        self._shelf = PickleFile()  # released tests reach it by this name
+        self.planner = Planner(self._shelf)
+        self.encoder = Encoder(self, self.planner)
 
-        # The comment makes the command, and so the workers, this executor's alone.
-        code = _BOOTSTRAP.format(
-            path=[os.path.abspath(folder) for folder in sys.path],
-            setup=self._shelf.add(setup),
-            argv=[word[:1000] for word in sys.argv[:100]],
-        )
-        self._command = [sys.executable, "-c", f"{code} # {os.urandom(8).hex()}"]
+        # Unlike an Event, this is never left locked by Ctrl-C.
+        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wake = functools.partial(self._bell.put, None)
 
-        # Over the pool and the fields below. It is never held while a future's callbacks run.
-        self._lock = threading.RLock()
-        self._has_work = threading.Event()
-        self._pending: dict[int, Future] = {}
-        self._unsent: list[tuple[Future, bytes]] = []  # for the collector, when there is room
-        self._tags = itertools.count()
+        # Over all that follows. It is never held while a future's callbacks run.
+        self.lock = threading.RLock()
+        self._pending: dict[int, Future[Any]] = {}
+        self.store = Store(pool, self.lock)
+        self.sender = Sender(self, pool, self.store, self._pending, self._has_tasks, self._wake)
+        self._settler = Settler(self, pool, self.store, self.sender, self._pending)
+        self._arrived, self._batches = self._settler.arrived, self._settler.batches
+        self._tags = itertools.count(1)
         self._is_closing = False
-        self._broken_by: BaseException | None = None
+        self._is_idle = False
 
-        self._thread = threading.Thread(target=self._collect, name="weir", daemon=True)
+        self._stalls = _stalls.Watch(pool, is_private)
+        self._thread = threading.Thread(target=self._run_collector, name="weir", daemon=True)
         self._thread.start()
-        _sessions.add(self)
+
+    def set_up(self, key: bytes, initializer: Any, args: tuple[Any, ...]) -> None:
+        try:
+            data = marshal.dumps((key, *self.planner.self_contained((initializer, args))))
+        except BaseException:
+            self.close(wait=True)
+            raise
+        self.sender.setup = self._shelf.add(data, is_secret=True)
+
+    def is_broken(self) -> bool:
+        return self._settler.broken_by is not None
+
+    def check_open(self) -> None:
+        if os.getpid() != self._pid:
+            raise RuntimeError("this executor belongs to the parent process")
+        if (cause := self._settler.broken_by) is not None:
+            raise BrokenProcessPool(str(cause)) from cause.__cause__
+        if self._is_closing:
+            raise RuntimeError("cannot schedule new futures after shutdown")
+
+    def _rouse(self) -> None:
+        self._wake()
+        self._is_idle = False
 
     # ---- Submitting
 
-    def _open_pool(self) -> _core.Pool:
-        if self._broken_by:
-            raise BrokenProcessPool(str(self._broken_by)) from self._broken_by.__cause__
-        if self._pool is None or self._is_closing:
-            raise RuntimeError("cannot schedule new futures after shutdown")
-        return self._pool
-
-    def queue(self, terms: tuple[Any, ...]) -> _core.Queue:
-        with self._lock:
-            pool = self._open_pool()
-            if terms not in self._queues:
-                command = [os.fsencode(word) for word in self._command]
-                try:
-                    self._queues[terms] = _core.open_queue(pool, command, *terms)
-                except _core.Error as error:
-                    raise _errors.from_call(error) from None
-            return self._queues[terms]
-
-    def _function_ref(self, function: Callable[..., Any]) -> tuple[PickleRef | None, bytes | None]:
-        """Only a plain function is sent once. Any other callable may have state that changes."""
-        is_builtin = isinstance(function, types.BuiltinFunctionType)
-        if not isinstance(function, types.FunctionType) and not (
-            is_builtin and isinstance(getattr(function, "__self__", None), types.ModuleType)
-        ):
-            return None, None
-
-        if function not in self._refs:
-            data = _wire.dump_bytes(function)
-            with self._lock:
-                self._open_pool()
-                self._refs[function] = self._shelf.add(data), data
-        return self._refs[function]
-
-    def submit(
-        self, queue: _core.Queue, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> Future:
-        if os.getpid() != self._pid:
-            raise RuntimeError("this executor belongs to the parent process")
-        while type(function) is functools.partial:
-            args, kwargs = function.args + args, function.keywords | kwargs
-            function = function.func
-
-        future = Future(self, queue)
-        try:
-            ref, future._function_data = self._function_ref(function)
-            call = ref, None if ref else function, args, kwargs
-            is_plain = bool(ref) and _wire.are_plain(args) and _wire.are_plain(kwargs.values())
-            pieces = _wire.dump(call, is_plain)
-        except Exception as error:
-            self._open_pool()
-            future.set_exception(error)
-            return future
-
-        while not self._send(future, pieces, self._open_pool):
-            # A callback cannot wait for room that only its own thread would make.
-            if threading.current_thread() is self._thread:
-                self._unsent.append((future, b"".join(pieces)))
-                break
-            time.sleep(_ROOM_PAUSE_SECONDS)
+    def finished(self, result: Any, error: BaseException | None = None) -> Future[Any]:
+        self.check_open()
+        future: Future[Any] = Future(self)
+        future._finish(result, error)
         return future
 
-    def _send(self, future: Future, pieces: list[Any], pool: Callable[[], _core.Pool]) -> bool:
-        """Returns False if the pool has no room for now."""
-        with self._lock:
-            handle, tag = pool(), next(self._tags)
-            is_alone = not self._pending
-            try:
-                self._pending[tag] = future
-                _core.submit(handle, future._queue, tag, pieces, future)
-                return True
-            except _core.Error as error:
-                code, failure = error.args[0], _errors.from_call(error)
-            finally:
-                if not future._task:
-                    self._pending.pop(tag, None)
-                if not self._has_work.is_set():
-                    self._has_work.set()
+    def put(self, pieces: _wire.Pieces, names: Names) -> Future[Any]:
+        with self.lock:
+            future = self.finished(UNLOADED)
+            future._names = names
+            self.store.put(future, pieces)
+        return future
 
-        if code == _core.EAGAIN or (code == _core.EFULL and not is_alone):
-            return False
-        if code == _core.ECLOSED:
-            raise failure
-        future.set_exception(failure)
-        return True
+    def submit(self, call: Call) -> Future[Any]:
+        future: Future[Any] = Future(self)
+        future._call = call
+        while True:
+            with self.lock:
+                self.check_open()
+                if self._is_idle:
+                    self._rouse()
+                outcome = self.sender.send(future, call)
+                if outcome == SENT:
+                    return future
 
-    def withdraw(self, future: Future) -> bool:
-        with self._lock:
-            return self._pool is not None and _core.cancel(self._pool, future._task, False)
+                # A callback cannot wait for room that only its own thread would make.
+                if outcome == HELD or (outcome == NO_ROOM and threading.current_thread() is self._thread):
+                    self.sender.defer(future, call)
+                    return future
 
-    def has_started(self, future: Future) -> bool:
-        with self._lock:
-            return self._pool is not None and _core.has_started(self._pool, future._task)
+            if isinstance(outcome, BaseException):
+                self._settler.end(future, None, outcome)
+                return future
+            self._wake()
+            time.sleep(_ROOM_PAUSE_SECONDS)
 
-    # ---- Collecting
+    def open_batch(self, model: Call) -> Batch:
+        with self.lock:
+            self.check_open()
+            self._rouse()
+            batch = Batch(next(self._tags), model)
+            self._batches[batch.tag] = batch
+            return batch
 
-    def _take(self, status: int, code: int, message: bytes, output: memoryview) -> tuple[int, Any]:
-        """Copies a result out of the pool's memory. _settle() gets it once that is released."""
-        if status == _core.FAILED and code == _wire.LACKS_PICKLE:
-            return _SEND_AGAIN, bytes(output)
-        if status == _core.CANCELLED:
-            return _CANCEL, None
+    def submit_items(self, batch: Batch, items: Any, kwargs: dict[str, Any]) -> tuple[Any, ...] | bool:
+        """As _core.submit_items()."""
+        model, after = batch.model, None
+        with self.lock, contextlib.suppress(_core.Error):
+            self.check_open()
+            after = self.sender.attach(model, set())
+        if after is None:
+            return next(items, False)
+        return _core.submit_items(self.pool, model.queue, model.name, batch.tag,
+                                  [model.pieces[0], None, _wire.PLAIN], after, items, kwargs, batch.ids)
 
-        try:
-            return _RETURN, self._read(status, code, message, output)
-        except BaseException as error:
-            # Its traceback would keep a view of the pool's memory.
-            output.release()
-            return _RAISE, error.with_traceback(None)
+    # ---- Waiting
 
-    def _settle(self, tag: int, outcome: tuple[int, Any]) -> None:
-        future = self._pending.pop(tag)
-        step, value = outcome
-        if step == _RETURN:
-            future.set_result(value)
-        elif step == _RAISE:
-            future.set_exception(value)
-        elif step == _CANCEL:
-            concurrent.futures.Future.cancel(future)
-            future.set_running_or_notify_cancel()
-        else:
-            future._task = 0
-            call = value, self._setup, future._function_data
-            self._unsent.append((future, b"".join(_wire.dump(call, is_plain=True))))
+    def _await_task(self, task: int, end: float | None) -> bool:
+        """Returns False if the task is still unfinished after a while."""
+        # A task has no Ctrl-C to look for, and the pool can see a deadlock only in an endless wait.
+        timeout_ns = LOOK_NS if _capture.inherited["entries"] is None else _FOREVER_NS
+        if end is not None:
+            timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
+        return _core.wait(self.pool, self._arrived, self._batches, task, timeout_ns) != _core.EAGAIN
 
-    def _read(self, status: int, code: int, message: bytes, output: memoryview) -> Any:
-        if status == _core.DONE:
-            return _wire.load(output)
-        if status == _core.NOT_STARTED:
-            self._broken_by = BrokenProcessPool(message.decode(errors="replace"))
-            raise self._broken_by
-        if status != _core.FAILED or not output:
-            raise _errors.from_status(status, code, message.decode(errors="replace"))
+    def wait(self, future: Future[Any], timeout: float | None) -> None:
+        end = None if timeout is None else time.monotonic() + timeout
+        while not future._is_watched and (task := future._task):
+            if task in self._arrived or self._await_task(task, end):
+                self._settler.settle(task)
+                if future._state == FINISHED:
+                    return
+                time.sleep(_HANDOVER_SECONDS)  # another thread has it
+                if future._state == FINISHED:
+                    return
+            if end is not None and time.monotonic() >= end and future._state == PENDING:
+                raise TimeoutError()
+        concurrent.futures.Future.exception(future, end and end - time.monotonic())
 
-        data, text = _wire.load(output)
-        try:
-            error: BaseException = _wire.load(data)
-        except Exception as problem:
-            error = _errors.TaskError(f"cannot unpickle the task's exception: {problem!r}")
-        if code == _wire.INITIALIZER_FAILED:
-            error = self._broken_by = BrokenProcessPool(f"the initializer raised {error!r}")
-        raise error from _errors.RemoteTraceback(f'\n"""\n{text}"""')
+    def await_item(self, batch: Batch, task: int, timeout: float | None) -> None:
+        end = None if timeout is None else time.monotonic() + timeout
+        while task not in batch:
+            if self._settler.broken_by is not None:
+                raise self._settler.broken_by
+            is_collected = self._await_task(task, end)
 
-    def _send_unsent(self, pool: _core.Pool) -> None:
-        while self._unsent and self._send(self._unsent[0][0], [self._unsent[0][1]], lambda: pool):
-            self._unsent.pop(0)
+            # The collector would be slow to learn of a watched future that was taken here.
+            if not self._settler.watched:
+                with contextlib.suppress(_core.Error):
+                    _core.collect(self.pool, self._arrived, self._batches, 0)
+            if task in self._arrived:
+                self._settler.settle(task)
+            elif is_collected and task not in batch:
+                time.sleep(_HANDOVER_SECONDS)
+            if task not in batch and end is not None and time.monotonic() >= end:
+                raise TimeoutError()
+
+    # ---- What else futures ask
+
+    def watch(self, future: Future[Any]) -> None:
+        if future._state == PENDING:
+            self._settler.watched.add(future)
+            self._wake()
+
+    def load(self, future: Future[Any]) -> Any:
+        return self.store.load(future)
+
+    def has_started(self, future: Future[Any]) -> bool:
+        return _core.inspect(self.pool, future._task, False)[0] > _core.WAITING
+
+    def cancel(self, future: Future[Any], even_running: bool) -> bool:
+        with self.lock:
+            if future._state != PENDING or future._call is None or future._result is UNLOADED:
+                return False
+            if future._task:
+                return _core.cancel(self.pool, future._task, even_running)
+            self.sender.drop(future, future._call)
+            return True
+
+    def cancel_items(self, batch: Batch) -> None:
+        for task in reversed(batch.ids):
+            if task not in batch:
+                _core.cancel(self.pool, task, False)
+
+    # ---- The collector
+
+    def _has_tasks(self) -> bool:
+        return bool(self._pending) or not all(map(Batch.has_all, self._batches.copy().values()))
+
+    def _sleep(self, seconds: float | None) -> None:
+        with contextlib.suppress(queue.Empty):
+            self._bell.get(timeout=seconds)
+            while True:
+                self._bell.get_nowait()
 
     def _collect(self) -> None:
-        pool = self._pool
-        assert pool is not None
+        timeout_ns = 0
+        if not (self._settler.watched or self.sender.ready or self._is_closing):
+            self._sleep(_STANDBY_SECONDS)
+        elif self._arrived or self.sender.ready:
+            self._sleep(0)
+        elif self._has_tasks():
+            self._sleep(0)
+            timeout_ns = LOOK_NS
+        else:
+            self._sleep(_ROOM_PAUSE_SECONDS)
+
+        while _core.collect(self.pool, self._arrived, self._batches, timeout_ns):
+            timeout_ns = 0
+        for task in list(self._arrived):
+            self._settler.settle(task)
+        if self.sender.ready and self.sender.send_ready(self._settler.end_unsent):
+            time.sleep(_ROOM_PAUSE_SECONDS)
+
+    def _await_work(self) -> bool:
+        """Returns False when there will be no more."""
+        with self.lock:
+            for batch in list(self._batches.values()):
+                if (self._is_closing or not batch.is_open) and batch.has_all():
+                    self.sender.detach(batch.model)
+                    del self._batches[batch.tag]
+
+            if self._pending or self._batches or self.sender.lines:
+                return True
+            self._sleep(0)
+            if self._is_closing:
+                return False
+            self._is_idle = True
+        self._sleep(None)
+        return True
+
+    def _run_collector(self) -> None:
+        settler = self._settler
         try:
-            while not self._broken_by and (self._pending or self._unsent or self._await_work(pool)):
-                _core.collect(pool, _LOOK_NS, self._take, self._settle)
-                self._send_unsent(pool)
+            while not self.is_broken() and self._await_work():
+                self._collect()
+                self.store.make_way_if_short()
+                if self._stalls.is_due():
+                    self._stalls.check(self._oldest_task())
         except _core.Error as error:
-            self._broken_by = BrokenProcessPool(error.args[1])
+            settler.broken_by = BrokenProcessPool(error.args[1])
         except BrokenProcessPool as error:
-            self._broken_by = error
+            settler.broken_by = error
         except BaseException as error:
-            self._broken_by = BrokenProcessPool(f"a future's callback raised {error!r}")
+            settler.broken_by = BrokenProcessPool(f"a future's callback raised {error!r}")
 
-        with self._lock:
-            self._pool = None
-        _core.disconnect(pool)
+        with self.lock:
+            self._is_closing = True
+            self.store.close()
+            futures = self._unfinished()
+        _core.disconnect(self.pool)
         self._shelf.close()
-        for future in [*self._pending.values(), *(future for future, _ in self._unsent)]:
-            with contextlib.suppress(concurrent.futures.InvalidStateError):
-                future.set_exception(self._broken_by)
-            if future.cancelled():
-                future.set_running_or_notify_cancel()
+        for future in futures:
+            settler.end(future, None, settler.broken_by)
 
-    def _await_work(self, pool: _core.Pool) -> bool:
-        """Returns False when there will be no more. The next task often follows at once."""
-        if not self._is_closing and _core.collect(pool, _LOOK_NS, self._take, self._settle):
-            return True
-        with self._lock:
-            if self._pending or self._is_closing:
-                return bool(self._pending)
-            self._has_work.clear()
-        self._has_work.wait()
-        return bool(self._pending) or not self._is_closing
+    def _oldest_task(self) -> int:
+        waiting = (each.ids[-1] for each in self._batches.copy().values() if each.ids and not each)
+        return next(iter(self._pending.copy()), 0) or next(waiting, 0)
 
     # ---- Ending
+
+    def _unfinished(self) -> list[Future[Any]]:
+        return [*self._pending.copy().values(), *self.sender.deferred()]
+
+    def unfinished_tasks(self) -> list[int]:
+        batches = self._batches.copy().values()
+        return [*self._pending.copy(), *(task for each in batches for task in each.ids if task not in each)]
 
     def close(self, wait: bool, cancel_waiting: bool = False, cancel_running: bool = False) -> None:
         if os.getpid() != self._pid:
             return
-        with self._lock:
+        with self.lock:
             self._is_closing = True
-            self._has_work.set()
+            self._rouse()
+            futures = self._unfinished() if cancel_waiting else []
 
-            # From the newest, so that none starts in the place of one that has been ended.
-            futures = [*self._pending.copy().values()][::-1] if cancel_waiting else []
-            if cancel_running and self._pool is not None:
-                for future in futures:
-                    _core.cancel(self._pool, future._task, True)
-        for future in futures:
+        # From the newest, so that none starts in the place of one that has been ended.
+        for batch in reversed(self._batches.copy().values()) if cancel_waiting else ():
+            self.cancel_items(batch)
+        for future in reversed(futures):
             future.cancel()
+        for task in self.unfinished_tasks() if cancel_running else ():
+            _core.cancel(self.pool, task, True)
 
         if wait and threading.current_thread() is not self._thread:
             self._thread.join()
-
-
-_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
-
-
-def _close_all() -> None:
-    """The interpreter waits for pending futures, unless it is ending of Ctrl-C."""
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    for session in list(_sessions):
-        session.close(True, interrupted, interrupted)
-
-
-threading._register_atexit(_close_all)  # type: ignore[attr-defined]

@@ -1,91 +1,236 @@
-"""A worker process. It serves one executor."""
+"""A worker process. It serves one executor, and may hold an actor."""
+
+from __future__ import annotations
 
 import io
+import marshal
 import multiprocessing
 import os
 import sys
 import traceback
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from typing import Any
 
-from . import _core, _pickle_file, _wire
-from ._pickle_file import PickleRef
+from . import _call, _capture, _core, _link, _pickle_file, _wire
+from ._capture import Entry
+from ._errors import ActorDied
+from ._pickle_file import Ref, Stored
+from ._pickling import ResultPickler, dump_result, main_globals
 
-_FUNCTIONS_KEPT = 1024
+_PLANS_KEPT = 1024
 
-Answer = tuple[int, list[Any]]
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+)
+_OURS = "WEIR_THREAD_VARIABLES"  # those that a worker has set, and not the user
+
+# The code and the output; and perhaps a header, and the function to call for it from now on.
+Answer = tuple[Any, ...]
 
 
-class _Worker:
-    def __init__(self, setup: PickleRef) -> None:
-        self._functions: dict[PickleRef, Callable[..., Any]] = {}
+class _LacksPickle(BaseException):
+    pass
+
+
+def _attached() -> dict[bytes, bytes]:
+    """The pickles that have come with the task, as its last dependency."""
+    count = _call.dependencies.count()
+    payload = memoryview(_call.dependencies.payload(count - 1) if count else b"")
+    if payload[:len(_wire.ATTACHMENT)] != _wire.ATTACHMENT:
+        return {}
+    pickles: dict[bytes, bytes] = marshal.loads(payload[len(_wire.ATTACHMENT):])
+    return pickles
+
+
+def _fetch(ref: Ref) -> bytes:
+    data = _pickle_file.fetch(ref)
+    if data is None and not isinstance(ref, bytes):
+        pickles = _attached()
+        if pickles and ref[0] not in pickles:
+            raise RuntimeError("the task's code has gone with the task that submitted it")
+        data = pickles.get(ref[0])
+    if data is None:
+        raise _LacksPickle
+    return data
+
+
+class _Plan:
+    def __init__(self, ref: Ref) -> None:
+        self.data, listed = marshal.loads(_fetch(ref))
+        self.entries: list[Entry] = [(name, token, ref and Stored(ref, None)) for name, token, ref in listed]
+        self.function: Any = None
+
+        # Tasks that this one submits may be unable to fetch them too.
+        pickles = _attached()
+        for _, _, stored in self.entries:
+            if stored and not isinstance(stored.ref, bytes):
+                stored.data = pickles.get(stored.ref[0])
+
+
+class _Main:
+    """The worker's __main__."""
+
+    def __init__(self) -> None:
+        self._tokens: dict[str, bytes | None] = {}
+        self._own: set[str] = set()  # what the initializer has set
+
+    def install(self, entries: list[Entry]) -> None:
+        loaded: dict[Ref, dict[str, Any]] = {}
+        _capture.inherited["entries"] = entries
+        for name, token, stored in entries:
+            if self._tokens.get(name) == token or name in self._own:
+                continue
+            if stored is None:
+                main_globals().pop(name, None)
+            else:
+                if stored.ref not in loaded:
+                    loaded[stored.ref] = _wire.load(_fetch(stored.ref))
+                main_globals()[name] = loaded[stored.ref][name]
+            self._tokens[name] = token
+
+    def initialize(self, initializer: Callable[..., object], args: tuple[Any, ...]) -> None:
+        before = main_globals().copy()
+        initializer(*args)
+        self._own = {name for name, value in main_globals().items() if before.get(name, self) is not value}
+
+
+def _over_chunks(function: Callable[..., Any]) -> Callable[..., list[Any]]:
+    def run(*columns: list[Any], **kwargs: Any) -> list[Any]:
+        if kwargs:
+            return [function(*args, **kwargs) for args in zip(*columns)]
+        if len(columns) == 1:
+            return [function(value) for value in columns[0]]
+        return [function(*args) for args in zip(*columns)]
+    return run
+
+
+class Worker:
+    """The handler of core/serve.c."""
+
+    def __init__(self, setup: Ref) -> None:
         self._pid = os.getpid()
-        self._is_set_up = False
+        self._main = _Main()
+        self._plans: dict[Ref, _Plan] = {}
+        self._setup: Ref | None = setup  # until it has been done
         self._failure: Answer | None = None
-        self._set_up(_pickle_file.fetch(setup))
 
-    def _set_up(self, data: bytes | None) -> None:
-        if data is None:
-            return
-
-        self._is_set_up = True
+        self._actor: tuple[Any] | None = None
+        self._recipe: list[bytes] | None = None  # the input that constructed it, and its dependencies
         try:
-            multiprocessing.current_process().authkey, rest = _wire.load(data)
-            initializer, initargs = _wire.load(rest)
+            self._set_up()
+        except _LacksPickle:
+            pass
+
+    def _set_up(self) -> None:
+        assert self._setup
+        data = _link.inside.setup = _fetch(self._setup)
+        self._setup = None
+        try:
+            key, listed, call = marshal.loads(data)
+            multiprocessing.current_process().authkey = key
+            self._main.install([(name, token, each and Stored(each, each)) for name, token, each in listed])
+            initializer, args = _wire.load(call)
             if initializer is not None:
-                initializer(*initargs)
+                self._main.initialize(initializer, args)
         except BaseException as error:
             self._failure = _wire.INITIALIZER_FAILED, _describe(error)
-            return
 
-        # Each pickle of __main__'s code has globals of its own, but must see what this has set.
-        while hasattr(initializer, "func"):
-            initializer = initializer.func
-        namespace = getattr(initializer, "__globals__", {})
-        if namespace.get("__name__") == "__main__":
-            _wire.initialized.update(namespace)
+    def _enter_plan(self, ref: Ref) -> _Plan:
+        plan = self._plans.get(ref)
+        if plan is None:
+            if len(self._plans) >= _PLANS_KEPT:
+                self._plans.clear()
+            plan = self._plans[ref] = _Plan(ref)
 
-    def _load_function(self, ref: PickleRef, data: bytes | None) -> Callable[..., Any] | None:
-        data = data or _pickle_file.fetch(ref)
-        if data is None:
-            return None
-        if len(self._functions) >= _FUNCTIONS_KEPT:
-            self._functions.clear()
-        function: Callable[..., Any] = self._functions.setdefault(ref, _wire.load(data))
-        return function
+        self._main.install(plan.entries)
+        if plan.data and plan.function is None:
+            plan.function = _wire.load(plan.data)
+        return plan
 
-    def _call(self, view: memoryview) -> Answer:
-        call, data = _wire.load(view), None
-        if len(call) == 3:
-            original, setup, data = call
-            if not self._is_set_up:
-                self._set_up(setup)
-            call = _wire.load(original)
-        if self._failure:
-            return self._failure
+    def _call(self, view: _wire.Buffer) -> Answer:
+        header, payload = _wire.split(view)
+        ref, how = _wire.read_header(header)
+        if isinstance(how, str):
+            return self._call_actor(view, how)
 
-        ref, function, args, kwargs = call
-        if ref and self._is_set_up:
-            function = self._functions.get(ref) or self._load_function(ref, data)
-        if function is None or not self._is_set_up:
-            return _wire.LACKS_PICKLE, [view]
+        function = self._enter_plan(ref).function
+        function = _over_chunks(function) if how else function
+        args, kwargs, *own = _wire.load(payload)
+        result = (own[0] if own else function)(*args, **kwargs)
+        return (*self.returned(result), *(() if own else (header, function)))
 
-        result = function(*args, **kwargs)
-        return _wire.RETURNED, _wire.dump(result, _wire.are_plain((result,)), is_result=True)
+    # ---- Actors
+
+    def _call_actor(self, view: _wire.Buffer, method: str) -> Answer:
+        header, payload = _wire.split(view)
+        if self._actor is None:
+            self._construct_first(view, method)
+        if method in (_wire.CONSTRUCT, _wire.DESCRIBE):
+            return self.returned(self._recipe)
+
+        assert self._actor
+        self._enter_plan(_wire.read_header(header)[0])
+        args, kwargs = _wire.load(payload)
+        actor = self._actor[0]
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return getattr(actor, method)(*args, **kwargs)
+        return *self.returned(call(*args, **kwargs)), header, call
+
+    def _construct(self, view: _wire.Buffer) -> None:
+        header, payload = _wire.split(view)
+        self._enter_plan(_wire.read_header(header)[0])
+        (cls, args, kwargs, may_restart), _ = _wire.load(payload)
+        self._actor = (cls(*args, **kwargs),)
+        if may_restart:
+            needed = map(_call.dependencies.payload, range(_call.dependencies.count()))
+            self._recipe = [bytes(view), *map(bytes, needed)]
+
+    def _construct_first(self, view: _wire.Buffer, method: str) -> None:
+        if method == _wire.CONSTRUCT:
+            return self._construct(view)
+
+        # Before the attachment comes the result of the call that first constructed it.
+        count = _call.dependencies.count()
+        recipe = None if method == _wire.DESCRIBE else _wire.load(_call.dependencies.payload(count - 2))
+        if not recipe:
+            raise ActorDied("the actor is not constructed: its constructor has failed, or it has restarted and none of its earlier handles has called it since")
+        with _call.dependencies.replaced_by(recipe[1:]):
+            self._construct(recipe[0])
+
+    # ---- For core/serve.c
 
     def run(self, view: memoryview) -> Answer:
         try:
-            return self._call(view)
+            if self._setup:
+                self._set_up()
+            return self._failure or self._call(view)
+        except _LacksPickle:
+            return _wire.LACKS_PICKLE, [view]
         except BaseException as error:
-            # In a child that the task has forked, it ends the process as it would a program.
-            if os.getpid() != self._pid:
-                sys.stdout.flush()
-                code = error.code if isinstance(error, SystemExit) else 1
-                os._exit(code if isinstance(code, int) else code is not None)
-            return _wire.RAISED, _describe(error)
+            return self.raised(error)
+
+    def returned(self, result: Any) -> Answer:
+        try:
+            return _wire.RETURNED, dump_result(result)
+        except BaseException as error:
+            return self.raised(error)
+
+    def raised(self, error: BaseException) -> Answer:
+        # In a child that the task has forked, it ends the process as it would a program.
+        if os.getpid() != self._pid:
+            sys.stdout.flush()
+            code = error.code if isinstance(error, SystemExit) else 1
+            os._exit(code if isinstance(code, int) else code is not None)
+        return _wire.RAISED, _describe(error)
 
 
-def _describe(error: BaseException) -> list[Any]:
+def _describe(error: BaseException) -> _wire.Pieces:
     """The exception is pickled apart, so that the traceback arrives even if it will not load."""
     frames = error.__traceback__
     while frames and frames.tb_next and frames.tb_frame.f_code.co_filename == __file__:
@@ -93,16 +238,38 @@ def _describe(error: BaseException) -> list[Any]:
     text = "".join(traceback.format_exception(type(error), error, frames))
 
     try:
-        pieces = _wire.dump(error, is_result=True)
+        pieces = ResultPickler().pieces_of(error)
     except Exception as problem:
-        pieces = _wire.dump(RuntimeError(f"cannot pickle the task's {error!r}: {problem}"))
-    return _wire.dump((b"".join(pieces), text), is_plain=True)
+        pieces = ResultPickler().pieces_of(RuntimeError(f"cannot pickle the task's {error!r}: {problem}"))
+    return [marshal.dumps((b"".join(pieces), text)), _wire.PLAIN]
 
 
-def main(setup: PickleRef, argv: list[str]) -> None:
+def _limit_threads(count: int) -> None:
+    """Each library reads OMP_NUM_THREADS if its own is not set, so that one speaks for all."""
+    ours = os.environ.get(_OURS, "").split()
+    users = [name for name in _THREAD_VARIABLES if os.environ.get(name) and name not in ours]
+    if "OMP_NUM_THREADS" not in users:
+        ours = [name for name in _THREAD_VARIABLES if name not in users]
+        os.environ |= dict.fromkeys(ours, str(count)) | {_OURS: " ".join(ours)}
+
+
+def _leave_shared_memory_alone() -> None:
+    """A worker has a tracker of its own, which would unlink the caller's when the worker exits."""
+    def unless_shared_memory(track: Callable[[Any, str], None]) -> Callable[[Any, str], None]:
+        return lambda name, kind: None if kind == "shared_memory" else track(name, kind)
+
+    for name in "register", "unregister":
+        setattr(resource_tracker, name, unless_shared_memory(getattr(resource_tracker, name)))
+
+
+def main(setup: Ref, argv: list[str], threads: int, key: str) -> None:
     sys.argv = argv
+    _limit_threads(threads)
+    _leave_shared_memory_alone()
+    _link.inside.program = _link.Program(sys.path.copy(), setup, argv.copy(), key)
+    _capture.inherited["entries"] = []
 
     # What a task prints just before it crashes is what its author most wants to see.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    _core.serve(_Worker(setup).run)
+    _core.serve(Worker(setup))

@@ -7,6 +7,7 @@
 #include "base/fault.h"
 #include "base/file.h"
 #include "base/invariant.h"
+#include "scheduler/state/counters.h"
 #include "scheduler/state/dirty.h"
 #include "scheduler/sys/ambient.h"
 #include "shm/task.h"
@@ -278,6 +279,7 @@ static int refuse(client_id client, unsigned size_class, enum memory_use use)
     if (!frees_itself && others_may)
         blocked_ns[client] = now_ns;
 
+    COUNTER_ADD(memory_refusals, 1);
     return error_set(
         frees_itself || others_may ? WEIR_EAGAIN : WEIR_EFULL,
         "no room for %s more: %s %s of the %s allowed (see client_memory), and %s of "

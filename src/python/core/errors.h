@@ -1,0 +1,12 @@
+#pragma once
+
+#include "python/core/core.h"
+
+// Returns the type weir._core.Error.
+PyObject *errors_start(void);
+
+// Raises Error(code, cause), and returns NULL.
+PyObject *errors_raise(int code);
+
+// Whatever is not UTF-8 is replaced.
+PyObject *errors_text(const char *text);

@@ -1,0 +1,58 @@
+"""The options of an executor's tasks."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Mapping
+
+Amounts = str | Mapping[str, float | str]
+
+
+def list_amounts(amounts: Amounts | None) -> str | None:
+    if amounts is None or isinstance(amounts, str):
+        return amounts
+    return ",".join(f"{name}={amount}" for name, amount in amounts.items())
+
+
+def cpus_in(needs: str | None) -> float | None:
+    """None if they are not named."""
+    named = re.findall(r"(?:^|,)\s*cpu\s*=\s*(\d+\.?\d*|\.\d+)", needs or "", re.IGNORECASE)
+    return float(named[-1]) if named else None
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Those that users give; see Executor.options()."""
+
+    needs: str | None = None
+    class_name: str | None = None
+    cap: int | None = None
+    priority: int = 0
+    retries: int = 0
+    time_limit: float | None = None
+    strategy: str | None = None
+    on: str | None = None
+    name: str | None = None
+    restarts: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "needs", list_amounts(self.needs))
+        if self.time_limit is not None and not self.time_limit > 0:
+            raise ValueError("time_limit must be greater than 0")
+        if self.cap is not None and self.cap <= 0:
+            raise ValueError("cap must be greater than 0")
+
+
+@dataclasses.dataclass(frozen=True)
+class Terms:
+    """All that decides a queue."""
+
+    options: Options = Options()
+    tasks_per_worker: int = 0
+    group: int = 0
+    bundle: int = 0
+
+    # The class if the user has named none, and its cap.
+    own_class: str | None = None
+    own_cap: int = 0

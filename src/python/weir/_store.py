@@ -1,0 +1,171 @@
+"""The payloads that futures have in the pool: values that were put, and large results.
+
+They stay there so that tasks can read them in place. So that futures which are merely kept do not
+fill the pool, one that no task needs moves into this process, still pickled, and is put back when a
+task next needs it.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import threading
+import time
+import weakref
+from typing import Any
+
+from . import _core, _wire
+from ._future import UNLOADED, Future
+from ._pickling import CallPickler, Names
+
+_OVERHEAD = 512
+_LOOK_SECONDS = 0.1
+
+
+@dataclasses.dataclass
+class _Entry:
+    future: weakref.ref[Future[Any]]
+    size: int
+    was_put: bool
+
+
+def dump_value(value: Any) -> tuple[_wire.Pieces, Names]:
+    if plain := _core.encode_plain(value):
+        return [plain, _wire.PLAIN], {}
+
+    pickler = CallPickler(has_buffers=True)
+    return pickler.pieces_of(value), pickler.names
+
+
+class Store:
+    def __init__(self, pool: _core.Pool, lock: threading.RLock) -> None:
+        self._pool = pool
+        self._lock = lock
+        self._pid = os.getpid()
+        self._entries: dict[int, _Entry] = {}  # by id, the oldest first
+        self._results_size = 0
+        self._results_size_max = 0
+        self._refusals: int | None = None
+        self._look_at = 0.0
+
+    def adopt(self, future: Future[Any], task: int, size: int, was_put: bool = False) -> None:
+        with self._lock:
+            dropped = weakref.ref(future, lambda _: self._release(task))
+            self._results_size += 0 if was_put or task in self._entries else size + _OVERHEAD
+            self._entries[task] = _Entry(dropped, size + _OVERHEAD, was_put)
+            future._task = task
+            if self._results_size > _core.LARGE_SIZE:
+                self._keep_within_share()
+
+    def _release(self, task: int) -> None:
+        if os.getpid() != self._pid:
+            return
+        with self._lock:
+            if entry := self._entries.pop(task, None):
+                self._results_size -= 0 if entry.was_put else entry.size
+                _core.release(self._pool, task)
+
+    # ---- Using
+
+    def put(self, future: Future[Any], pieces: _wire.Pieces) -> None:
+        """If the pool has no room for now, the payload stays here until a task needs it."""
+        try:
+            self._put(future, pieces, True)
+        except _core.Error as error:
+            if error.args[0] not in (_core.EAGAIN, _core.EFULL):
+                raise
+            future._payload = b"".join(pieces)
+
+    def _put(self, future: Future[Any], pieces: _wire.Pieces, was_put: bool) -> None:
+        self.adopt(future, _core.put(self._pool, pieces), _wire.size_of(pieces), was_put)
+        future._payload = None
+
+    def id_of(self, future: Future[Any]) -> int:
+        """For a future that has succeeded, and has a user. Raises _core.Error."""
+        if future._task not in self._entries:
+            payload = future._payload
+            pieces = [payload] if payload else dump_value(future._result)[0]
+            self._put(future, pieces, False)
+        return future._task
+
+    def _view(self, future: Future[Any]) -> _wire.Buffer:
+        result = _core.result(self._pool, future._task) if future._task else None
+        return result[3] if result else future._payload or b""
+
+    def has_bytes(self, future: Future[Any], pieces: _wire.Pieces) -> bool:
+        with self._lock:
+            rest = memoryview(self._view(future))
+            for piece in map(memoryview, pieces):
+                if not _core.same_bytes(piece, rest[:piece.nbytes]):
+                    return False
+                rest = rest[piece.nbytes:]
+            return not rest
+
+    def load(self, future: Future[Any]) -> Any:
+        """Once the caller has a task's result, the pool need not keep it."""
+        with self._lock:
+            if future._result is UNLOADED:
+                try:
+                    future._result = _wire.load(self._view(future))
+                except Exception as error:
+                    # Its traceback would keep a view of the pool's memory.
+                    raise error.with_traceback(None)
+
+                entry = self._entries.get(future._task)
+                future._payload = None
+                if entry and not entry.was_put:
+                    self._move_out(future._task, entry)
+            return future._result
+
+    # ---- Making room
+
+    def _move_out(self, task: int, entry: _Entry, even_if_used: bool = False) -> bool:
+        future = entry.future()
+        if future is not None:
+            if (future._users > 0 or not future.done()) and not even_if_used:
+                return False
+            if future._result is UNLOADED:
+                future._payload = bytes(self._view(future))
+            future._task = 0
+        self._release(task)
+        return True
+
+    def _status(self) -> Any:
+        return json.loads(_core.report(self._pool, "status"))
+
+    def _keep_within_share(self) -> None:
+        if not self._results_size_max:
+            self._results_size_max = self._status()["shared_memory"]["client_limit"] // 4
+        if self._results_size <= self._results_size_max:
+            return
+
+        # The newest is the likeliest to be wanted.
+        for task, entry in list(self._entries.copy().items())[:-1]:
+            if not entry.was_put and self._results_size > self._results_size_max * 3 // 4:
+                self._move_out(task, entry)
+
+    def make_way_if_short(self) -> None:
+        """For while there are tasks, since one may be waiting for room for its result."""
+        if not self._entries or time.monotonic() < self._look_at:
+            return
+
+        last, self._refusals = self._refusals, self._status()["counters"]["memory_refusals"]
+        self._look_at = time.monotonic() + _LOOK_SECONDS
+        if last is not None and self._refusals != last:
+            self.make_room(even_of_values=True)
+
+    def make_room(self, even_of_values: bool) -> bool:
+        """Results go before values. Returns whether it has moved anything."""
+        with self._lock:
+            entries = self._entries.copy().items()
+            moved = [self._move_out(task, entry) for task, entry in entries if not entry.was_put]
+            if even_of_values and not any(moved):
+                moved = [self._move_out(task, entry) for task, entry in entries if entry.was_put]
+            return any(moved)
+
+    def close(self) -> None:
+        """The futures outlast the pool."""
+        with self._lock:
+            for task, entry in self._entries.copy().items():
+                self._move_out(task, entry, even_if_used=True)
