@@ -17,7 +17,7 @@ PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-d
             libsqlite3-dev sqlite3 \
             libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev libncurses-dev \
             libmicrohttpd-dev python3-dev python3-cloudpickle python3-pytest python3-pip \
-            python3-numpy python3-venv prometheus tmux curl cmake git man-db groff-base \
+            python3-numpy python3-sklearn python3-pandas python3-venv prometheus tmux curl cmake git man-db groff-base \
             libcmocka-dev zlib1g-dev gzip spin nats-server openssl
 
 # Without their libraries these parts are left out, and say so when they are asked for.

@@ -1,6 +1,7 @@
 # make test       the suite on both kinds of wake-up, every fault point, the chaos run, the
 #                 races, the fences, the model and the installation
 # make check      only the suite; TESTS='pattern*' picks among its tests
+# make python-versions   the Python tests on the newest Python, and its free-threaded build; needs micromamba
 # make soak       the chaos run at length
 # make partition  a cut between network namespaces; needs root
 # make slurm      `weir autoscale` against a real Slurm; needs root
@@ -12,7 +13,7 @@ TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server) \
 CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
 
-.PHONY: test check python-check chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
+.PHONY: test check python-check python-versions chaos faults soak model install-check sanitize threads fuzz lint deps-ci \
         test-programs partition slurm deps-root budget abi races fences sanitized-programs
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
@@ -62,6 +63,17 @@ test: check python-check chaos faults races fences model install-check
 python-check: all python
 	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
 	    $(PYTHON) -m pytest -q -p no:cacheprovider tests/python
+
+# $(call on_python,name,conda-forge's packages) installs the wheel there, and runs the tests.
+on_python = test -e $(BUILD)/$(1)/bin/python || micromamba create --quiet --yes --prefix \
+    $(abspath $(BUILD))/$(1) --channel conda-forge pip cloudpickle pytest numpy $(2); \
+    PATH="$(abspath $(BUILD))/$(1)/bin:$$PATH"; python -VV && \
+    python -m pip --quiet install --root-user-action ignore --no-index --force-reinstall --no-deps ./src/python && \
+    python -m pytest -q -p no:cacheprovider tests/python
+
+python-versions:
+	$(call on_python,python-newest,python-gil scikit-learn pandas pyarrow)
+	$(call on_python,python-free-threaded,python-freethreading)
 
 chaos: all $(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS)
 	$(call both_ways,$(TESTS_BIN)/weir-chaos random 300 1000000)

@@ -59,7 +59,7 @@ class Echo:
         return value
 
 
-def time_array(run: Callable[[Any], list[float]]) -> float:
+def time_array(run: Callable[[Any], Any]) -> float:
     """Sharing the array is part of the time. Each task sums its own fiftieth."""
     array = numpy.ones(100_000_000 // 8)
     start = time.perf_counter()
@@ -115,7 +115,11 @@ def enter_ray(ray: Any) -> Iterator[Measures]:
         return ray.get([remote_sum.remote(value, part) for part in range(ARRAY_TASKS)])
 
     with start_ray(ray):
-        remote_sum, remote_echo, actor = ray.remote(sum_part), ray.remote(echo), ray.remote(Echo).remote()
+        remote_sum, remote_echo, actor = (
+            ray.remote(sum_part),
+            ray.remote(echo),
+            ray.remote(Echo).remote(),
+        )
         yield {
             "array": lambda: time_array(share),
             **of_calls(lambda: remote_echo.remote(PAYLOAD), ray.get),
@@ -129,7 +133,8 @@ def enter_joblib(joblib: Any) -> Iterator[Measures]:
     with joblib.Parallel(WORKERS) as run:
         yield {
             "array": lambda: time_array(
-                lambda array: run(delayed(sum_part)(array, part) for part in range(ARRAY_TASKS))),
+                lambda array: run(delayed(sum_part)(array, part) for part in range(ARRAY_TASKS))
+            ),
             "map": lambda: time_map(lambda items: run(map(delayed(square), items))),
         }
 
@@ -148,9 +153,13 @@ def enter_concurrent(futures: Any) -> Iterator[Measures]:
 
 def run_one(module: str) -> None:
     """The first of four runs warms it up."""
-    with globals()[f"enter_{module.partition('.')[0]}"](importlib.import_module(module)) as measures:
-        figures = {key: statistics.median([measure() for _ in range(4)][1:])
-                   for key, measure in measures.items()}
+    with globals()[f"enter_{module.partition('.')[0]}"](
+        importlib.import_module(module)
+    ) as measures:
+        figures = {
+            key: statistics.median([measure() for _ in range(4)][1:])
+            for key, measure in measures.items()
+        }
     print(json.dumps({"figures": figures}))
 
 
@@ -159,16 +168,30 @@ def print_table(rounds: list[dict[str, dict[str, float]]]) -> None:
     for key, heading, is_time, peers, target in ROWS:
         peers = [peer for peer in peers if peer in rounds[0]]
         of = {name: [each[name][key] for each in rounds] for name in ["weir.Executor", *peers]}
-        ratios = [min(others) / ours if is_time else ours / max(others)
-                  for ours, *others in zip(*of.values()) if others]
+        ratios = [
+            min(others) / ours if is_time else ours / max(others)
+            for ours, *others in zip(*of.values())
+            if others
+        ]
         is_missed = ratios and statistics.median(ratios) < target
-        print("|", heading, "|", spread(of["weir.Executor"]),
-              "|", "; ".join(f"{peer}, {spread(of[peer])}" for peer in peers),
-              "|", spread(ratios) if ratios else "", "|", f"{target}{': **missed**' if is_missed else ''} |")
+        print(
+            "|",
+            heading,
+            "|",
+            spread(of["weir.Executor"]),
+            "|",
+            "; ".join(f"{peer}, {spread(of[peer])}" for peer in peers),
+            "|",
+            spread(ratios) if ratios else "",
+            "|",
+            f"{target}{': **missed**' if is_missed else ''} |",
+        )
 
 
 def main(round_count: int) -> None:
-    present = {name: module for name, module in CONTENDERS.items() if importlib.util.find_spec(module)}
+    present = {
+        name: module for name, module in CONTENDERS.items() if importlib.util.find_spec(module)
+    }
     for name in CONTENDERS.keys() - present.keys():
         print(f"{name} is left out: {sys.executable} does not have it", file=sys.stderr)
 
@@ -177,8 +200,12 @@ def main(round_count: int) -> None:
         os.environ.update(WEIR_RUNTIME_DIR=folder, RAY_TMPDIR=folder)
         for number in range(1, round_count + 1):
             print(f"round {number} of {round_count}", file=sys.stderr)
-            rounds.append({name: run_program(sys.executable, __file__, module)["figures"]
-                           for name, module in present.items()})
+            rounds.append(
+                {
+                    name: run_program(sys.executable, __file__, module)["figures"]
+                    for name, module in present.items()
+                }
+            )
     print_table(rounds)
 
 

@@ -42,7 +42,7 @@ MODULE := $(STAGE)/usr/lib/python3/dist-packages/weir
 deb: all python
 	rm -rf $(BUILD)/deb
 	$(MAKE) --no-print-directory install PREFIX=/usr DESTDIR=$(abspath $(STAGE))
-	install -D -m 644 -t $(MODULE) $(PYTHON_FILES) $(PACKAGE)/_core.abi3.so
+	install -D -m 644 -t $(MODULE) $(PYTHON_FILES) $(EXTENSION)
 	install -D -m 644 -t $(STAGE)/usr/share/doc/weir README.md
 	install -D -m 644 -t $(STAGE)/usr/share/doc/weir/docs docs/*.md docs/*.svg
 	install -D -m 644 -t $(STAGE)/usr/share/doc/weir/docs/examples docs/examples/*.c

@@ -1,7 +1,7 @@
 # `make python` puts the whole package in build/python, with its own copy of the library and helpers.
 
 PYTHON ?= /usr/bin/python3
-python_says = $(shell $(PYTHON) -c 'from sysconfig import *; print($(1))' 2>/dev/null)
+python_says = $(shell "$(PYTHON)" -c 'from sysconfig import *; print($(1))' 2>/dev/null)
 PYTHON_INCLUDE := $(call python_says,get_path("include"))
 
 # One module serves every Python that has the GIL. A free-threaded one needs its own.

@@ -20,6 +20,8 @@ job='import weir
 with weir.Executor(2) as executor:
     print(sum(executor.map(lambda n: n * n, range(11))), weir.__file__)'
 venv/bin/python -c "$job" | grep -q "^385 $work/venv/"
+PATH="$work/venv/bin:/usr/bin:/bin" sh -ec 'weir start --pool pip; weir wait --pool pip "$(weir submit --pool pip echo piped)"
+    weir stop --pool pip; weir logs --pool pip 1' | grep -q piped
 
 # Installed, it would have its library where the loader looks.
 grep -q liburing depends

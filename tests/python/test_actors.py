@@ -90,7 +90,9 @@ def test_a_restart_constructs_it_again_from_the_same_arguments(executor):
     running = log.run(hold)
     started()
     assert running.kill()
-    assert executor.submit(lambda log: log.get().result()[0].sum(), log).result() == 2**16 * (2**17 - 1)
+    assert executor.submit(lambda log: log.get().result()[0].sum(), log).result() == 2**16 * (
+        2**17 - 1
+    )
 
     pytest.raises(weir.WorkerCrashed, log.run(os._exit, 1).result)
     pytest.raises(weir.ActorDied, log.get().result)
@@ -105,7 +107,9 @@ def test_a_handle_can_be_passed_to_tasks_and_to_other_actors_and_back(executor):
     back = holder.get().result()[0]
     assert back.add(0).result() == 22
 
-    call = executor.submit(lambda _, log: log.add(1).result(), executor.submit(hold), executor.actor(Log))
+    call = executor.submit(
+        lambda _, log: log.add(1).result(), executor.submit(hold), executor.actor(Log)
+    )
     pathlib.Path("gate").touch()
     assert call.result() == 1
 
@@ -117,26 +121,33 @@ def test_another_program_finds_an_actor_by_its_name(shared_pool):
         log = executor.options(name="log", restarts=1).actor(Log, "first")
         assert log.add(1).result() == 2
         assert executor.options(name="log").actor(Log).get().result() == ["first", 1]
-        assert run_script("""
+        assert (
+            run_script("""
 import os, weir
 with weir.Executor(pool="shared") as executor:
     log = executor.get_actor("log")
     print(log.add(2).result(), type(log.run(os._exit, 1).exception()).__name__, log.add(3).result())
-""") == "3 WorkerCrashed 2\n"
+""")
+            == "3 WorkerCrashed 2\n"
+        )
         assert log.get().result() == ["first", 3]
 
 
 def fibonacci(executor, n):
     if n < 2:
         return n
-    return sum(each.result() for each in [executor.submit(fibonacci, executor, n - k) for k in (1, 2)])
+    return sum(
+        each.result() for each in [executor.submit(fibonacci, executor, n - k) for k in (1, 2)]
+    )
 
 
 def test_tasks_submit_tasks_and_lend_their_cpu_meanwhile(shared_pool):
     def gather(executor):
         with executor:
             calls = [executor.submit(abs, executor.put(-n)) for n in range(5)]
-        return sum(call.result() for call in futures.as_completed(calls)) + sum(executor.map(abs, [-1] * 5))
+        return sum(call.result() for call in futures.as_completed(calls)) + sum(
+            executor.map(abs, [-1] * 5)
+        )
 
     for options in {}, {"pool": shared_pool}:
         with weir.Executor(1, **options) as executor:
@@ -184,22 +195,41 @@ def test_work_that_may_never_start_is_logged(shared_pool, caplog):
         actor = private.options(needs="cpu=1").actor(Log)
         actor.get().result()
         calls = private.submit(abs, 1), shared.options(needs="seat=1").submit(abs, 1)
-        eventually(lambda: "actors or groups hold the rest" in caplog.text and "seat=1" in caplog.text)
+        eventually(
+            lambda: "actors or groups hold the rest" in caplog.text and "seat=1" in caplog.text
+        )
         assert all(call.cancel() for call in calls)
 
 
 @pytest.fixture
 def cluster():
     """The pool "home" has no CPU, and "away" has two."""
-    with subprocess.Popen(["/usr/sbin/nats-server", "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", "."],
-                          stderr=subprocess.DEVNULL) as broker:
+    with subprocess.Popen(
+        ["/usr/sbin/nats-server", "-a", "127.0.0.1", "-p", "-1", "--ports_file_dir", "."],
+        stderr=subprocess.DEVNULL,
+    ) as broker:
         try:
             ports = pathlib.Path(f"nats-server_{broker.pid}.ports")
             eventually(lambda: ports.exists() and ports.read_text().endswith("}"))
             subprocess.run(["weir", "keygen", "key"], check=True)
             for name, cpus in ("home", 0), ("away", 2):
-                subprocess.run(["weir", "start", "--pool", name, "--node", name, "--key", "key", "--resources", f"cpu={cpus}",
-                                "--join", json.loads(ports.read_text())["nats"][0]], check=True)
+                subprocess.run(
+                    [
+                        "weir",
+                        "start",
+                        "--pool",
+                        name,
+                        "--node",
+                        name,
+                        "--key",
+                        "key",
+                        "--resources",
+                        f"cpu={cpus}",
+                        "--join",
+                        json.loads(ports.read_text())["nats"][0],
+                    ],
+                    check=True,
+                )
             yield "home"
         finally:
             for name in "home", "away":
@@ -210,9 +240,13 @@ def cluster():
 def test_values_chains_and_actors_work_on_another_node(cluster):
     with weir.Executor(pool=cluster, on="away") as executor:
         value = executor.put(numpy.ones(2**18))
-        sums = [executor.submit(lambda a: (a.sum(), os.environ["WEIR_NODE"]), value) for _ in range(10)]
+        sums = [
+            executor.submit(lambda a: (a.sum(), os.environ["WEIR_NODE"]), value) for _ in range(10)
+        ]
         assert executor.submit(set, sums).result(PATIENCE) == {(2**18, "away")}
-        status = json.loads(subprocess.check_output(["weir", "status", "--json", "--pool", cluster]))
+        status = json.loads(
+            subprocess.check_output(["weir", "status", "--json", "--pool", cluster])
+        )
         assert status["counters"]["values_sent"] == 1
 
         log = executor.options(restarts=1).actor(Log, value)

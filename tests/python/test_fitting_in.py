@@ -24,7 +24,8 @@ import weir
 
 def test_a_grid_search_gives_the_same_on_weir():
     pytest.importorskip("sklearn")
-    assert run_script("""
+    assert (
+        run_script("""
 import joblib, os, weir.joblib
 from sklearn.datasets import make_classification
 from sklearn.linear_model import RidgeClassifier
@@ -40,7 +41,9 @@ def search():
 with joblib.parallel_backend("weir", n_jobs=2):
     on_weir = search()
 print(abs(on_weir - 1 - search()).max() < 1e-9)
-""") == "True\n"
+""")
+        == "True\n"
+    )
 
 
 def test_joblib_shares_large_arrays_and_stops_the_rest_after_an_error(executor):
@@ -78,7 +81,9 @@ def test_threads_are_limited_to_the_tasks_cpus_unless_the_user_has_said(monkeypa
 
 def test_the_reports_show_the_functions_name(shared_pool):
     def report(subject):
-        return json.loads(subprocess.check_output(["weir", subject, "--json", "--pool", shared_pool]))
+        return json.loads(
+            subprocess.check_output(["weir", subject, "--json", "--pool", shared_pool])
+        )
 
     with weir.Executor(1, pool=shared_pool) as executor:
         executor.submit(functools.partial(hold, "gate"))
@@ -103,18 +108,25 @@ def test_a_cap_covers_its_own_view_unless_a_class_is_named(shared_pool):
         return count
 
     def why(call):
-        return subprocess.check_output(["weir", "why", "--pool", shared_pool, str(call._task)], text=True).replace("soft cap", "")
+        return subprocess.check_output(
+            ["weir", "why", "--pool", shared_pool, str(call._task)], text=True
+        ).replace("soft cap", "")
 
     numbers = itertools.count()
     with weir.Executor(pool=shared_pool) as one, weir.Executor(pool=shared_pool, cap=1) as other:
         capped = one.options(cap=1)
         assert count_started(one, one, one) == 3
-        assert count_started(capped, one.options(cap=1), capped.options(priority=1), other, other) == 2
-        assert count_started(*(each.options(class_name="both", cap=1) for each in (one, other))) == 1
+        assert (
+            count_started(capped, one.options(cap=1), capped.options(priority=1), other, other) == 2
+        )
+        assert (
+            count_started(*(each.options(class_name="both", cap=1) for each in (one, other))) == 1
+        )
 
 
 def test_shared_memory_that_a_task_attaches_to_is_left_alone():
-    assert run_script("""
+    assert (
+        run_script("""
 import weir
 from multiprocessing.shared_memory import SharedMemory
 memory = SharedMemory(create=True, size=1)
@@ -125,7 +137,9 @@ with weir.Executor(1, max_tasks_per_child=1) as executor:
 SharedMemory(memory.name).close()
 memory.close()
 memory.unlink()
-""") == ""
+""")
+        == ""
+    )
 
 
 def test_a_multiprocessing_queue_is_refused_with_what_to_use_instead():
@@ -156,7 +170,8 @@ print(all(call.cancelled() for call in calls))
 
 
 def test_no_result_is_lost_wherever_ctrl_c_comes():
-    assert run_script("""
+    assert (
+        run_script("""
 import random, signal, weir
 def interrupt(*_):
     raise KeyboardInterrupt
@@ -169,11 +184,14 @@ with weir.Executor(1) as executor:
         try:
             signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 1e-3))
             for n in range(10**9):
-                calls[n] = executor.submit(*random.choice([(abs, -n), (complex, n), (divmod, n, 0)]))
+                call = random.choice([(abs, -n), (complex, n), (divmod, n, 0)])
+                calls[n] = executor.submit(*call)
                 calls[n].exception()
         except KeyboardInterrupt:
             assert all(call.exception(30) or call.result() == n for n, call in calls.items())
-""") == ""
+""")
+        == ""
+    )
 
 
 def test_map_with_a_buffer_takes_its_input_as_it_goes_and_keeps_its_view(executor):
@@ -218,10 +236,14 @@ def test_a_partial_may_have_placeholders(executor):
 @pytest.mark.parametrize("method", ["terminate_workers", "kill_workers"])
 def test_the_workers_can_be_ended_at_once(method):
     stubborn = signal.SIG_IGN if method == "kill_workers" else signal.SIG_DFL
-    executor = weir.Executor(1, None, signal.signal, (signal.SIGTERM, stubborn), settings={"grace": "1h"})
+    executor = weir.Executor(
+        1, None, signal.signal, (signal.SIGTERM, stubborn), settings={"grace": "1h"}
+    )
     calls = [executor.submit(hold) for _ in range(3)]
     started()
     getattr(executor, method)()
-    assert not futures.wait(calls, PATIENCE / 2).not_done and all(call.cancelled() for call in calls)
+    assert not futures.wait(calls, PATIENCE / 2).not_done and all(
+        call.cancelled() for call in calls
+    )
     pytest.raises(RuntimeError, executor.submit, abs, 1)
     executor.shutdown()

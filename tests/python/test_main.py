@@ -8,7 +8,9 @@ from conftest import run_script
 
 def run(text, before=""):
     """With `e`, an executor of one worker, and `call`, which runs a function on it."""
-    opening = f"import weir\n{before}\ne = weir.Executor(1)\ncall = lambda *a: e.submit(*a).result()\n"
+    opening = (
+        f"import weir\n{before}\ne = weir.Executor(1)\ncall = lambda *a: e.submit(*a).result()\n"
+    )
     assert run_script(f"{opening}{textwrap.dedent(text)}\nprint('fine')") == "fine\n"
 
 

@@ -40,6 +40,13 @@ def reads_in_place(array):
     return is_in_pool(array.ctypes.data) and not array.flags.writeable
 
 
+def chain(executor, first, function, length):
+    links = [first]
+    for _ in range(length):
+        links.append(executor.submit(function, links[-1]))
+    return links[1:]
+
+
 class Counted:
     """It counts how often this process pickles and unpickles one."""
 
@@ -68,8 +75,9 @@ def test_a_value_is_in_the_pool_once_and_is_read_in_place(shared_pool):
         value = executor.put(array)
         array[0] = 7
         assert value.done() and isinstance(value, futures.Future)
-        calls = [executor.submit(lambda a: (a[0], a[-1], reads_in_place(a)), value)
-                 for _ in range(20)]
+        calls = [
+            executor.submit(lambda a: (a[0], a[-1], reads_in_place(a)), value) for _ in range(20)
+        ]
         assert {call.result() for call in calls} == {(0, 2 * MB - 1, True)}
         assert 16 * MB < memory_used(shared_pool) < 24 * MB
         assert value.result()[0] == 0 and value.result().flags.writeable
@@ -81,11 +89,15 @@ def test_a_value_is_in_the_pool_once_and_is_read_in_place(shared_pool):
 def test_pandas_and_arrow_are_read_in_place(executor):
     pandas = pytest.importorskip("pandas")
     frame = executor.put(pandas.DataFrame({"x": numpy.arange(MB), "y": numpy.ones(MB)}))
-    assert executor.submit(lambda f: [is_in_pool(f[c].values.ctypes.data) for c in f], frame).result() == [True, True]
+    assert executor.submit(
+        lambda f: [is_in_pool(f[c].values.ctypes.data) for c in f], frame
+    ).result() == [True, True]
 
     pyarrow = pytest.importorskip("pyarrow")
     table = executor.put(pyarrow.table({"x": numpy.arange(MB)}))
-    assert executor.submit(lambda t: is_in_pool(t["x"].chunk(0).buffers()[1].address), table).result()
+    assert executor.submit(
+        lambda t: is_in_pool(t["x"].chunk(0).buffers()[1].address), table
+    ).result()
 
 
 @pytest.mark.parametrize("count", [3, MB])
@@ -105,10 +117,22 @@ def test_a_task_that_keeps_a_value_has_it_after_its_memory_is_reused():
         assert executor.submit(lambda: set(get_state())).result() == {1}
 
 
-@pytest.mark.parametrize("value", [None, 0, "", b"x" * MB, [1, (2.5, {"a": None})], {1, 2},
-                                   numpy.arange(12).reshape(3, 4).T, numpy.arange(MB)[::2],
-                                   numpy.empty(0), numpy.array([None, "a"])],
-                         ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize(
+    "value",
+    [
+        None,
+        0,
+        "",
+        b"x" * MB,
+        [1, (2.5, {"a": None})],
+        {1, 2},
+        numpy.arange(12).reshape(3, 4).T,
+        numpy.arange(MB)[::2],
+        numpy.empty(0),
+        numpy.array([None, "a"]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
 def test_any_value_arrives_as_it_was(executor, value):
     put = executor.put(value)
     for future in put, executor.submit(lambda given: given, put):
@@ -131,8 +155,8 @@ def test_a_future_arrives_as_its_value_wherever_it_is_among_the_arguments(execut
 
 def test_a_chain_passes_its_data_without_the_caller(executor):
     tracemalloc.start()
-    link = executor.submit(numpy.zeros, 2 * MB)
-    links = [link := executor.submit(numpy.add, link, 1) for _ in range(5)]
+    links = chain(executor, executor.submit(numpy.zeros, 2 * MB), lambda a: a + 1, 5)
+    link = links[-1]
     assert executor.submit(reads_in_place, link).result()
     assert not futures.wait(links).not_done and link.exception() is None
     peak = tracemalloc.get_traced_memory()[1]
@@ -142,8 +166,7 @@ def test_a_chain_passes_its_data_without_the_caller(executor):
 
 
 def test_a_long_chain_and_a_wide_join(executor):
-    link = executor.put(0)
-    links = [link := executor.submit(operator.add, link, 1) for _ in range(3000)]
+    links = chain(executor, executor.put(0), lambda n: n + 1, 3000)
     assert executor.submit(sum, links).result() == 3000 * 3001 // 2
 
 
@@ -160,7 +183,9 @@ def test_futures_that_are_merely_kept_do_not_fill_the_pool():
         results = [executor.submit(numpy.full, MB // 4, n) for n in range(50)]
         values = [executor.put(numpy.full(MB // 4, n)) for n in range(50)]
         for kept in results, values:
-            assert [each.result() for each in [executor.submit(numpy.max, each) for each in kept]] == list(range(50))
+            assert [
+                each.result() for each in [executor.submit(numpy.max, each) for each in kept]
+            ] == list(range(50))
         assert executor.submit(len, bytes(16 * MB)).result() == 16 * MB
     assert [each.result()[0] for each in results + values] == 2 * list(range(50))
 
@@ -194,14 +219,15 @@ def test_a_dependent_is_sent_again_with_a_task_that_was_handed_back():
         os.ftruncate(executor._session._shelf._fd, 0)
         executor._session._shelf._path = "/proc/self/fd/0"
         mapped = executor.map(lambda n: n + len(get_state()), range(300))
-        link = executor.submit(lambda: len(get_state()))
-        links = [link := executor.submit(lambda n: n + 1, link) for _ in range(5)]
+        links = chain(executor, executor.submit(lambda: len(get_state())), lambda n: n + 1, 5)
         assert links[-1].result() == 505 and list(mapped) == list(range(500, 800))
 
 
 def test_what_cannot_be_shared_is_refused_with_the_cause(executor):
     with weir.Executor(1, settings=SMALL_POOL) as other:
-        with pytest.raises(weir.WeirError, match=r"41,943,\d+ bytes.* limit of 23\..*MiB.*client_memory"):
+        with pytest.raises(
+            weir.WeirError, match=r"41,943,\d+ bytes.* limit of 23\..*MiB.*client_memory"
+        ):
             other.put(bytes(40 * MB))
         with pytest.raises(ValueError, match="another pool"):
             executor.submit(abs, other.put(1)).result()
@@ -218,12 +244,17 @@ def scribble(counted, n):
 @pytest.mark.parametrize("chunksize", [1, 3])
 @pytest.mark.parametrize("how", ["repeat", "list", "partial"])
 def test_one_map_sends_a_repeated_argument_once_and_each_task_may_write_to_it(
-        executor, how, chunksize):
+    executor, how, chunksize
+):
     big, numbers = Counted(), range(12)
     results = {
-        "repeat": lambda: executor.map(scribble, itertools.repeat(big), numbers, chunksize=chunksize),
+        "repeat": lambda: executor.map(
+            scribble, itertools.repeat(big), numbers, chunksize=chunksize
+        ),
         "list": lambda: executor.map(scribble, [big] * 12, numbers, chunksize=chunksize),
-        "partial": lambda: executor.map(functools.partial(scribble, big), numbers, chunksize=chunksize),
+        "partial": lambda: executor.map(
+            functools.partial(scribble, big), numbers, chunksize=chunksize
+        ),
     }[how]()
     assert list(results) == [n + 1 + n % chunksize for n in numbers]
     assert Counted.dumps == 1

@@ -27,8 +27,8 @@
 #define FUNCTION_MAP(X) \
     X(connect) X(launch) X(disconnect) X(report) X(open_queue) X(cancel) X(inspect) \
     X(create_group) X(wait_for_group) X(remove_group) \
-    X(encode_plain) X(submit) X(submit_items) X(put) \
-    X(collect) X(wait) X(result) X(release) \
+    X(encode_plain) X(submit) X(submit_plain) X(submit_items) X(put) \
+    X(collect) X(wait) X(take_items) X(result) X(release) \
     X(serve) X(dependency) X(dependency_count) \
     X(unchanged) X(same_bytes) X(watch_interrupts) X(was_interrupted) X(create_file) X(punch)
 // clang-format on
@@ -38,6 +38,9 @@
                           PyObject *arguments __attribute__((unused)))
 #define FUNCTION_DECLARATION(name) FUNCTION(name);
 FUNCTION_MAP(FUNCTION_DECLARATION)
+
+// A task's tag. Any higher one is that of a map.
+enum { TAG_FUTURE, TAG_SHORTCUT };
 
 // For a call that may wait.
 #define WITHOUT_GIL(call)                            \

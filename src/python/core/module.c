@@ -1,37 +1,11 @@
 // The module, and the few functions that have nothing to do with a pool.
+#include "python/core/attributes.h"
 #include "python/core/errors.h"
 #include "python/core/payload.h"
 #include "python/core/views.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
-
-static bool still_holds(PyObject *entry)
-{
-    PyObject *holder = PyTuple_GetItem(entry, 0);
-    PyObject *name = PyTuple_GetItem(entry, 1);
-    if (PyTuple_Size(entry) == 2)
-        return PyDict_Contains(holder, name) == 0;
-
-    PyObject *value =
-        PyDict_Check(holder) ? PyObject_GetItem(holder, name) : PyObject_GetAttr(holder, name);
-    bool is_same = value == PyTuple_GetItem(entry, 2);
-    Py_XDECREF(value);
-    return is_same;
-}
-
-FUNCTION(unchanged)
-{
-    PyObject *entries;
-    if (!PyArg_ParseTuple(arguments, "O!", &PyList_Type, &entries))
-        return NULL;
-
-    bool is_same = true;
-    for (Py_ssize_t i = 0; is_same && i < PyList_Size(entries); i++)
-        is_same = still_holds(PyList_GetItem(entries, i));
-    PyErr_Clear();
-    return PyBool_FromLong(is_same);
-}
 
 // Some builds of Python, conda's among them, lack os.memfd_create().
 FUNCTION(create_file)
@@ -93,7 +67,7 @@ PyMODINIT_FUNC PyInit__core(void)
                                      .m_methods = methods};
 
     PyObject *module = fits_interpreter() ? PyModule_Create(&definition) : NULL;
-    if (!module || !payload_start() || !views_start() ||
+    if (!module || !attributes_start() || !payload_start() || !views_start() ||
         PyModule_AddObjectRef(module, "Error", errors_start()) < 0)
         return NULL;
 

@@ -13,6 +13,7 @@ enum { DEPTH_MAX = 16 };
 
 static PyObject *dumps;
 static PyObject *loads;
+static PyObject *version_without_table;
 
 bool payload_start(void)
 {
@@ -20,77 +21,97 @@ bool payload_start(void)
     dumps = marshal ? PyObject_GetAttrString(marshal, "dumps") : NULL;
     loads = dumps ? PyObject_GetAttrString(marshal, "loads") : NULL;
     Py_XDECREF(marshal);
-    return loads != NULL;
+    return loads && (version_without_table = PyLong_FromLong(2));
 }
 
 // ---- Plain values -------------------------------------------------------------------------------
 
-static bool is_plain(PyObject *value, int depth, Py_ssize_t *budget);
+// Each object costs one, and a string its length too. So a cycle or a large value ends the walk.
+struct walk {
+    Py_ssize_t budget;
+    int mutable_count; // of the lists and dicts; an empty one is still an object of its own
+};
+
+static bool is_plain(PyObject *value, int depth, struct walk *walk);
 
 // Without the GIL, another thread may take it out of its container meanwhile.
-static bool is_plain_item(PyObject *item, int depth,
-                          Py_ssize_t *budget) // NOLINT(misc-no-recursion)
+static bool is_plain_item(PyObject *item, int depth, struct walk *walk) // NOLINT(misc-no-recursion)
 {
     Py_INCREF(item);
-    bool plain = is_plain(item, depth + 1, budget);
+    bool plain = is_plain(item, depth + 1, walk);
     Py_DECREF(item);
     return plain;
 }
 
 static bool has_plain_items(PyObject *container, int depth,
-                            Py_ssize_t *budget) // NOLINT(misc-no-recursion)
+                            struct walk *walk) // NOLINT(misc-no-recursion)
 {
     PyObject *key, *item;
     bool plain = depth < DEPTH_MAX;
     if (PyTuple_CheckExact(container)) {
         for (Py_ssize_t i = 0, count = PyTuple_Size(container); plain && i < count; i++)
-            plain = is_plain(PyTuple_GetItem(container, i), depth + 1, budget);
+            plain = is_plain(PyTuple_GetItem(container, i), depth + 1, walk);
     } else if (PyList_CheckExact(container)) {
         for (Py_ssize_t i = 0; plain && i < PyList_Size(container); i++)
-            plain = is_plain_item(PyList_GetItem(container, i), depth, budget);
+            plain = is_plain_item(PyList_GetItem(container, i), depth, walk);
     } else {
         for (Py_ssize_t place = 0; plain && PyDict_Next(container, &place, &key, &item);) {
             Py_INCREF(item);
-            plain = is_plain_item(key, depth, budget) && is_plain(item, depth + 1, budget);
+            plain = is_plain_item(key, depth, walk) && is_plain(item, depth + 1, walk);
             Py_DECREF(item);
         }
     }
     return plain;
 }
 
-// Each object costs one, and a string its length too. So a cycle or a large value ends the walk.
-static bool is_plain(PyObject *value, int depth, Py_ssize_t *budget) // NOLINT(misc-no-recursion)
+static bool is_plain(PyObject *value, int depth, struct walk *walk) // NOLINT(misc-no-recursion)
 {
     const PyTypeObject *type = Py_TYPE(value);
-    *budget -= type == &PyBytes_Type     ? PyBytes_Size(value)
-               : type == &PyUnicode_Type ? PyUnicode_GetLength(value)
-                                         : 0;
-    if (--*budget < 0)
+    walk->budget -= type == &PyBytes_Type     ? PyBytes_Size(value)
+                    : type == &PyUnicode_Type ? PyUnicode_GetLength(value)
+                                              : 0;
+    if (--walk->budget < 0)
         return false;
     if (type != &PyTuple_Type && type != &PyList_Type && type != &PyDict_Type)
         return type == &PyLong_Type || type == &PyFloat_Type || type == &PyUnicode_Type ||
                type == &PyBytes_Type || type == &PyBool_Type || value == Py_None;
 
     bool plain;
+    walk->mutable_count += type != &PyTuple_Type;
     Py_BEGIN_CRITICAL_SECTION(value);
-    plain = has_plain_items(value, depth, budget);
+    plain = has_plain_items(value, depth, walk);
     Py_END_CRITICAL_SECTION();
     return plain;
 }
 
+// Marshal's table of the objects that it has seen costs more than all the rest of a small value. It
+// matters only if one list or dict may be there twice.
 PyObject *payload_dump_plain(PyObject *value)
 {
-    return is_plain(value, 0, &(Py_ssize_t){LARGE_SIZE})
-               ? PyObject_CallFunctionObjArgs(dumps, value, NULL)
-               : Py_NewRef(Py_None);
+    struct walk walk = {.budget = LARGE_SIZE};
+    if (!is_plain(value, 0, &walk))
+        return Py_NewRef(Py_None);
+    return PyObject_CallFunctionObjArgs(
+        dumps, value, walk.mutable_count > 1 ? NULL : version_without_table, NULL);
 }
 
-PyObject *payload_load_plain(const char *bytes, Py_ssize_t size)
+PyObject *payload_dump_call(PyObject *positional, PyObject *keywords)
 {
-    PyObject *copy = PyBytes_FromStringAndSize(bytes, size);
-    PyObject *value = copy ? PyObject_CallFunctionObjArgs(loads, copy, NULL) : NULL;
-    Py_XDECREF(copy);
-    return value;
+    PyObject *call = PyTuple_Pack(2, positional, PyDict_Size(keywords) > 0 ? keywords : Py_None);
+    PyObject *plain = call ? payload_dump_plain(call) : NULL;
+    Py_XDECREF(call);
+    return plain;
+}
+
+bool payload_is_plain(PyObject *payload)
+{
+    Py_ssize_t size = PyBytes_CheckExact(payload) ? PyBytes_Size(payload) : 0;
+    return size > 0 && PyBytes_AsString(payload)[size - 1] == PAYLOAD_PLAIN;
+}
+
+PyObject *payload_load_plain(PyObject *payload)
+{
+    return PyObject_CallFunctionObjArgs(loads, payload, NULL);
 }
 
 FUNCTION(encode_plain)

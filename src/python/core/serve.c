@@ -84,10 +84,14 @@ static PyObject *describe_exception(void)
 
 static int run_plain(weir_call *call, const char *payload, size_t size)
 {
-    PyObject *arguments = payload_load_plain(payload, (Py_ssize_t)size);
-    PyObject *result = arguments ? PyObject_Call(last_function, PyTuple_GetItem(arguments, 0),
-                                                 PyTuple_GetItem(arguments, 1))
-                                 : NULL;
+    PyObject *bytes = PyBytes_FromStringAndSize(payload, (Py_ssize_t)size);
+    PyObject *arguments = bytes ? payload_load_plain(bytes) : NULL;
+    Py_XDECREF(bytes);
+
+    PyObject *keywords = arguments ? PyTuple_GetItem(arguments, 1) : NULL;
+    PyObject *result = keywords ? PyObject_Call(last_function, PyTuple_GetItem(arguments, 0),
+                                                keywords == Py_None ? NULL : keywords)
+                                : NULL;
     PyObject *plain = result ? payload_dump_plain(result) : NULL;
 
     int code = !plain ? write_answer(call, describe_exception())

@@ -1,11 +1,12 @@
 // Submitting. Nothing here waits for room. Each call enters its task where Python will look for it
 // before it returns, so that Ctrl-C cannot come in between.
+#include "python/core/attributes.h"
 #include "python/core/errors.h"
 #include "python/core/interrupts.h"
 #include "python/core/payload.h"
 #include "python/core/pool.h"
 
-enum { COPIED_SIZE_MAX = 1024, ITEMS_AT_ONCE = 256 };
+enum { COPIED_SIZE_MAX = 1024, PLAIN_SIZE_MAX = 8192, ITEMS_AT_ONCE = 256 };
 
 struct order {
     struct pool *pool;
@@ -74,23 +75,27 @@ static PyObject *send_task(const struct order *order, PyObject *pieces)
     return error ? errors_raise(error) : PyLong_FromUnsignedLongLong(task);
 }
 
+// Takes the id's reference.
+static bool enter_future(PyObject *pending, PyObject *task, PyObject *future)
+{
+    bool is_entered = task && PyDict_SetItem(pending, task, future) == 0 &&
+                      PyObject_SetAttr(future, attributes.task, task) == 0;
+    Py_XDECREF(task);
+    return is_entered;
+}
+
 FUNCTION(submit)
 {
-    static PyObject *_Atomic attribute;
     struct order order = order_new();
     PyObject *pieces, *after, *pending, *future;
     if (!PyArg_ParseTuple(arguments, "O&O&zO!O!O!O", pool_convert, &order.pool, pool_convert_queue,
                           &order.queue, &order.options.name, &PyList_Type, &pieces, &PyList_Type,
-                          &after, &PyDict_Type, &pending, &future) ||
-        (!attribute && !(attribute = PyUnicode_InternFromString("_task"))))
+                          &after, &PyDict_Type, &pending, &future))
         return NULL;
 
     PyObject *task = read_after(after, &order.options) ? send_task(&order, pieces) : NULL;
-    bool is_entered = task && PyDict_SetItem(pending, task, future) == 0 &&
-                      PyObject_SetAttr(future, attribute, task) == 0;
     free((void *)order.options.after);
-    Py_XDECREF(task);
-    return is_entered ? Py_NewRef(Py_None) : NULL;
+    return enter_future(pending, task, future) ? Py_NewRef(Py_None) : NULL;
 }
 
 FUNCTION(put)
@@ -102,59 +107,136 @@ FUNCTION(put)
     return send_task(&order, pieces);
 }
 
-// `pieces` is the header, room for the call, and the last byte. False if the item has not gone; if
-// no exception is set, the caller's slower way may yet do.
-static bool send_item(const struct order *order, PyObject *pieces, PyObject *item,
-                      PyObject *keywords, PyObject *ids)
+// ---- Plain calls --------------------------------------------------------------------------------
+
+// From the tuple that weir._call.Shortcut has. Its `after` is to be freed.
+struct shortcut {
+    struct order order;
+    PyObject *header;
+    PyObject *watched;
+};
+
+static bool read_shortcut(PyObject *terms, struct shortcut *shortcut)
 {
-    PyObject *call = PyTuple_Pack(2, item, keywords);
-    PyObject *plain = call ? payload_dump_plain(call) : NULL;
-    Py_XDECREF(call);
-    if (!plain || PyList_SetItem(pieces, 1, plain) < 0 || plain == Py_None)
+    PyObject *name = PyTuple_GetItem(terms, 2);
+    *shortcut =
+        (struct shortcut){order_new(), PyTuple_GetItem(terms, 3), PyTuple_GetItem(terms, 5)};
+    if (!shortcut->watched || !pool_convert(PyTuple_GetItem(terms, 0), &shortcut->order.pool) ||
+        !pool_convert_queue(PyTuple_GetItem(terms, 1), &shortcut->order.queue))
         return false;
 
-    weir_task task = 0;
-    if (IN_POOL(order->pool, send_pieces(order, pieces, &task)) < 0)
-        return false;
-
-    PyObject *id = PyLong_FromUnsignedLongLong(task);
-    bool is_entered = id && PyList_Append(ids, id) == 0;
-    Py_XDECREF(id);
-    return is_entered;
+    interrupts_note(shortcut->order.pool);
+    shortcut->order.options.name = PyUnicode_AsUTF8AndSize(name, NULL);
+    return read_after(PyTuple_GetItem(terms, 4), &shortcut->order.options);
 }
 
-// It takes one item at a time, since an iterator may change what it gave last.
-static PyObject *send_items(const struct order *order, PyObject *pieces, PyObject *items,
-                            PyObject *keywords, PyObject *ids)
+// Returns the size of the input. It is 0 if the call is not plain, or after an exception.
+static size_t write_call(const struct shortcut *shortcut, PyObject *positional, PyObject *keywords,
+                         char *input, size_t room)
 {
-    for (int count = 0; count < ITEMS_AT_ONCE; count++) {
-        PyObject *item = PyIter_Next(items);
-        if (!item)
-            return PyErr_Occurred() ? NULL : Py_NewRef(Py_False);
-        if (!send_item(order, pieces, item, keywords, ids) && !PyErr_Occurred())
-            return item;
-
-        Py_DECREF(item);
-        if (PyErr_Occurred())
-            return NULL;
+    PyObject *plain = payload_dump_call(positional, keywords);
+    size_t header_size = PyBytes_Size(shortcut->header);
+    size_t size = plain && plain != Py_None ? header_size + PyBytes_Size(plain) + 1 : 0;
+    if (size > 0 && size <= room) {
+        input = mempcpy(input, PyBytes_AsString(shortcut->header), header_size);
+        *(char *)mempcpy(input, PyBytes_AsString(plain), size - header_size - 1) = PAYLOAD_PLAIN;
     }
-    return Py_NewRef(Py_True);
+    Py_XDECREF(plain);
+    return size <= room ? size : 0;
+}
+
+FUNCTION(submit_plain)
+{
+    struct shortcut shortcut;
+    PyObject *terms, *positional, *keywords, *pending, *future;
+    if (!PyArg_UnpackTuple(arguments, "submit_plain", 5, 5, &terms, &positional, &keywords,
+                           &pending, &future) ||
+        !read_shortcut(terms, &shortcut))
+        return NULL;
+
+    struct order *order = &shortcut.order;
+    order->options.tag = TAG_SHORTCUT;
+    char input[PLAIN_SIZE_MAX];
+    size_t size = attributes_are_unchanged(shortcut.watched)
+                      ? write_call(&shortcut, positional, keywords, input, sizeof input)
+                      : 0;
+
+    weir_task task = 0;
+    bool is_sent = size > 0 &&
+                   IN_POOL(order->pool, weir_submit_with(order->queue, input, size, &order->options,
+                                                         &task)) == 0 &&
+                   enter_future(pending, PyLong_FromUnsignedLongLong(task), future);
+    free((void *)order->options.after);
+    return PyErr_Occurred() ? NULL : PyBool_FromLong(is_sent);
+}
+
+// Some items of a map. They go in a burst, since a worker that keeps up with the submitter would
+// fight it for every cache line.
+struct burst {
+    struct iovec inputs[ITEMS_AT_ONCE];
+    weir_task tasks[ITEMS_AT_ONCE];
+    PyObject *items; // a list; its last may be one that is not plain
+    size_t count;
+    char bytes[2 * PLAIN_SIZE_MAX];
+};
+
+// Each is written before the next is asked for, since an iterator may change what it gave last.
+static void fill_burst(struct burst *burst, const struct shortcut *shortcut, PyObject *items,
+                       PyObject *keywords, size_t count_max)
+{
+    char *next = burst->bytes;
+    for (PyObject *item; burst->count < count_max && next <= burst->bytes + PLAIN_SIZE_MAX &&
+                         (item = PyIter_Next(items));) {
+        size_t size = PyList_Append(burst->items, item) == 0
+                          ? write_call(shortcut, item, keywords, next, PLAIN_SIZE_MAX)
+                          : 0;
+        Py_DECREF(item);
+        if (size == 0)
+            return;
+
+        burst->inputs[burst->count++] = (struct iovec){next, size};
+        next += size;
+    }
+}
+
+// Returns the items that have not gone; or None if there were none left.
+static PyObject *send_burst(struct burst *burst, const struct order *order, PyObject *ids)
+{
+    int count = IN_POOL(order->pool, weir_submit_batch(order->queue, burst->inputs, burst->count,
+                                                       &order->options, burst->tasks));
+    for (int i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *id = PyLong_FromUnsignedLongLong(burst->tasks[i]);
+        if (id)
+            PyList_Append(ids, id);
+        Py_XDECREF(id);
+    }
+
+    Py_ssize_t taken = PyList_Size(burst->items);
+    return PyErr_Occurred() ? NULL
+           : taken == 0     ? Py_NewRef(Py_None)
+                            : PyList_GetSlice(burst->items, count < 0 ? 0 : count, taken);
 }
 
 FUNCTION(submit_items)
 {
-    struct order order = order_new();
+    struct shortcut shortcut;
     unsigned long long tag;
-    PyObject *pieces, *after, *items, *keywords, *ids;
-    if (!PyArg_ParseTuple(arguments, "O&O&zKO!O!OOO!", pool_convert, &order.pool,
-                          pool_convert_queue, &order.queue, &order.options.name, &tag, &PyList_Type,
-                          &pieces, &PyList_Type, &after, &items, &keywords, &PyList_Type, &ids))
+    int is_passive;
+    PyObject *terms, *items, *keywords, *ids;
+    if (!PyArg_ParseTuple(arguments, "OKOpO!O!", &terms, &tag, &items, &is_passive, &PyDict_Type,
+                          &keywords, &PyList_Type, &ids) ||
+        !read_shortcut(terms, &shortcut))
         return NULL;
 
-    order.options.tag = tag;
-    interrupts_note(order.pool);
-    PyObject *rest =
-        read_after(after, &order.options) ? send_items(&order, pieces, items, keywords, ids) : NULL;
-    free((void *)order.options.after);
+    struct burst burst;
+    burst.count = 0;
+    burst.items = PyList_New(0);
+    shortcut.order.options.tag = tag;
+    if (burst.items)
+        fill_burst(&burst, &shortcut, items, keywords, is_passive ? ITEMS_AT_ONCE : 1);
+
+    PyObject *rest = PyErr_Occurred() ? NULL : send_burst(&burst, &shortcut.order, ids);
+    Py_XDECREF(burst.items);
+    free((void *)shortcut.order.options.after);
     return rest;
 }

@@ -3,8 +3,9 @@
 from ._actor import Actor
 from ._core import VERSION as __version__
 from ._errors import ActorDied, TaskError, TaskTimedOut, WeirError, WorkerCrashed
-from ._executor import Executor, Group
+from ._executor import Executor
 from ._future import Future
+from ._group import Group
 
 __all__ = [
     "Actor",

@@ -13,7 +13,7 @@ from types import TracebackType
 from typing import Any
 
 from . import _core, _link, _wire
-from ._call import Call, Travels
+from ._call import Call, Shortcut, Travels
 from ._errors import WeirError
 from ._future import Future, Owner
 from ._link import Link
@@ -29,7 +29,9 @@ _by_name: weakref.WeakValueDictionary[str, Line] = weakref.WeakValueDictionary()
 class Line:
     """One process's way to an actor, which lasts while any process has one."""
 
-    def __init__(self, link: Link, owner: object, queue: _core.Queue, name: str, options: Options) -> None:
+    def __init__(
+        self, link: Link, owner: object, queue: _core.Queue, name: str, options: Options
+    ) -> None:
         self.link = link
         self.owner = owner  # the executor, which must not be dropped meanwhile
         self.queue: _core.Queue | None = queue
@@ -37,12 +39,18 @@ class Line:
         self.options = options
         self.names: Names = {}  # the globals that its methods use
         self.construction: Future[Any] | None = None
+        self.shortcuts: dict[str, Shortcut] = {}
         _by_name[name] = self
 
     def call(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Future[Any]:
         session = self.link.session
         if self.queue is None:
             raise RuntimeError("this handle to the actor has been closed")
+        if (shortcut := self.shortcuts.get(method)) and (
+            future := session.submit_by(shortcut, args, kwargs)
+        ):
+            return future
+
         try:
             call: Call = session.encoder.encode_method(self.queue, method, args, kwargs, self.names)
         except Exception as error:
@@ -52,10 +60,15 @@ class Line:
             call.needs += (self.construction,)
         else:
             self.names = call.plan.names
-        return session.submit(call)
+        future = session.submit(call)
+        if self.construction and (shortcut := session.shortcut(call)):
+            self.shortcuts[method] = shortcut
+        return future
 
     def construct(self, cls: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.construction = self.call(_wire.CONSTRUCT, (cls, args, kwargs, self.options.restarts > 0), {})
+        self.construction = self.call(
+            _wire.CONSTRUCT, (cls, args, kwargs, self.options.restarts > 0), {}
+        )
 
 
 class Actor(Travels):
@@ -86,10 +99,13 @@ class Actor(Travels):
         return self
 
     def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None,
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
         self._line.queue = None
+        self._line.shortcuts.clear()
 
     def __repr__(self) -> str:
         return f"<weir.Actor {self._line.name}>"
@@ -134,6 +150,9 @@ def _arrive(name: str, options: Options, is_fixed: bool, construction: tuple[Any
     line = _by_name.get(name)
     if line is None or line.queue is None:
         line = _join_from_task(name, options, is_fixed)
-        line.construction = (line.link.session.finished(construction[0]) if construction
-                             else line.call(_wire.DESCRIBE, (), {}))
+        line.construction = (
+            line.link.session.finished(construction[0])
+            if construction
+            else line.call(_wire.DESCRIBE, (), {})
+        )
     return Actor(line)

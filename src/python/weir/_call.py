@@ -82,8 +82,10 @@ class _ArgumentPickler(CallPickler):
 
     def _depend(self, future: Future[Any], in_place: bool) -> Any:
         if future._owner is not self._owner:
-            raise ValueError("a future among the arguments is from another executor, and so from "
-                             "another pool or handle; pass its result() instead")
+            raise ValueError(
+                "a future among the arguments is from another executor, and so from "
+                "another pool or handle; pass its result() instead"
+            )
         self.futures.append(future)
         self.names |= future._names or {}
         return _dependency, (len(self.futures) - 1, in_place)
@@ -94,10 +96,11 @@ class Call:
 
     needs: tuple[Future[Any], ...] = ()  # the task's dependencies, in order
     attached: tuple[Future[Any], ...] = ()  # and further ones, once it has been sent
+    header = b""  # if its arguments are plain
     kept: Any = None  # what must last until it is done
     is_ordered = False  # it is for an actor
     is_held = False  # it is not to be sent until all that it needs is done
-    is_awaiting = False  # those will say when they are
+    awaiting: list[object] | None = None  # its line, which those will wake when they are
     is_dropped = False  # it was cancelled before it was sent
     is_settling = False  # a thread is reading its result
 
@@ -110,11 +113,28 @@ class Call:
         self.pieces = pieces  # empty if it cannot have to be sent again from here
 
 
+class Shortcut(Call):
+    """A way to send more calls like one that has gone, if their arguments are small and plain.
+    Their futures share it, and it says only what they have in common."""
+
+    def __init__(self, pool: _core.Pool, model: Call) -> None:
+        super().__init__(model.queue, model.name, model.plan, [])
+        self.is_ordered, self.needs, self.header = model.is_ordered, model.needs, model.header
+        self.after: list[int] = []  # which go stale if they are moved out of the pool
+        self.terms = pool, model.queue, model.name, model.header, self.after, model.plan.watched
+
+    def call(self) -> Call:
+        """For a future that turns out to need one of its own."""
+        call = Call(self.queue, self.name, self.plan, [])
+        call.is_ordered, call.needs = self.is_ordered, self.needs
+        return call
+
+
 class Batch(dict[int, Any]):
     """The tasks of a map that have no futures. It has their results, by id: bytes, or a future for
     one that turned out to need it; and None once it has been taken."""
 
-    def __init__(self, tag: int, model: Call) -> None:
+    def __init__(self, tag: int, model: Shortcut) -> None:
         self.tag = tag
         self.model = model
         self.ids: list[int] = []
@@ -136,39 +156,72 @@ def unwrap(function: Any) -> tuple[Any, tuple[Any, ...], dict[str, Any]]:
     return function, args, kwargs
 
 
+def _plain_call(
+    queue: _core.Queue, name: str | None, plan: Plan, how: bool | str, plain: bytes
+) -> Call:
+    call = Call(queue, name, plan, [plan.header(how), plain, _wire.PLAIN])
+    call.header = plan.header(how)
+    return call
+
+
 class Encoder:
     def __init__(self, owner: Owner, planner: Planner) -> None:
         self._owner = owner
         self._planner = planner
 
     def encode(
-        self, queue: _core.Queue, name: str | None, function: Any, args: tuple[Any, ...],
-        kwargs: dict[str, Any], is_chunk: bool = False, share: Sharer | None = None,
+        self,
+        queue: _core.Queue,
+        name: str | None,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        is_chunk: bool = False,
+        share: Sharer | None = None,
     ) -> Call:
         if not is_plain_function(function):
-            return self._pickle(queue, name or name_of(function), self._planner.no_function, False,
-                                (args, kwargs, function), {}, share)
+            return self._pickle(
+                queue,
+                name or name_of(function),
+                self._planner.no_function,
+                False,
+                (args, kwargs, function),
+                {},
+                share,
+            )
 
         captured = self._planner.function(function)
         if (plain := _core.encode_plain((args, kwargs))) and (plan := captured.plan):
-            return Call(queue, name or captured.name, plan, [plan.header(is_chunk), plain, _wire.PLAIN])
-        return self._pickle(queue, name or captured.name, captured, is_chunk, (args, kwargs), {}, share)
+            return _plain_call(queue, name or captured.name, plan, is_chunk, plain)
+        return self._pickle(
+            queue, name or captured.name, captured, is_chunk, (args, kwargs), {}, share
+        )
 
     def encode_method(
-        self, queue: _core.Queue, method: str, args: tuple[Any, ...], kwargs: dict[str, Any], names: Names
+        self,
+        queue: _core.Queue,
+        method: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        names: Names,
     ) -> Call:
         name, function = method[:NAME_LENGTH_MAX], self._planner.no_function
         if plain := _core.encode_plain((args, kwargs)):
-            plan = self._planner.plan(function, names)
-            call = Call(queue, name, plan, [plan.header(method), plain, _wire.PLAIN])
+            call = _plain_call(queue, name, self._planner.plan(function, names), method, plain)
         else:
             call = self._pickle(queue, name, function, method, (args, kwargs), names, None)
         call.is_ordered = True
         return call
 
     def _pickle(
-        self, queue: _core.Queue, name: str | None, function: Function, how: bool | str,
-        call: tuple[Any, ...], names: Names, share: Sharer | None,
+        self,
+        queue: _core.Queue,
+        name: str | None,
+        function: Function,
+        how: bool | str,
+        call: tuple[Any, ...],
+        names: Names,
+        share: Sharer | None,
     ) -> Call:
         pickler = _ArgumentPickler(self._owner, share)
         pieces = pickler.pieces_of(call)

@@ -31,6 +31,7 @@ Entry = tuple[str, bytes | None, Stored | None]
 inherited: dict[str, list[Entry] | None] = {"entries": None}
 
 _ABSENT = object()
+_MODULE_TYPES = (types.ModuleType,)
 _VARIANTS_MAX = 64
 NAME_LENGTH_MAX = 63  # in characters, each of up to four bytes
 
@@ -55,7 +56,9 @@ class Plan:
         self.attachment: Any = None  # a future of pickles(), once that is wanted
 
     def header(self, how: bool | str) -> bytes:
-        return self._headers.get(how) or self._headers.setdefault(how, _wire.header(self.stored.ref, how))
+        return self._headers.get(how) or self._headers.setdefault(
+            how, _wire.header(self.stored.ref, how)
+        )
 
     def pickles(self, setup: Stored) -> bytes:
         """The payload of an attachment: all that a worker may be unable to fetch."""
@@ -70,7 +73,9 @@ class Plan:
 class Function:
     """A plain function, as it was captured; or with no `data`, the lack of one."""
 
-    def __init__(self, name: str | None, data: bytes | None, names: Names, cells: list[tuple[Any, ...]]) -> None:
+    def __init__(
+        self, name: str | None, data: bytes | None, names: Names, cells: list[tuple[Any, ...]]
+    ) -> None:
         self.name = name
         self.data = data
         self.names = names
@@ -130,7 +135,10 @@ class Planner:
         pickler = CallPickler()
         data = b"".join(pickler.pieces_of(value))
         entries = self._make_plan(self.no_function, pickler.names).entries
-        return [(name, token, stored and (stored.data or _pickle_file.fetch(stored.ref))) for name, token, stored in entries], data
+        return [
+            (name, token, stored and (stored.data or _pickle_file.fetch(stored.ref)))
+            for name, token, stored in entries
+        ], data
 
     def _make_plan(self, function: Function, names: Names) -> Plan:
         watched = list(function.cells)
@@ -148,11 +156,14 @@ class Planner:
         entries: dict[str, Entry] = {}
         while names:
             values = {name: namespace.get(name, _ABSENT) for name, namespace in names.items()}
-            self._bind({
-                name: value for name, value in values.items()
-                if value is not getattr(self._bindings.get(name), "value", _ABSENT)
-                and value is not _ABSENT
-            })
+            self._bind(
+                {
+                    name: value
+                    for name, value in values.items()
+                    if value is not getattr(self._bindings.get(name), "value", _ABSENT)
+                    and value is not _ABSENT
+                }
+            )
 
             uses: Names = {}
             for name, value in values.items():
@@ -195,6 +206,11 @@ class Planner:
             self._bindings[name] = _Binding(value, os.urandom(8), stored, pickler.names)
 
 
+def _spec_of(module: object) -> Any:
+    """A lazy module would load itself if it were asked."""
+    return vars(module).get("__spec__") if type(module) in _MODULE_TYPES else None
+
+
 class Modules:
     """Notices that a module has been reloaded, which gives it a new spec."""
 
@@ -210,7 +226,7 @@ class Modules:
             last = next(reversed(sys.modules.values()))
         except RuntimeError:
             return self._compare()
-        spec = last.__dict__.get("__spec__") if type(last) is types.ModuleType else last
+        spec = _spec_of(last) or last
         if spec is self._last_spec and len(sys.modules) == self._count:
             return False
 
@@ -220,7 +236,7 @@ class Modules:
     def _compare(self) -> bool:
         has_changed = False
         for name, module in sys.modules.copy().items():
-            spec = module.__dict__.get("__spec__") if type(module) is types.ModuleType else None
+            spec = _spec_of(module)
             if getattr(spec, "has_location", False) and name != "__main__":
                 has_changed |= self._specs.get(name, spec) is not spec
                 self._specs[name] = spec

@@ -54,41 +54,73 @@ def open_queue(
     /,
 ) -> Queue: ...
 def create_group(
-    pool: Pool, bundles: list[bytes], min: int, priority: int, strategy: str | None,
-    on: str | None, /
+    pool: Pool,
+    bundles: list[bytes],
+    min: int,
+    priority: int,
+    strategy: str | None,
+    on: str | None,
+    /,
 ) -> int: ...
 def wait_for_group(pool: Pool, group: int, timeout_ns: int, /) -> int:
     """How many bundles it has; 0 if the time runs out."""
+
 def remove_group(pool: Pool, group: int, /) -> None: ...
 
 # ---- Submitting
 
 def encode_plain(value: object, /) -> bytes | None: ...
 def submit(
-    pool: Pool, queue: Queue, name: str | None, pieces: list[Any], after: list[int],
-    pending: dict[int, Any], future: object, /
+    pool: Pool,
+    queue: Queue,
+    name: str | None,
+    pieces: list[Any],
+    after: list[int],
+    pending: dict[int, Any],
+    future: object,
+    /,
 ) -> None:
     """Sets `pending[id]` to the future, and `future._task` to the id."""
+
+def submit_plain(
+    terms: tuple[Any, ...],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    pending: dict[int, Any],
+    future: object,
+    /,
+) -> bool:
+    """The same, by a shortcut's terms. False if it has not, for whatever reason."""
+
 def submit_items(
-    pool: Pool, queue: Queue, name: str | None, tag: int, pieces: list[Any], after: list[int],
-    items: Iterator[tuple[Any, ...]], keywords: dict[str, Any], ids: list[Any], /
-) -> tuple[Any, ...] | bool:
-    """Submits some, and appends their ids. Returns an item that it could not; or if more follow."""
+    terms: tuple[Any, ...],
+    tag: int,
+    items: Iterator[tuple[Any, ...]],
+    is_passive: bool,
+    kwargs: dict[str, Any],
+    ids: list[int],
+    /,
+) -> list[tuple[Any, ...]] | None:
+    """Takes some items, and appends their ids. Returns those that have not gone; None at the end."""
+
 def put(pool: Pool, pieces: list[Any], /) -> int: ...
 
 # ---- Collecting
 
-def collect(
-    pool: Pool, arrived: dict[int, bytes | int], batches: dict[int, Any], timeout_ns: int, /
-) -> bool:
+def collect(tables: tuple[Any, ...], timeout_ns: int, /) -> bool:
     """Enters the results that have come. Returns whether there may be more."""
-def wait(
-    pool: Pool, arrived: dict[int, bytes | int], batches: dict[int, Any], task: int,
-    timeout_ns: int, /
-) -> int:
-    """The same for one task. Returns 0 or an error code."""
+
+def wait(tables: tuple[Any, ...], task: int, timeout_ns: int, /) -> bool:
+    """The same for one task. False if it is still unfinished."""
+
+def take_items(
+    tables: tuple[Any, ...], batch: dict[int, Any], ids: list[int], start: int, end: int, /
+) -> list[Any]:
+    """Some of a map's results, in order, for as long as they have come and are plain."""
+
 def result(pool: Pool, task: int, /) -> tuple[int, int, str, memoryview] | None:
     """The status, code, message and output, which lasts until the task is released."""
+
 def release(pool: Pool, task: int, /) -> None: ...
 def cancel(pool: Pool, task: int, even_running: bool, /) -> bool: ...
 def inspect(pool: Pool, task: int, wants_why: bool, /) -> tuple[int, int, str]:
@@ -104,9 +136,11 @@ def dependency(index: int, /) -> bytes: ...
 
 def unchanged(entries: list[tuple[Any, ...]], /) -> bool:
     """Whether each (holder, name, value) still holds, and each (dict, name) is still absent."""
+
 def same_bytes(one: object, other: object, /) -> bool: ...
 def watch_interrupts() -> None: ...
 def was_interrupted(pool: Pool, /) -> bool:
     """Whether there has been a Ctrl-C since the last submission."""
+
 def create_file(name: str, /) -> int: ...
 def punch(fd: int, offset: int, size: int, /) -> None: ...

@@ -1,5 +1,7 @@
 """What can go wrong besides the function's own exceptions."""
 
+import contextlib
+from collections.abc import Iterator
 from concurrent.futures.process import BrokenProcessPool
 
 from . import _core
@@ -36,6 +38,14 @@ def from_call(error: _core.Error) -> Exception:
     if code == _core.ECLOSED:
         return BrokenProcessPool(cause)
     return ValueError(cause) if code == _core.EINVAL else WeirError(cause)
+
+
+@contextlib.contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except _core.Error as error:
+        raise from_call(error) from None
 
 
 def from_status(status: int, code: int, message: str) -> TaskError:

@@ -9,7 +9,6 @@ import functools
 import multiprocessing
 import os
 import signal
-import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
@@ -17,13 +16,14 @@ from typing import Any, TypeVar
 
 from . import _actor, _core, _errors, _link, _wire
 from ._actor import Actor
-from ._call import Sharer, unwrap
+from ._call import Sharer, Shortcut, unwrap
 from ._capture import name_of
 from ._future import Future
+from ._group import Group
 from ._link import Link, Program
 from ._map import Map
 from ._options import Amounts, Options, Terms, cpus_in, list_amounts
-from ._session import LOOK_NS, Session
+from ._session import Session
 from ._store import dump_value
 
 _T = TypeVar("_T")
@@ -70,11 +70,13 @@ class Executor(concurrent.futures.Executor):
         if pool is not None and (resources or settings):
             raise ValueError("resources and settings are for a private pool, and not with pool=")
 
-        options = Options(list_amounts(needs), class_name, cap, priority, retries, time_limit, strategy, on)
-        try:
-            handle = _launch(max_workers, resources, settings) if pool is None else _core.connect(pool)
-        except _core.Error as error:
-            raise _errors.from_call(error) from None
+        options = Options(
+            list_amounts(needs), class_name, cap, priority, retries, time_limit, strategy, on
+        )
+        with _errors.translated():
+            handle = (
+                _launch(max_workers, resources, settings) if pool is None else _core.connect(pool)
+            )
 
         self._session = Session(handle, is_private=pool is None)
         self._root: Executor | None = None
@@ -83,9 +85,14 @@ class Executor(concurrent.futures.Executor):
         _core.watch_interrupts()
 
         # A manager's proxy among the arguments needs the key in order to be unpickled.
-        self._session.set_up(bytes(multiprocessing.current_process().authkey), initializer, tuple(initargs))
-        self._link = Link(self._session, Program.of_this_process(self._session.sender.setup.ref),
-                          is_fixed=pool is None and "join" not in (settings or {}))
+        self._session.set_up(
+            bytes(multiprocessing.current_process().authkey), initializer, tuple(initargs)
+        )
+        self._link = Link(
+            self._session,
+            Program.of_this_process(self._session.sender.setup.ref),
+            is_fixed=pool is None and "join" not in (settings or {}),
+        )
 
         # In a pool that others use, max_workers is a cap on a class of this executor's own.
         terms = Terms(options, max_tasks_per_child or 0)
@@ -104,6 +111,7 @@ class Executor(concurrent.futures.Executor):
         self._name = terms.options.name
         self._program = self._link.program
         self._queue = self._link.queue(terms)
+        self._shortcuts: dict[int, tuple[Shortcut, object]] = {}  # by the function's id
 
     def _view(self, terms: Terms, has_new_cap: bool = False) -> Executor:
         view = object.__new__(type(self))
@@ -133,7 +141,9 @@ class Executor(concurrent.futures.Executor):
         options = dataclasses.replace(self._terms.options, **changes)
         terms = dataclasses.replace(self._terms, options=options)
         if "cap" in changes and options.cap is None:
-            terms = dataclasses.replace(terms, own_class=self._class_for(None) if terms.own_cap else None)
+            terms = dataclasses.replace(
+                terms, own_class=self._class_for(None) if terms.own_cap else None
+            )
         return self._view(terms, has_new_cap=changes.get("cap") is not None)
 
     # ---- Tasks and values
@@ -143,20 +153,35 @@ class Executor(concurrent.futures.Executor):
 
         A future of this executor's among them is waited for, and arrives as its value.
         """
+        shortcut = self._shortcuts.get(id(fn))
+        if shortcut and self._link.renew_if_stale() is self._program:
+            if future := self._session.submit_by(shortcut[0], args, kwargs):
+                return future
         return self._submit(fn, args, kwargs)
 
     def _submit(
-        self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any], share: Sharer | None = None
+        self,
+        function: Any,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        share: Sharer | None = None,
     ) -> Future[Any]:
-        queue = self._present_queue()
+        queue, is_partial = self._present_queue(), type(function) is functools.partial
         try:
-            if type(function) is functools.partial:
+            if is_partial:
                 function, first, given = unwrap(function)
                 args, kwargs = first + args, given | kwargs
-            call = self._session.encoder.encode(queue, self._name, function, args, kwargs, share=share)
+            call = self._session.encoder.encode(
+                queue, self._name, function, args, kwargs, share=share
+            )
         except Exception as error:
             return self._session.finished(None, error)
-        return self._session.submit(call)
+
+        future = self._session.submit(call)
+        if not is_partial and (shortcut := self._session.shortcut(call)):
+            key, shortcuts = id(function), self._shortcuts
+            shortcuts[key] = shortcut, weakref.ref(function, lambda _: shortcuts.pop(key, None))
+        return future
 
     def map(
         self,
@@ -175,7 +200,16 @@ class Executor(concurrent.futures.Executor):
         if buffersize is not None and buffersize < 1:
             raise ValueError("buffersize must be None or > 0")
 
-        run = Map(self, self._session, self._present_queue(), self._name, fn, iterables, chunksize, timeout)
+        run = Map(
+            self,
+            self._session,
+            self._present_queue(),
+            self._name,
+            fn,
+            iterables,
+            chunksize,
+            timeout,
+        )
         return run.submit_some(buffersize) if buffersize else run.submit_all()
 
     def put(self, value: _T) -> Future[_T]:
@@ -185,7 +219,10 @@ class Executor(concurrent.futures.Executor):
         try:
             return self._session.put(pieces, names)
         except _core.Error as error:
-            error.args = error.args[0], f"cannot put {_wire.size_of(pieces):,} bytes: {error.args[1]}"
+            error.args = (
+                error.args[0],
+                f"cannot put {_wire.size_of(pieces):,} bytes: {error.args[1]}",
+            )
             raise _errors.from_call(error) from None
 
     # ---- Actors and groups
@@ -198,7 +235,9 @@ class Executor(concurrent.futures.Executor):
         """
         options = self._terms.options
         if cpus_in(options.needs) is None and not self._terms.group:
-            options = dataclasses.replace(options, needs=",".join(filter(None, ["cpu=0", options.needs])))
+            options = dataclasses.replace(
+                options, needs=",".join(filter(None, ["cpu=0", options.needs]))
+            )
         own_class = self._terms.own_class if options.cap else name_of(cls)
         terms = Terms(options, 0, self._terms.group, self._terms.bundle, own_class)
 
@@ -212,13 +251,27 @@ class Executor(concurrent.futures.Executor):
         """Returns a handle to the pool's actor of this name, whichever program has made it."""
         return _actor.look_up(self._link, self, name, self._terms.options)
 
-    def group(self, bundles: Sequence[Amounts], *, min: int | None = None, strategy: str | None = None) -> Group:
+    def group(
+        self, bundles: Sequence[Amounts], *, min: int | None = None, strategy: str | None = None
+    ) -> Group[Executor]:
         """Asks for bundles of resources, and returns at once. The first `min`, by default all, are
         reserved together or not at all. In a cluster `strategy` is "pack", "spread", "strict-pack",
         "strict-spread" or "local"."""
         if isinstance(bundles, (str, Mapping)):
             raise TypeError('a group takes a list of bundles, as in [{"cpu": 1}, {"gpu": 1}]')
-        return Group(self, [list_amounts(bundle) or "" for bundle in bundles], min, strategy)
+        options = dataclasses.replace(self._terms.options, strategy=strategy)
+        return Group(
+            self._link,
+            self._in_bundle,
+            options,
+            [list_amounts(each) or "" for each in bundles],
+            min,
+        )
+
+    def _in_bundle(self, group: int, bundle: int, needs: str) -> Executor:
+        options = dataclasses.replace(self._terms.options, needs=needs, strategy=None, on=None)
+        own_class = self._terms.own_class if options.cap else None
+        return self._view(Terms(options, self._terms.tasks_per_worker, group, bundle, own_class))
 
     # ---- Ending
 
@@ -265,10 +318,16 @@ class Executor(concurrent.futures.Executor):
 def _arrive(terms: Terms, max_workers: int, is_fixed: bool) -> Executor:
     executor = object.__new__(Executor)
     executor._link = _link.of_this_worker(is_fixed)
-    executor._session, executor._root, executor._max_workers = executor._link.session, None, max_workers
+    executor._session, executor._root, executor._max_workers = (
+        executor._link.session,
+        None,
+        max_workers,
+    )
 
     # Tasks that wait for their children must not fill the cap that those are under.
-    options = terms.options if terms.options.class_name else dataclasses.replace(terms.options, cap=None)
+    options = (
+        terms.options if terms.options.class_name else dataclasses.replace(terms.options, cap=None)
+    )
     executor._use(dataclasses.replace(terms, options=options, own_class=None, own_cap=0))
     return executor
 
@@ -282,64 +341,3 @@ def _launch(
     # What a worker has imported and set up is worth keeping.
     words += ["idle_timeout=1h", *(f"{key}={value}" for key, value in (settings or {}).items())]
     return _core.launch([os.fsencode(word) for word in words])
-
-
-class Group(Sequence[Executor]):
-    """Reserved bundles of resources. `group[i]` is a view of the executor whose tasks and actors
-    take their needs from bundle i: the whole of it, unless options() says otherwise.
-
-    It lasts until it is removed, leaves its `with` block, or the executor is shut down.
-    """
-
-    def __init__(self, executor: Executor, bundles: list[str], least: int | None, strategy: str | None) -> None:
-        self._executor = executor
-        self._bundles = bundles
-        link, options = executor._link, executor._terms.options
-        link.session.check_open()
-        try:
-            self._id = _core.create_group(link.session.pool, [bundle.encode() for bundle in bundles], least or 0,
-                                          options.priority, strategy, options.on)
-        except _core.Error as error:
-            raise _errors.from_call(error) from None
-
-        groups = link.report("demand")["groups"] if link.is_fixed else []
-        if any(int(each["id"]) == self._id and each["state"] == "infeasible" for each in groups):
-            totals = {name: each["total"] for name, each in link.report("status")["resources"].items()}
-            self.remove()
-            raise _errors.WeirError(f"the group needs {' and '.join(bundles[:least])}, where a bundle has cpu=1 unless it says otherwise; and the pool has only {list_amounts(totals)}")
-
-    def __len__(self) -> int:
-        return len(self._bundles)
-
-    def __getitem__(self, index: int) -> Executor:  # type: ignore[override]
-        bundle, terms = range(len(self))[index], self._executor._terms
-        options = dataclasses.replace(terms.options, needs=self._bundles[bundle], strategy=None, on=None)
-        own_class = terms.own_class if options.cap else None
-        return self._executor._view(Terms(options, terms.tasks_per_worker, self._id, bundle, own_class))
-
-    def wait(self, timeout: float | None = None) -> int:
-        """Waits until the group has its minimum, and returns how many bundles it has."""
-        end = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
-            timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
-            try:
-                if count := _core.wait_for_group(self._executor._session.pool, self._id, timeout_ns):
-                    return count
-            except _core.Error as error:
-                raise _errors.from_call(error) from None
-            if time.monotonic() >= end:
-                raise TimeoutError()
-
-    def remove(self) -> None:
-        """Cancels the group's tasks, ends its actors and frees its bundles."""
-        _core.remove_group(self._executor._session.pool, self._id)
-        self._executor._link.forget_group(self._id)
-
-    def __enter__(self) -> Group:
-        return self
-
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self.remove()

@@ -18,6 +18,7 @@ class Owner(Protocol):
     lock: Any
 
     def wait(self, future: Future[Any], timeout: float | None) -> None: ...
+    def poll(self, future: Future[Any]) -> None: ...
     def watch(self, future: Future[Any]) -> None: ...
     def load(self, future: Future[Any]) -> Any: ...
     def cancel(self, future: Future[Any], even_running: bool) -> bool: ...
@@ -36,8 +37,9 @@ class _MadeOnUse:
             return self
         with future._owner.lock:
             if not future._is_watched:
-                vars(future).update(_condition=threading.Condition(), _waiters=[],
-                                    _done_callbacks=[])
+                vars(future).update(
+                    _condition=threading.Condition(), _waiters=[], _done_callbacks=[]
+                )
                 future._is_watched = True
                 future._owner.watch(future)
         return vars(future)[self._name]
@@ -54,7 +56,7 @@ class Future(concurrent.futures.Future[_T]):
     _done_callbacks: Any = _MadeOnUse()
     _is_watched = False
 
-    _state = PENDING
+    _state: str = PENDING
     _result: Any = None
     _exception: BaseException | None = None
     _task = 0  # its id, while the pool has its task or its payload
@@ -83,6 +85,8 @@ class Future(concurrent.futures.Future[_T]):
         return self._exception
 
     def done(self) -> bool:
+        if self._state == PENDING:
+            self._owner.poll(self)
         return self._state != PENDING
 
     def running(self) -> bool:

@@ -35,8 +35,12 @@ class Program:
 
     @staticmethod
     def of_this_process(setup: Any) -> Program:
-        return Program([os.path.abspath(folder) for folder in sys.path], setup,
-                       [word[:1000] for word in sys.argv[:100]], os.urandom(8).hex())
+        return Program(
+            [os.path.abspath(folder) for folder in sys.path],
+            setup,
+            [word[:1000] for word in sys.argv[:100]],
+            os.urandom(8).hex(),
+        )
 
 
 class Link:
@@ -59,7 +63,9 @@ class Link:
         return self.program
 
     def queue(self, terms: Terms) -> _core.Queue:
-        key = dataclasses.replace(terms, options=dataclasses.replace(terms.options, name=None, restarts=0))
+        key = dataclasses.replace(
+            terms, options=dataclasses.replace(terms.options, name=None, restarts=0)
+        )
         with self.session.lock:
             self.session.check_open()
             if key not in self._queues:
@@ -76,7 +82,9 @@ class Link:
 
     def join_actor(self, name: str, options: Options) -> _core.Queue:
         self.session.check_open()
-        return self._open(Terms(Options(retries=options.retries, time_limit=options.time_limit)), [], name)
+        return self._open(
+            Terms(Options(retries=options.retries, time_limit=options.time_limit)), [], name
+        )
 
     def _command(self, options: Options) -> list[str]:
         threads = max(int(cpus_in(options.needs) or 1), 1)
@@ -84,7 +92,7 @@ class Link:
 
     def _open(self, terms: Terms, command: list[str], actor_name: str | None) -> _core.Queue:
         options = terms.options
-        try:
+        with _errors.translated():
             return _core.open_queue(
                 self.session.pool,
                 [os.fsencode(word) for word in command],
@@ -103,8 +111,6 @@ class Link:
                 actor_name,
                 options.restarts,
             )
-        except _core.Error as error:
-            raise _errors.from_call(error) from None
 
     def running_workers(self) -> list[int]:
         """The pids of those that have one of the session's tasks."""
@@ -113,20 +119,20 @@ class Link:
         return [worker["pid"] for worker in workers if worker["task"] in tasks]
 
     def report(self, subject: str) -> Any:
-        try:
+        with _errors.translated():
             return json.loads(_core.report(self.session.pool, subject))
-        except _core.Error as error:
-            raise _errors.from_call(error) from None
 
 
 def follows_ctrl_c(session: Session) -> bool:
-    """Ctrl-C would have interrupted the calls of a ProcessPoolExecutor, and has not reached these."""
+    """It would have interrupted the calls of a ProcessPoolExecutor, and has not reached these."""
     return isinstance(sys.exc_info()[1], KeyboardInterrupt) or (
-        _core.was_interrupted(session.pool) and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        _core.was_interrupted(session.pool)
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
     )
 
 
 # ---- Inside a task
+
 
 @dataclasses.dataclass
 class _Inside:
@@ -141,20 +147,25 @@ inside = _Inside()
 def of_this_worker(is_fixed: bool) -> Link:
     """The link through which a worker's tasks submit others."""
     if inside.program is None:
-        raise _errors.WeirError("an executor or an actor can be unpickled only in one of its pool's tasks")
+        raise _errors.WeirError(
+            "an executor or an actor can be unpickled only in one of its pool's tasks"
+        )
     if inside.link is None:
-        try:
+        with _errors.translated():
             session = Session(_core.connect(None), is_private=False)
-        except _core.Error as error:
-            raise _errors.from_call(error) from None
         session.sender.setup = Stored(inside.program.setup, inside.setup)
         inside.link = Link(session, inside.program, is_fixed)
     return inside.link
 
 
-# ---- At exit
+# ---- At a fork, and at exit
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+
+
+def _note_fork() -> None:
+    for session in list(_sessions):
+        session.note_fork()
 
 
 def _close_all() -> None:
@@ -164,4 +175,5 @@ def _close_all() -> None:
         session.close(True, interrupted, interrupted)
 
 
+os.register_at_fork(after_in_child=_note_fork)
 threading._register_atexit(_close_all)  # type: ignore[attr-defined]

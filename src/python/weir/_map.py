@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import itertools
-import marshal
 import time
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -35,8 +34,15 @@ def _chunks(iterables: tuple[Iterable[Any], ...], size: int) -> Iterator[Item]:
 
 class Map:
     def __init__(
-        self, owner: object, session: Session, queue: _core.Queue, name: str | None, function: Any,
-        iterables: tuple[Iterable[Any], ...], chunksize: int, timeout: float | None,
+        self,
+        owner: object,
+        session: Session,
+        queue: _core.Queue,
+        name: str | None,
+        function: Any,
+        iterables: tuple[Iterable[Any], ...],
+        chunksize: int,
+        timeout: float | None,
     ) -> None:
         self._owner = owner  # the executor, which must not be dropped meanwhile
         self._session = session
@@ -65,8 +71,9 @@ class Map:
             args = tuple(list(share(each)) for each in item) if self._is_chunked else share(item)
             kwargs = dict(zip(self._kwargs, share(self._kwargs.values())))
             self._repeats.end_item()
-            call = self._session.encoder.encode(self._queue, self._name, self._function, args, kwargs,
-                                                self._is_chunked)
+            call = self._session.encoder.encode(
+                self._queue, self._name, self._function, args, kwargs, self._is_chunked
+            )
         except Exception as error:
             return self._session.finished(None, error)
         return self._session.submit(call)
@@ -74,26 +81,37 @@ class Map:
     def _model(self) -> Call | None:
         """If the function cannot be pickled, each item is to say so."""
         try:
-            return self._session.encoder.encode(self._queue, self._name, self._function, (), {},
-                                                self._is_chunked)
+            return self._session.encoder.encode(
+                self._queue, self._name, self._function, (), {}, self._is_chunked
+            )
         except Exception:
             return None
 
     def submit_all(self) -> Iterator[Any]:
         self._session.check_open()
         model = self._model()
-        if model is None:
+        batch = self._batch = self._session.open_batch(model) if model else None
+        if batch is None:
             self._futures[0] = [self._submit(item) for item in self._items]
             return self._yield_all()
 
-        batch = self._batch = self._session.open_batch(model)
         try:
-            while item := self._session.submit_items(batch, self._items, self._kwargs):
-                if item is not True:
-                    self._futures.setdefault(len(batch.ids), []).append(self._submit(item))
+            self._submit_batch(batch)
         finally:
             batch.is_open = False
         return self._yield_all()
+
+    def _submit_batch(self, batch: Batch) -> None:
+        is_passive = self._repeats.is_passive
+        while (
+            rest := _core.submit_items(
+                batch.model.terms, batch.tag, self._items, is_passive, self._kwargs, batch.ids
+            )
+        ) is not None:
+            for item in rest:
+                self._futures.setdefault(len(batch.ids), []).append(self._submit(item))
+            if self._session.sender.attaches and not batch.model.after:
+                batch.model = self._session.shortcut(batch.model) or batch.model
 
     def submit_some(self, count: int) -> Iterator[Any]:
         """Keeps `count` tasks ahead of the results that have been taken."""
@@ -109,6 +127,7 @@ class Map:
             finally:
                 for future in reversed(futures):
                     future.cancel()
+
         return results()
 
     # ---- Yielding
@@ -127,27 +146,31 @@ class Map:
             yield from self._results_of(futures[-1])
             futures.pop()
 
-    def _yield_all(self) -> Iterator[Any]:
-        batch, futures, is_chunked = self._batch, self._futures, self._is_chunked
-        ids = batch.ids if batch is not None else []
-        plain, loads = _wire.PLAIN[0], marshal.loads
-        try:
-            for place, task in enumerate(ids):
-                assert batch is not None
-                if place in futures:
-                    yield from self._yield_futures(place)
-                if task not in batch:
-                    self._session.await_item(batch, task, self._time_left())
+    def _yield_items(self, batch: Batch, place: int, end: int) -> Iterator[Any]:
+        while place < end:
+            results = _core.take_items(self._session.tables, batch, batch.ids, place, end)
+            place += len(results) or 1
+            if results:
+                yield from itertools.chain.from_iterable(results) if self._is_chunked else results
+                continue
 
-                outcome = batch[task]
-                if type(outcome) is not bytes:
-                    yield from self._results_of(outcome)
-                elif is_chunked:
-                    yield from _wire.load(outcome)
-                else:
-                    yield loads(outcome) if outcome[-1] == plain else _wire.load(outcome)
-                batch[task] = None
-            yield from self._yield_futures(len(ids))
+            task = batch.ids[place - 1]
+            self._session.await_item(batch, task, self._time_left())
+            outcome = batch[task]
+            if isinstance(outcome, Future):
+                yield from self._results_of(outcome)
+            else:
+                yield from _wire.load(outcome) if self._is_chunked else (_wire.load(outcome),)
+            batch[task] = None
+
+    def _yield_all(self) -> Iterator[Any]:
+        batch, start = self._batch, 0
+        try:
+            for place in sorted({*self._futures, 0 if batch is None else len(batch.ids)}):
+                if batch is not None:
+                    yield from self._yield_items(batch, start, place)
+                yield from self._yield_futures(place)
+                start = place
         except BaseException:
             self._cancel()
             raise

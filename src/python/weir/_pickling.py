@@ -7,6 +7,7 @@ filled in once in each process, so that it keeps what is stored on it.
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import dis
 import functools
@@ -43,13 +44,17 @@ class _MainGlobals:
 
 @functools.lru_cache(maxsize=4096)
 def _globals_used(code: types.CodeType) -> frozenset[str]:
-    own = (step.argval for step in dis.get_instructions(code)
-           if step.opname.endswith(("_GLOBAL", "_GLOBALS")) or step.opname == "LOAD_NAME")
+    own = (
+        step.argval
+        for step in dis.get_instructions(code)
+        if step.opname.endswith(("_GLOBAL", "_GLOBALS")) or step.opname == "LOAD_NAME"
+    )
     inner = (_globals_used(each) for each in code.co_consts if isinstance(each, types.CodeType))
     return frozenset(own).union(*inner)
 
 
 # ---- Classes
+
 
 @dataclasses.dataclass
 class _Class:
@@ -99,6 +104,7 @@ class _Late:
 
 # ---- Picklers
 
+
 def _cached(function: Any, parameters: dict[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
@@ -111,7 +117,7 @@ _MARKS = {
 
 _INHERITED_ONLY = "multiprocessing.queues", "multiprocessing.synchronize"
 
-CODE_TYPES = types.FunctionType, functools._lru_cache_wrapper
+CODE_TYPES: tuple[type, ...] = types.FunctionType, functools._lru_cache_wrapper
 
 
 class _Output(list[Any]):
@@ -124,7 +130,9 @@ class ResultPickler(cloudpickle.CloudPickler):  # type: ignore[misc]
     def __init__(self, has_buffers: bool = False) -> None:
         self._output = _Output()
         self._buffers: list[pickle.PickleBuffer] = []
-        super().__init__(self._output, _wire.PROTOCOL, self._buffers.append if has_buffers else None)
+        super().__init__(
+            self._output, _wire.PROTOCOL, self._buffers.append if has_buffers else None
+        )
 
     def pieces_of(self, value: Any) -> _wire.Pieces:
         try:
@@ -148,8 +156,11 @@ class ResultPickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             return _cached, (value.__wrapped__, getattr(value, "cache_parameters")())
 
         if type(value).__module__ in _INHERITED_ONLY:
-            raise RuntimeError(f"a multiprocessing.{type(value).__name__} can only be inherited, and Weir's workers "
-                               "are not this process's children; use one from multiprocessing.Manager()")
+            raise RuntimeError(
+                f"a multiprocessing.{type(value).__name__} can only be inherited, and Weir's "
+                "workers are not this process's children; use one from "
+                "multiprocessing.Manager()"
+            )
 
         # Only multiprocessing knows how to pass a descriptor.
         if isinstance(value, (Connection, socket.socket)):
@@ -178,15 +189,21 @@ class CodePickler(ResultPickler):
             return reduced
 
         for cell in value.__closure__ or ():
-            if cell != types.CellType() and cell.cell_contents is not value:
-                self.cells.append((cell, "cell_contents", cell.cell_contents))
+            with contextlib.suppress(ValueError):  # it is empty
+                if cell.cell_contents is not value:
+                    self.cells.append((cell, "cell_contents", cell.cell_contents))
         if value.__globals__.get("__name__") != "__main__":
             return reduced
 
         # A relative import looks at __package__.
         make, (code, _, *rest), (attributes, slots), *setting = reduced
         self.names |= dict.fromkeys(["__package__", *_globals_used(code)], value.__globals__)
-        return make, (code, _MainGlobals(), *rest), (attributes, slots | {"__globals__": {}}), *setting
+        return (
+            make,
+            (code, _MainGlobals(), *rest),
+            (attributes, slots | {"__globals__": {}}),
+            *setting,
+        )
 
     def _reduce_class(self, cls: type) -> Any:
         if cls not in _classes:
@@ -225,10 +242,10 @@ class CallPickler(CodePickler):
     """For arguments. A function that is a global of __main__ goes as that global."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, CODE_TYPES) and main_globals().get(value.__qualname__) is value:
-            if value.__module__ == "__main__":
-                self.names[value.__qualname__] = main_globals()
-                return _main_global, (value.__qualname__,)
+        name = getattr(value, "__qualname__", "") if isinstance(value, CODE_TYPES) else ""
+        if name and main_globals().get(name) is value and value.__module__ == "__main__":
+            self.names[name] = main_globals()
+            return _main_global, (name,)
         return super().reducer_override(value)
 
 

@@ -25,7 +25,9 @@ class Repeats:
         self._is_first = True
 
         # With any other kind, the caller's code runs between items and may change them.
-        self._is_passive = all(type(each) in (list, tuple, range, itertools.repeat) for each in iterables)
+        self.is_passive = all(
+            type(each) in (list, tuple, range, itertools.repeat) for each in iterables
+        )
 
         # By id, the latest arguments. Each has its snapshot; False if it is small; or None so far.
         self._seen: dict[int, tuple[Any, Snapshot | bool | None]] = {}
@@ -48,7 +50,11 @@ class Repeats:
 
         is_known = id(value) in self._seen
         _, shared = self._seen.pop(id(value), (None, None))
-        if shared is not False and (is_known or self._is_first) and not (shared and self._is_passive):
+        if (
+            shared is not False
+            and (is_known or self._is_first)
+            and not (shared and self.is_passive)
+        ):
             shared = self._share(value, shared if isinstance(shared, Snapshot) else None)
 
         if len(self._seen) >= _REMEMBERED_MAX:

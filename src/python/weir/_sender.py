@@ -23,8 +23,13 @@ class Sender:
     """Its methods want the owner's lock held, but for send_ready()."""
 
     def __init__(
-        self, owner: Owner, pool: _core.Pool, store: Store, pending: dict[int, Future[Any]],
-        has_tasks: Callable[[], bool], wake: Callable[[], None],
+        self,
+        owner: Owner,
+        pool: _core.Pool,
+        store: Store,
+        pending: dict[int, Future[Any]],
+        has_tasks: Callable[[], bool],
+        wake: Callable[[], None],
     ) -> None:
         self._owner = owner
         self._pool = pool
@@ -44,7 +49,9 @@ class Sender:
     def send(self, future: Future[Any], call: Call, is_first: bool = False) -> int | BaseException:
         try:
             if not call.needs and not call.is_ordered and not self.attaches:
-                _core.submit(self._pool, call.queue, call.name, call.pieces, [], self._pending, future)
+                _core.submit(
+                    self._pool, call.queue, call.name, call.pieces, [], self._pending, future
+                )
                 call.pieces = []
                 return SENT
             if call.is_ordered and not is_first and call.queue in self.lines:
@@ -61,7 +68,9 @@ class Sender:
         for need in call.needs:
             if (failure := need._failure()) is not None:
                 return failure
-        if unfinished and (call.is_ordered or call.is_held or not all(need._task for need in unfinished)):
+        if unfinished and (
+            call.is_ordered or call.is_held or not all(need._task for need in unfinished)
+        ):
             return HELD
 
         after = self.attach(call, unfinished)
@@ -138,7 +147,9 @@ class Sender:
             keys, self.ready = self.ready, {}
         return not all([self._send_line(key, end) for key in keys])
 
-    def _send_line(self, key: object, end: Callable[[Future[Any], BaseException | None], None]) -> bool:
+    def _send_line(
+        self, key: object, end: Callable[[Future[Any], BaseException | None], None]
+    ) -> bool:
         while line := self.lines.get(key):
             future, call = line[0], line[0]._call
             with self._owner.lock:
@@ -148,6 +159,8 @@ class Sender:
                     return False
                 if outcome != HELD:
                     line.popleft()
+                    if call.awaiting:
+                        call.awaiting.clear()
                 if not line:
                     del self.lines[key]
 
@@ -159,7 +172,8 @@ class Sender:
         return True
 
     def _await_needs(self, key: object, call: Call) -> None:
-        if not call.is_awaiting:
-            call.is_awaiting = True
+        """A future keeps its callbacks, and they must not keep an actor's queue open."""
+        if not call.awaiting:
+            keys = call.awaiting = [key]
             for need in call.needs:
-                need.add_done_callback(lambda _: self._mark_ready(key))
+                need.add_done_callback(lambda _: list(map(self._mark_ready, keys)))

@@ -1,7 +1,7 @@
 """An executor's tasks, from when they are sent until their futures are done.
 
 Whoever waits for a result collects it. A thread, the collector, sees to the rest: at once for the
-futures that are watched, and otherwise every few milliseconds. Ctrl-C may come after any call in
+futures that are watched, and otherwise ten times a second. Ctrl-C may come after any call in
 the main thread, so each step leaves things where the collector will find them.
 """
 
@@ -21,7 +21,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from . import _capture, _core, _stalls, _wire
-from ._call import Batch, Call, Encoder
+from ._call import Batch, Call, Encoder, Shortcut
 from ._capture import Planner
 from ._future import UNLOADED, Future
 from ._pickle_file import PickleFile
@@ -32,7 +32,7 @@ from ._store import Store
 
 LOOK_NS = 20_000_000
 _FOREVER_NS = 2**63 - 1
-_STANDBY_SECONDS = 0.01
+_STANDBY_SECONDS = 0.1
 _ROOM_PAUSE_SECONDS = 0.001
 _HANDOVER_SECONDS = 0.00005
 
@@ -56,9 +56,11 @@ class Session:
         self.sender = Sender(self, pool, self.store, self._pending, self._has_tasks, self._wake)
         self._settler = Settler(self, pool, self.store, self.sender, self._pending)
         self._arrived, self._batches = self._settler.arrived, self._settler.batches
-        self._tags = itertools.count(1)
+        self.tables = self._settler.tables
+        self._tags = itertools.count(2)  # see core/core.h
         self._is_closing = False
         self._is_idle = False
+        self._has_found_large = False
 
         self._stalls = _stalls.Watch(pool, is_private)
         self._thread = threading.Thread(target=self._run_collector, name="weir", daemon=True)
@@ -83,6 +85,9 @@ class Session:
         if self._is_closing:
             raise RuntimeError("cannot schedule new futures after shutdown")
 
+    def note_fork(self) -> None:
+        self._is_closing = True
+
     def _rouse(self) -> None:
         self._wake()
         self._is_idle = False
@@ -105,6 +110,7 @@ class Session:
     def submit(self, call: Call) -> Future[Any]:
         future: Future[Any] = Future(self)
         future._call = call
+        self.check_open()  # in a forked child, nobody may ever let go of the lock
         while True:
             with self.lock:
                 self.check_open()
@@ -115,7 +121,9 @@ class Session:
                     return future
 
                 # A callback cannot wait for room that only its own thread would make.
-                if outcome == HELD or (outcome == NO_ROOM and threading.current_thread() is self._thread):
+                if outcome == HELD or (
+                    outcome == NO_ROOM and threading.current_thread() is self._thread
+                ):
                     self.sender.defer(future, call)
                     return future
 
@@ -125,24 +133,50 @@ class Session:
             self._wake()
             time.sleep(_ROOM_PAUSE_SECONDS)
 
-    def open_batch(self, model: Call) -> Batch:
+    def shortcut(self, model: Call) -> Shortcut | None:
+        """For a call with plain arguments. None if it would not work yet."""
+        with self.lock:
+            if not model.header or any(
+                need._state != FINISHED or need._failure() for need in model.needs
+            ):
+                return None
+            shortcut = Shortcut(self.pool, model)
+            try:
+                shortcut.after += self.sender.attach(shortcut, set())
+            except _core.Error:
+                return None
+            finally:
+                self.sender.detach(shortcut)
+            return shortcut
+
+    def submit_by(
+        self, shortcut: Shortcut, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Future[Any] | None:
+        """None if the call must go the long way."""
+        if self._is_closing or self._settler.broken_by or shortcut.queue in self.sender.lines:
+            return None
+
+        future: Future[Any] = Future(self)
+        future._call = shortcut
+        with self.lock:
+            if self._is_idle or self._is_closing or (self.sender.attaches and not shortcut.after):
+                return None
+            return (
+                future
+                if _core.submit_plain(shortcut.terms, args, kwargs, self._pending, future)
+                else None
+            )
+
+    def open_batch(self, model: Call) -> Batch | None:
         with self.lock:
             self.check_open()
+            if not (shortcut := self.shortcut(model)):
+                return None
+
             self._rouse()
-            batch = Batch(next(self._tags), model)
+            batch = Batch(next(self._tags), shortcut)
             self._batches[batch.tag] = batch
             return batch
-
-    def submit_items(self, batch: Batch, items: Any, kwargs: dict[str, Any]) -> tuple[Any, ...] | bool:
-        """As _core.submit_items()."""
-        model, after = batch.model, None
-        with self.lock, contextlib.suppress(_core.Error):
-            self.check_open()
-            after = self.sender.attach(model, set())
-        if after is None:
-            return next(items, False)
-        return _core.submit_items(self.pool, model.queue, model.name, batch.tag,
-                                  [model.pieces[0], None, _wire.PLAIN], after, items, kwargs, batch.ids)
 
     # ---- Waiting
 
@@ -152,21 +186,25 @@ class Session:
         timeout_ns = LOOK_NS if _capture.inherited["entries"] is None else _FOREVER_NS
         if end is not None:
             timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
-        return _core.wait(self.pool, self._arrived, self._batches, task, timeout_ns) != _core.EAGAIN
+        return _core.wait(self.tables, task, timeout_ns)
 
     def wait(self, future: Future[Any], timeout: float | None) -> None:
         end = None if timeout is None else time.monotonic() + timeout
-        while not future._is_watched and (task := future._task):
+        while not future._is_watched and future._state == PENDING and (task := future._task):
             if task in self._arrived or self._await_task(task, end):
-                self._settler.settle(task)
-                if future._state == FINISHED:
-                    return
-                time.sleep(_HANDOVER_SECONDS)  # another thread has it
-                if future._state == FINISHED:
-                    return
+                if future._state == PENDING:
+                    self._settler.settle(task)
+                if future._state == PENDING:
+                    time.sleep(_HANDOVER_SECONDS)  # another thread has it
             if end is not None and time.monotonic() >= end and future._state == PENDING:
                 raise TimeoutError()
-        concurrent.futures.Future.exception(future, end and end - time.monotonic())
+        if future._state != FINISHED:
+            concurrent.futures.Future.exception(future, end and end - time.monotonic())
+
+    def poll(self, future: Future[Any]) -> None:
+        task = future._task
+        if not future._is_watched and (task in self._arrived or _core.wait(self.tables, task, 0)):
+            self._settler.settle(task)
 
     def await_item(self, batch: Batch, task: int, timeout: float | None) -> None:
         end = None if timeout is None else time.monotonic() + timeout
@@ -174,11 +212,6 @@ class Session:
             if self._settler.broken_by is not None:
                 raise self._settler.broken_by
             is_collected = self._await_task(task, end)
-
-            # The collector would be slow to learn of a watched future that was taken here.
-            if not self._settler.watched:
-                with contextlib.suppress(_core.Error):
-                    _core.collect(self.pool, self._arrived, self._batches, 0)
             if task in self._arrived:
                 self._settler.settle(task)
             elif is_collected and task not in batch:
@@ -227,7 +260,7 @@ class Session:
     def _collect(self) -> None:
         timeout_ns = 0
         if not (self._settler.watched or self.sender.ready or self._is_closing):
-            self._sleep(_STANDBY_SECONDS)
+            self._sleep(_ROOM_PAUSE_SECONDS if self._has_found_large else _STANDBY_SECONDS)
         elif self._arrived or self.sender.ready:
             self._sleep(0)
         elif self._has_tasks():
@@ -236,8 +269,11 @@ class Session:
         else:
             self._sleep(_ROOM_PAUSE_SECONDS)
 
-        while _core.collect(self.pool, self._arrived, self._batches, timeout_ns):
+        while _core.collect(self.tables, timeout_ns):
             timeout_ns = 0
+
+        # Results that stay in the pool may be keeping workers from the room for theirs.
+        self._has_found_large = any(type(each) is int for each in self._arrived.copy().values())
         for task in list(self._arrived):
             self._settler.settle(task)
         if self.sender.ready and self.sender.send_ready(self._settler.end_unsent):
@@ -248,7 +284,6 @@ class Session:
         with self.lock:
             for batch in list(self._batches.values()):
                 if (self._is_closing or not batch.is_open) and batch.has_all():
-                    self.sender.detach(batch.model)
                     del self._batches[batch.tag]
 
             if self._pending or self._batches or self.sender.lines:
@@ -295,7 +330,10 @@ class Session:
 
     def unfinished_tasks(self) -> list[int]:
         batches = self._batches.copy().values()
-        return [*self._pending.copy(), *(task for each in batches for task in each.ids if task not in each)]
+        return [
+            *self._pending.copy(),
+            *(task for each in batches for task in each.ids if task not in each),
+        ]
 
     def close(self, wait: bool, cancel_waiting: bool = False, cancel_running: bool = False) -> None:
         if os.getpid() != self._pid:

@@ -8,7 +8,7 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any
 
 from . import _core, _errors, _wire
-from ._call import Batch, Call
+from ._call import Batch, Shortcut
 from ._future import UNLOADED, Future, Owner
 from ._sender import Sender
 from ._store import Store
@@ -44,7 +44,12 @@ def _describe_failure(status: int, code: int, message: str, output: bytes) -> Ba
 
 class Settler:
     def __init__(
-        self, owner: Owner, pool: _core.Pool, store: Store, sender: Sender, pending: dict[int, Future[Any]]
+        self,
+        owner: Owner,
+        pool: _core.Pool,
+        store: Store,
+        sender: Sender,
+        pending: dict[int, Future[Any]],
     ) -> None:
         self._owner = owner
         self._pool = pool
@@ -55,6 +60,7 @@ class Settler:
         # As core/collect.c has them.
         self.arrived: dict[int, bytes | int] = {}
         self.batches: dict[int, Batch] = {}
+        self.tables = pool, pending, self.arrived, self.batches
 
         self.watched: set[Future[Any]] = set()  # those of the unfinished futures that are
         self.broken_by: BaseException | None = None
@@ -96,6 +102,8 @@ class Settler:
                 return
 
             status, code, message, view = result
+            if isinstance(future._call, Shortcut):
+                future._call = future._call.call()
             future._call.is_settling = True
             if status == _core.DONE and future._result is None:
                 self._store.adopt(future, task, len(view))
@@ -111,7 +119,7 @@ class Settler:
 
     def _give_future(self, batch: Batch, task: int) -> None:
         future: Future[Any] = Future(self._owner)
-        future._call = Call(batch.model.queue, batch.model.name, batch.model.plan, [])
+        future._call = batch.model
         future._task = task
         self._pending[task] = batch[task] = future
 
@@ -132,20 +140,27 @@ class Settler:
         _core.release(self._pool, task)
         return True
 
-    def _fail(self, future: Future[Any], task: int, status: int, code: int, message: str, output: bytes) -> None:
+    def _fail(
+        self, future: Future[Any], task: int, status: int, code: int, message: str, output: bytes
+    ) -> None:
         if status == _core.CANCELLED:
             future._finish_cancelled()
             self._forget(future, task)
         else:
             failure = _describe_failure(status, code, message, output)
-            if status == _core.NOT_STARTED or (status, code) == (_core.FAILED, _wire.INITIALIZER_FAILED):
+            if status == _core.NOT_STARTED or (status, code) == (
+                _core.FAILED,
+                _wire.INITIALIZER_FAILED,
+            ):
                 self.broken_by = failure
             self.end(future, None, failure, task)
         _core.release(self._pool, task)
 
     # ---- Ending a future
 
-    def end(self, future: Future[Any], result: Any, error: BaseException | None, task: int = 0) -> None:
+    def end(
+        self, future: Future[Any], result: Any, error: BaseException | None, task: int = 0
+    ) -> None:
         if error is None and (call := future._call):
             future._names = call.plan.names
         if future._state == PENDING or future._is_watched:

@@ -13,6 +13,7 @@ import os
 import threading
 import time
 import weakref
+from concurrent.futures._base import PENDING
 from typing import Any
 
 from . import _core, _wire
@@ -97,9 +98,9 @@ class Store:
         with self._lock:
             rest = memoryview(self._view(future))
             for piece in map(memoryview, pieces):
-                if not _core.same_bytes(piece, rest[:piece.nbytes]):
+                if not _core.same_bytes(piece, rest[: piece.nbytes]):
                     return False
-                rest = rest[piece.nbytes:]
+                rest = rest[piece.nbytes :]
             return not rest
 
     def load(self, future: Future[Any]) -> Any:
@@ -123,7 +124,7 @@ class Store:
     def _move_out(self, task: int, entry: _Entry, even_if_used: bool = False) -> bool:
         future = entry.future()
         if future is not None:
-            if (future._users > 0 or not future.done()) and not even_if_used:
+            if (future._users > 0 or future._state == PENDING) and not even_if_used:
                 return False
             if future._result is UNLOADED:
                 future._payload = bytes(self._view(future))

@@ -1,9 +1,9 @@
 """What passes between an executor and its workers.
 
     an input     the size of a header, in two bytes; the header; a payload of the call
-    a header     marshal of (the Ref of a plan, how to call): False for once, True for each item of a
-                 chunk, or the name of an actor's method
-    a call       (args, kwargs), and then the callable if the plan has none
+    a header     marshal of (the Ref of a plan, how to call): False for once, True for each item
+                 of a chunk, or the name of an actor's method
+    a call       (args, kwargs or None), and then the callable if the plan has none
     an output    a payload of the result, as is a value that has been put
 
 A plan (see _capture.py) has the function, and says which globals of __main__ go with it.
@@ -73,7 +73,7 @@ def load(payload: Buffer, in_place: bool = False) -> Any:
 
     view = memoryview(payload)
     [count] = struct.unpack("<Q", view[-9:-1])
-    end, *sizes = struct.unpack(f"<{count}Q", view[-9 - 8 * count:-9])
+    end, *sizes = struct.unpack(f"<{count}Q", view[-9 - 8 * count : -9])
     buffers: list[memoryview | bytearray] = []
     for size in sizes:
         start = end + -end % _ALIGNMENT

@@ -41,9 +41,9 @@ def _attached() -> dict[bytes, bytes]:
     """The pickles that have come with the task, as its last dependency."""
     count = _call.dependencies.count()
     payload = memoryview(_call.dependencies.payload(count - 1) if count else b"")
-    if payload[:len(_wire.ATTACHMENT)] != _wire.ATTACHMENT:
+    if payload[: len(_wire.ATTACHMENT)] != _wire.ATTACHMENT:
         return {}
-    pickles: dict[bytes, bytes] = marshal.loads(payload[len(_wire.ATTACHMENT):])
+    pickles: dict[bytes, bytes] = marshal.loads(payload[len(_wire.ATTACHMENT) :])
     return pickles
 
 
@@ -62,7 +62,9 @@ def _fetch(ref: Ref) -> bytes:
 class _Plan:
     def __init__(self, ref: Ref) -> None:
         self.data, listed = marshal.loads(_fetch(ref))
-        self.entries: list[Entry] = [(name, token, ref and Stored(ref, None)) for name, token, ref in listed]
+        self.entries: list[Entry] = [
+            (name, token, ref and Stored(ref, None)) for name, token, ref in listed
+        ]
         self.function: Any = None
 
         # Tasks that this one submits may be unable to fetch them too.
@@ -96,7 +98,9 @@ class _Main:
     def initialize(self, initializer: Callable[..., object], args: tuple[Any, ...]) -> None:
         before = main_globals().copy()
         initializer(*args)
-        self._own = {name for name, value in main_globals().items() if before.get(name, self) is not value}
+        self._own = {
+            name for name, value in main_globals().items() if before.get(name, self) is not value
+        }
 
 
 def _over_chunks(function: Callable[..., Any]) -> Callable[..., list[Any]]:
@@ -106,6 +110,7 @@ def _over_chunks(function: Callable[..., Any]) -> Callable[..., list[Any]]:
         if len(columns) == 1:
             return [function(value) for value in columns[0]]
         return [function(*args) for args in zip(*columns)]
+
     return run
 
 
@@ -120,7 +125,9 @@ class Worker:
         self._failure: Answer | None = None
 
         self._actor: tuple[Any] | None = None
-        self._recipe: list[bytes] | None = None  # the input that constructed it, and its dependencies
+        self._recipe: list[bytes] | None = (
+            None  # the input that constructed it, and its dependencies
+        )
         try:
             self._set_up()
         except _LacksPickle:
@@ -133,7 +140,9 @@ class Worker:
         try:
             key, listed, call = marshal.loads(data)
             multiprocessing.current_process().authkey = key
-            self._main.install([(name, token, each and Stored(each, each)) for name, token, each in listed])
+            self._main.install(
+                [(name, token, each and Stored(each, each)) for name, token, each in listed]
+            )
             initializer, args = _wire.load(call)
             if initializer is not None:
                 self._main.initialize(initializer, args)
@@ -161,7 +170,7 @@ class Worker:
         function = self._enter_plan(ref).function
         function = _over_chunks(function) if how else function
         args, kwargs, *own = _wire.load(payload)
-        result = (own[0] if own else function)(*args, **kwargs)
+        result = (own[0] if own else function)(*args, **kwargs or {})
         return (*self.returned(result), *(() if own else (header, function)))
 
     # ---- Actors
@@ -180,7 +189,8 @@ class Worker:
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return getattr(actor, method)(*args, **kwargs)
-        return *self.returned(call(*args, **kwargs)), header, call
+
+        return *self.returned(call(*args, **kwargs or {})), header, call
 
     def _construct(self, view: _wire.Buffer) -> None:
         header, payload = _wire.split(view)
@@ -197,9 +207,14 @@ class Worker:
 
         # Before the attachment comes the result of the call that first constructed it.
         count = _call.dependencies.count()
-        recipe = None if method == _wire.DESCRIBE else _wire.load(_call.dependencies.payload(count - 2))
+        recipe = (
+            None if method == _wire.DESCRIBE else _wire.load(_call.dependencies.payload(count - 2))
+        )
         if not recipe:
-            raise ActorDied("the actor is not constructed: its constructor has failed, or it has restarted and none of its earlier handles has called it since")
+            raise ActorDied(
+                "the actor is not constructed: its constructor has failed, or it has restarted "
+                "and none of its earlier handles has called it since"
+            )
         with _call.dependencies.replaced_by(recipe[1:]):
             self._construct(recipe[0])
 
@@ -240,7 +255,9 @@ def _describe(error: BaseException) -> _wire.Pieces:
     try:
         pieces = ResultPickler().pieces_of(error)
     except Exception as problem:
-        pieces = ResultPickler().pieces_of(RuntimeError(f"cannot pickle the task's {error!r}: {problem}"))
+        pieces = ResultPickler().pieces_of(
+            RuntimeError(f"cannot pickle the task's {error!r}: {problem}")
+        )
     return [marshal.dumps((b"".join(pieces), text)), _wire.PLAIN]
 
 
@@ -255,6 +272,7 @@ def _limit_threads(count: int) -> None:
 
 def _leave_shared_memory_alone() -> None:
     """A worker has a tracker of its own, which would unlink the caller's when the worker exits."""
+
     def unless_shared_memory(track: Callable[[Any, str], None]) -> Callable[[Any, str], None]:
         return lambda name, kind: None if kind == "shared_memory" else track(name, kind)
 

@@ -51,13 +51,13 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
     def __init__(self, executor: Executor | None = None, **options: Any) -> None:
         super().__init__(**options)
         self._given = executor
-        self._unfinished: set[Future[Any]] = set()
+        self._unfinished: set[Any] = set()
         self._arrays: dict[int, tuple[weakref.ref[Any], Future[Any]]] = {}
 
     def effective_n_jobs(self, n_jobs: int | None) -> int:
         if n_jobs == 0:
             raise ValueError("n_jobs == 0 in Parallel has no meaning")
-        cpus = self._given._max_workers if self._given else joblib.cpu_count()
+        cpus: int = self._given._max_workers if self._given else joblib.cpu_count()
         n_jobs = n_jobs or 1
         return n_jobs if n_jobs > 0 else max(cpus + 1 + n_jobs, 1)
 
@@ -80,7 +80,10 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
 
         key, arrays = id(value), self._arrays
         if key not in arrays:
-            arrays[key] = weakref.ref(value, lambda _: arrays.pop(key, None)), self._executor.put(value)
+            arrays[key] = (
+                weakref.ref(value, lambda _: arrays.pop(key, None)),
+                self._executor.put(value),
+            )
         return arrays[key][1]
 
     def submit(self, func: Any, callback: Callable[[Any], None] | None = None) -> _Job:

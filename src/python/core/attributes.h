@@ -1,0 +1,14 @@
+// The names that the loops use on a weir.Future, made once.
+#pragma once
+
+#include "python/core/core.h"
+
+extern struct attributes {
+    PyObject *task, *call, *result, *state, *is_watched;
+    PyObject *finished; // the state of one that is
+} attributes;
+
+bool attributes_start(void);
+
+// Whether each (holder, name, value) in the list still holds, and each (dict, name) is absent.
+bool attributes_are_unchanged(PyObject *entries);

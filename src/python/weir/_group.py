@@ -1,0 +1,90 @@
+"""Groups of reserved resources."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from types import TracebackType
+from typing import TypeVar
+
+from . import _core, _errors
+from ._link import Link
+from ._options import Options, list_amounts
+from ._session import LOOK_NS
+
+_View = TypeVar("_View")
+
+
+class Group(Sequence[_View]):
+    """Reserved bundles of resources. `group[i]` is a view of the executor whose tasks and actors
+    take their needs from bundle i: the whole of it, unless options() says otherwise.
+
+    It lasts until it is removed, leaves its `with` block, or the executor is shut down.
+    """
+
+    def __init__(
+        self,
+        link: Link,
+        view: Callable[[int, int, str], _View],
+        options: Options,
+        bundles: list[str],
+        least: int | None,
+    ) -> None:
+        self._link = link
+        self._view = view
+        self._bundles = bundles
+        link.session.check_open()
+        with _errors.translated():
+            self._id = _core.create_group(
+                link.session.pool,
+                [bundle.encode() for bundle in bundles],
+                least or 0,
+                options.priority,
+                options.strategy,
+                options.on,
+            )
+
+        groups = link.report("demand")["groups"] if link.is_fixed else []
+        if any(int(each["id"]) == self._id and each["state"] == "infeasible" for each in groups):
+            totals = {
+                name: each["total"] for name, each in link.report("status")["resources"].items()
+            }
+            self.remove()
+            raise _errors.WeirError(
+                f"the group needs {' and '.join(bundles[:least])}, where a bundle has cpu=1 unless "
+                f"it says otherwise; and the pool has only {list_amounts(totals)}"
+            )
+
+    def __len__(self) -> int:
+        return len(self._bundles)
+
+    def __getitem__(self, index: int) -> _View:  # type: ignore[override]
+        bundle = range(len(self))[index]
+        return self._view(self._id, bundle, self._bundles[bundle])
+
+    def wait(self, timeout: float | None = None) -> int:
+        """Waits until the group has its minimum, and returns how many bundles it has."""
+        end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
+            with _errors.translated():
+                if count := _core.wait_for_group(self._link.session.pool, self._id, timeout_ns):
+                    return count
+            if time.monotonic() >= end:
+                raise TimeoutError()
+
+    def remove(self) -> None:
+        """Cancels the group's tasks, ends its actors and frees its bundles."""
+        _core.remove_group(self._link.session.pool, self._id)
+        self._link.forget_group(self._id)
+
+    def __enter__(self) -> Group[_View]:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.remove()
