@@ -220,7 +220,7 @@ def fibonacci(n):
 def fork():
     return os.waitstatus_to_exitcode(os.waitpid(os.fork() or sys.exit(3), 0)[1])
 
-progress = multiprocessing.Manager().Queue()
+progress = multiprocessing.get_context("fork").Manager().Queue()
 ours, theirs = multiprocessing.Pipe()
 with weir.Executor(1, initializer=Model.load, initargs=(progress,)) as executor:
     assert executor.submit(dataclasses.asdict, Config()).result() == {"x": 1}

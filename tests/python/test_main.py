@@ -154,6 +154,6 @@ def test_a_global_that_cannot_be_pickled_is_named():
         import threading
         fine, lock = 1, threading.Lock()
         for error in e.submit(lambda: (fine, lock)).exception(), e.submit(lambda: lock).exception():
-            assert type(error) is TypeError and "the global lock" in error.__notes__[0]
+            assert type(error) is TypeError and "the global lock" in error.__notes__[-1]
         assert call(lambda: fine) == 1
     """)

@@ -15,12 +15,12 @@ import dataclasses
 import marshal
 import os
 import sys
-import threading
 import types
 import weakref
 from typing import Any
 
 from . import _core, _pickle_file, _wire
+from ._lock import new_lock
 from ._pickle_file import PickleFile, Stored
 from ._pickling import CODE_TYPES, CallPickler, CodePickler, Names
 
@@ -101,7 +101,7 @@ def name_of(function: Any) -> str:
 class Planner:
     def __init__(self, file: PickleFile) -> None:
         self._file = file
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._bindings: dict[str, _Binding] = {}
         self._functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
         self.no_function = Function(None, None, {}, [])

@@ -9,10 +9,10 @@ attaches the pickles to each task, as a value.
 import hashlib
 import mmap
 import os
-import threading
 import weakref
 
 from . import _core
+from ._lock import new_lock
 
 # A pickle, or (digest, path, offset, size).
 Ref = bytes | tuple[bytes, str, int, int]
@@ -39,7 +39,7 @@ class PickleFile:
         self._pid = os.getpid()
         self._path = f"/proc/{self._pid}/fd/{self._fd}"
         self._end = 0
-        self._lock = threading.RLock()
+        self._lock = new_lock()
         self._by_digest: weakref.WeakValueDictionary[bytes, Stored] = weakref.WeakValueDictionary()
 
     def add(self, data: bytes, is_secret: bool = False) -> Stored:

@@ -24,6 +24,7 @@ from . import _capture, _core, _stalls, _wire
 from ._call import Batch, Call, Encoder, Shortcut
 from ._capture import Planner
 from ._future import UNLOADED, Future
+from ._lock import new_lock
 from ._pickle_file import PickleFile
 from ._pickling import Names
 from ._sender import HELD, NO_ROOM, SENT, Sender
@@ -50,7 +51,7 @@ class Session:
         self._wake = functools.partial(self._bell.put, None)
 
         # Over all that follows. It is never held while a future's callbacks run.
-        self.lock = threading.RLock()
+        self.lock = new_lock()
         self._pending: dict[int, Future[Any]] = {}
         self.store = Store(pool, self.lock)
         self.sender = Sender(self, pool, self.store, self._pending, self._has_tasks, self._wake)
