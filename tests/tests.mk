@@ -61,6 +61,7 @@ check: test-programs
 test: check python-check chaos faults races fences model install-check
 
 python-check: all python
+	$(PYTHON) -m compileall -q $(PACKAGE)
 	PATH="$(abspath $(BUILD))/bin:$$PATH" PYTHONPATH=$(abspath $(BUILD))/python \
 	    $(PYTHON) -m pytest -q -p no:cacheprovider tests/python
 
@@ -72,7 +73,7 @@ on_python = test -e $(BUILD)/$(1)/bin/python || micromamba create --quiet --yes 
     python -m pytest -q -p no:cacheprovider tests/python
 
 python-versions:
-	$(call on_python,python-newest,python-gil scikit-learn pandas pyarrow)
+	$(call on_python,python-newest,'python>=3.15' scikit-learn pandas pyarrow)
 	$(call on_python,python-free-threaded,python-freethreading)
 
 chaos: all $(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS)

@@ -133,6 +133,27 @@ with weir.Executor(pool="shared") as executor:
         assert log.get().result() == ["first", 3]
 
 
+def test_another_programs_globals_do_not_stay_in_an_actor(shared_pool):
+    assert (
+        run_script("""
+import subprocess, sys, weir
+rate = 1
+class Scale:
+    def get(self): return rate
+    def run(self, function): return function()
+
+with weir.Executor(pool="shared") as executor:
+    scale = executor.options(name="scale").actor(Scale)
+    scale.get().result()
+    subprocess.run([sys.executable, "-c", '''
+import weir
+rate, scale = 1000, weir.Executor(pool="shared").get_actor("scale")
+print(scale.run(lambda: rate).result(), scale.get().result())'''])
+""")
+        == "1000 1\n"
+    )
+
+
 def fibonacci(executor, n):
     if n < 2:
         return n
@@ -199,6 +220,14 @@ def test_work_that_may_never_start_is_logged(shared_pool, caplog):
             lambda: "actors or groups hold the rest" in caplog.text and "seat=1" in caplog.text
         )
         assert all(call.cancel() for call in calls)
+
+
+def test_a_wait_for_a_group_that_may_never_have_room_is_logged(executor, caplog):
+    with executor.group(["cpu=2"]) as first, futures.ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(executor.group(["cpu=2"]).wait)
+        eventually(lambda: "a group is waiting" in caplog.text)
+        first.remove()
+        assert waiting.result() == 1
 
 
 @pytest.fixture

@@ -58,6 +58,39 @@ def test_joblib_shares_large_arrays_and_stops_the_rest_after_an_error(executor):
         assert joblib.Parallel()(joblib.delayed(abs)(-n) for n in range(999)) == list(range(999))
 
 
+def test_joblib_tasks_write_to_a_memmap_and_see_the_globals_of_each_call():
+    pytest.importorskip("joblib")
+    assert (
+        run_script("""
+import joblib, numpy, weir.joblib
+config = {}
+def fill(output, place):
+    output[place] = config["value"]
+
+output = numpy.memmap("output", mode="w+", shape=2, dtype=int)
+with joblib.parallel_backend("weir", n_jobs=2):
+    for config["value"] in 1, 2:
+        joblib.Parallel()(joblib.delayed(fill)(output[place:], 0) for place in range(2))
+        print(*output)
+""")
+        == "1 1\n2 2\n"
+    )
+
+
+def test_ctrl_c_under_asyncio_ends_the_calls():
+    process = start_script("""
+import asyncio, signal, time, weir
+signal.signal(signal.SIGINT, signal.default_int_handler)
+async def main():
+    with weir.Executor(1) as executor:
+        await asyncio.wrap_future(executor.submit(lambda: print("up") or time.sleep(1000)))
+asyncio.run(main())
+""")
+    assert process.stdout.readline() == "up\n"
+    process.send_signal(signal.SIGINT)
+    assert "KeyboardInterrupt" in process.communicate(timeout=PATIENCE)[0]
+
+
 def test_threads_are_limited_to_the_tasks_cpus_unless_the_user_has_said(monkeypatch):
     def limits(executor=None):
         if executor:
@@ -247,3 +280,12 @@ def test_the_workers_can_be_ended_at_once(method):
     )
     pytest.raises(RuntimeError, executor.submit, abs, 1)
     executor.shutdown()
+
+
+def test_a_shutdown_in_the_midst_of_a_map_is_an_error_there(executor):
+    def items():
+        yield 1
+        executor.shutdown(wait=False)
+        yield from itertools.count()
+
+    pytest.raises(RuntimeError, executor.map, abs, items())

@@ -59,6 +59,8 @@ def test_what_is_rebound_reaches_later_tasks_and_not_earlier_ones():
         assert type(e.submit(work).exception()) is NameError
         rate = 3
         assert call(work) == -3
+        helper.__code__ = (lambda: rate + 1).__code__
+        assert call(work) == 4
 
         def outer():
             def inner(): return n
@@ -68,21 +70,71 @@ def test_what_is_rebound_reaches_later_tasks_and_not_earlier_ones():
     """)
 
 
-def test_a_global_is_pickled_once_and_again_only_when_it_is_rebound():
+def test_a_change_inside_a_global_is_sent_when_new_code_uses_it_and_only_then():
     run("""
+        import dataclasses
         class Counted:
             dumps = 0
             def __reduce__(self):
                 Counted.dumps += 1
-                return bytes, (1000,)
-        big = Counted()
-        table = shared = [1]
-        assert {call(lambda: len(big) + n) - n for n in range(20)} == {1000} and Counted.dumps == 1
-        assert call(lambda: table is shared)
-        table.append(2)
-        assert call(lambda: table) == [1]
-        table = list(table)
-        assert call(lambda: table) == [1, 2] and call(lambda: len(big)) and Counted.dumps == 1
+                return list, ()
+        cache, table = Counted(), [0]
+        def remember(): return cache.append(1) or len(cache)
+        def look(): return table[0]
+        assert [call(remember) for _ in range(3)] == [1, 2, 3] and Counted.dumps == 1
+        assert call(lambda: len(cache)) == 3
+
+        alias = table
+        assert call(lambda: alias is table) and call(look) == 0
+        for n in 1, 2:
+            table[0] = n
+            assert call(look) == n - 1
+            assert call(lambda: table[0]) == call(look) == n
+        for n in 3, 4:
+            table[0] = n
+            assert call(lambda f: f(), lambda: table[0]) == n
+        assert call(remember) == 4
+
+        class Config: pass
+        for Config.rate in 1, 2:
+            with weir.Executor(1) as fresh:
+                assert fresh.submit(getattr, Config(), "rate").result() == Config.rate
+    """)
+
+
+def test_a_global_is_loaded_after_those_that_loading_it_needs():
+    run("""
+        import threading
+        class Model:
+            def __init__(self): self.size = 0
+            def __setstate__(self, state):
+                self.lock, self.size = threading.Lock(), limits[0] + extra
+        limits, extra, model = [1], 2, Model()
+        assert call(lambda: (extra, model.size)) == (2, 3)
+    """)
+
+
+def test_a_closure_that_is_a_global_and_the_value_of_a_pending_future_are_never_stale():
+    run("""
+        import time
+        def make():
+            n = 1
+            def bump():
+                nonlocal n
+                n += 1
+            return (lambda: n), bump
+        get, bump = make()
+        def ask(): return get()
+        assert call(ask) == 1
+        bump()
+        assert call(ask) == 2
+
+        class Scaled:
+            def get(self): return scale
+        def produce(): return time.sleep(0.1) or Scaled()
+        other = e.actor(type("Other", (), {"use": lambda self, value: value.get()}))
+        for scale in 1, 2:
+            assert other.use(e.submit(produce)).result() == scale
     """)
 
 

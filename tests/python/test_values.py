@@ -285,3 +285,47 @@ def test_kill_ends_a_running_call_and_leaves_a_finished_one(executor):
 
     done = executor.submit(abs, -1)
     assert done.result() == 1 and not done.kill() and done.result() == 1
+
+
+def test_a_join_of_more_than_fits_fails_alone():
+    with weir.Executor(1, settings=SMALL_POOL) as executor:
+        executor.submit(hold)
+        parts = [executor.submit(bytes, 4 * MB) for _ in range(10)]
+        join = executor.submit(len, parts)
+        pathlib.Path("gate").touch()
+        assert "no room" in str(join.exception(PATIENCE))
+        assert [len(part.result()) for part in parts] == [4 * MB] * 10
+
+
+def test_one_thread_may_ask_of_a_future_while_another_passes_it_on(executor):
+    latest = [executor.put(0)]
+
+    def ask():
+        while future := latest[0]:
+            future.done()
+
+    with futures.ThreadPoolExecutor(1) as thread:
+        thread.submit(ask)
+        try:
+            for n in range(300):
+                future = latest[0] = executor.submit(abs, -n)
+                assert future.result() == executor.submit(abs, future).result(PATIENCE) == n
+        finally:
+            latest[0] = None
+
+
+class SlowToLoad(Counted):
+    def __setstate__(self, state):
+        hold("loading")
+
+
+def test_unpickling_a_large_result_holds_up_neither_other_calls_nor_a_shutdown():
+    executor = weir.Executor(1)
+    with futures.ThreadPoolExecutor(1) as thread:
+        loaded = thread.submit(executor.submit(SlowToLoad).result)
+        started("loading")
+        assert executor.submit(abs, -1).result(PATIENCE) == 1
+        executor.shutdown(wait=False)
+        pathlib.Path("loading").touch()
+        assert type(loaded.result()) is SlowToLoad
+    executor.shutdown()

@@ -71,10 +71,6 @@ static PyObject *find_table(const struct tables *tables, uint64_t tag)
     PyObject *key = PyLong_FromUnsignedLongLong(tag);
     PyObject *table = key ? PyObject_GetItem(tables->batches, key) : NULL;
     Py_XDECREF(key);
-
-    // A map that is cut short by a shutdown has no use for it.
-    if (!table && PyErr_ExceptionMatches(PyExc_KeyError))
-        PyErr_Clear();
     return table;
 }
 

@@ -83,7 +83,9 @@ class Actor(Travels):
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
-            raise AttributeError(name)
+            raise AttributeError(
+                f"a handle passes on only the public methods of an actor, and not {name}"
+            )
         line = self._line
 
         def method(*args: Any, **kwargs: Any) -> Future[Any]:

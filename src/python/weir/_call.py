@@ -56,8 +56,8 @@ class Travels:
         raise NotImplementedError
 
 
-# Gives the future that is to stand for a value, or None.
-Sharer = Callable[[Any], Future[Any] | None]
+# Gives a future that is to stand for a value, or what the value reduces to; or None.
+Sharer = Callable[[Any], Future[Any] | tuple[Any, ...] | None]
 
 
 class _ArgumentPickler(CallPickler):
@@ -76,8 +76,8 @@ class _ArgumentPickler(CallPickler):
         if isinstance(value, Travels):
             self.kept.append(value)
             return value._reduce_in_call(self._owner)
-        if self._share and (future := self._share(value)):
-            return self._depend(future, True)
+        if self._share and (shared := self._share(value)):
+            return self._depend(shared, True) if isinstance(shared, Future) else shared
         return super().reducer_override(value)
 
     def _depend(self, future: Future[Any], in_place: bool) -> Any:
@@ -87,7 +87,8 @@ class _ArgumentPickler(CallPickler):
                 "another pool or handle; pass its result() instead"
             )
         self.futures.append(future)
-        self.names |= future._names or {}
+        call = future._call  # which is cleared only once the future has its names
+        self.names |= call.plan.names if call else future._names or {}
         return _dependency, (len(self.futures) - 1, in_place)
 
 
@@ -101,6 +102,7 @@ class Call:
     is_ordered = False  # it is for an actor
     is_held = False  # it is not to be sent until all that it needs is done
     awaiting: list[object] | None = None  # its line, which those will wake when they are
+    is_withdrawn = False  # the session has cancelled its task, and is to send it again
     is_dropped = False  # it was cancelled before it was sent
     is_settling = False  # a thread is reading its result
 
@@ -225,7 +227,7 @@ class Encoder:
     ) -> Call:
         pickler = _ArgumentPickler(self._owner, share)
         pieces = pickler.pieces_of(call)
-        plan = self._planner.plan(function, pickler.names | names)
+        plan = self._planner.plan(function, pickler.names | names, pickler.has_new_code)
 
         encoded = Call(queue, name, plan, [plan.header(how), *pieces])
         encoded.needs, encoded.kept = tuple(pickler.futures), pickler.kept

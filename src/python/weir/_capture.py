@@ -1,9 +1,9 @@
 """What a worker gets of the caller's code.
 
-A binding is one global of __main__, pickled when a task first needs it and again after it has been
-rebound. A plan is a function and the bindings that go with it, as
+A plan is a function and the bindings (see _bindings.py) that go with it, as
 
-    marshal of (the function's pickle or None, [(name, token, Ref of a pickle of {name: value})])
+    marshal of (the function's pickle or None, [(name, token, Ref of a pickle of {name: value})],
+                its author)
 
 A worker loads each binding whose token is not the one that it has. So each task sees the globals as
 they were bound when it was submitted, and what a worker assigns to one lasts until it is rebound.
@@ -11,37 +11,24 @@ they were bound when it was submitted, and what a worker assigns to one lasts un
 
 from __future__ import annotations
 
-import dataclasses
 import marshal
-import os
 import sys
 import types
 import weakref
 from typing import Any
 
 from . import _core, _pickle_file, _wire
+from ._bindings import Bindings, Entry
 from ._lock import new_lock
 from ._pickle_file import PickleFile, Stored
-from ._pickling import CODE_TYPES, CallPickler, CodePickler, Names
-
-# (name, token, pickle). The last two are None if the name is not bound.
-Entry = tuple[str, bytes | None, Stored | None]
+from ._pickling import CallPickler, Names
 
 # In a worker, the entries of the task in hand. It passes them on to the tasks that it submits.
 inherited: dict[str, list[Entry] | None] = {"entries": None}
 
-_ABSENT = object()
 _MODULE_TYPES = (types.ModuleType,)
 _VARIANTS_MAX = 64
 NAME_LENGTH_MAX = 63  # in characters, each of up to four bytes
-
-
-@dataclasses.dataclass
-class _Binding:
-    value: Any
-    token: bytes
-    stored: Stored
-    uses: Names
 
 
 class Plan:
@@ -98,16 +85,26 @@ def name_of(function: Any) -> str:
     return name[:NAME_LENGTH_MAX].replace("\0", "")
 
 
+def author_of(setup: _pickle_file.Ref) -> bytes:
+    """Tells one program from another, since a set-up has the program's own random key in it."""
+    return setup[0][:6] if isinstance(setup, tuple) else b""
+
+
 class Planner:
     def __init__(self, file: PickleFile) -> None:
         self._file = file
         self._lock = new_lock()
-        self._bindings: dict[str, _Binding] = {}
+        self._bindings = Bindings(file)
         self._functions: weakref.WeakKeyDictionary[Any, Function] = weakref.WeakKeyDictionary()
+        self.author = b""
         self.no_function = Function(None, None, {}, [])
 
     def forget_functions(self) -> None:
         self._functions.clear()
+
+    def look_again(self) -> None:
+        """The next callable that is not a plain function counts as new code."""
+        self.no_function.variants.clear()
 
     def function(self, function: Any) -> Function:
         captured = self._functions.get(function)
@@ -116,94 +113,49 @@ class Planner:
 
         pickler = CallPickler()
         data = b"".join(pickler.pieces_of(function))
+        is_new_code = captured is None
         captured = Function(name_of(function), data, pickler.names, pickler.cells)
-        captured.plan = self._make_plan(captured, captured.names)
+        captured.plan = self._make_plan(captured, captured.names, is_new_code)
         self._functions[function] = captured
         return captured
 
-    def plan(self, function: Function, more: Names) -> Plan:
+    def plan(self, function: Function, more: Names, is_new_code: bool = False) -> Plan:
         key = frozenset(more)
         plan = function.variants.get(key)
-        if plan is None or not _core.unchanged(plan.watched):
+        if plan is None or is_new_code or not _core.unchanged(plan.watched):
             if len(function.variants) >= _VARIANTS_MAX:
                 function.variants.clear()
-            plan = function.variants[key] = self._make_plan(function, function.names | more)
+            is_new_code |= plan is None and bool(more)
+            plan = function.variants[key] = self._make_plan(
+                function, function.names | more, is_new_code
+            )
         return plan
 
     def self_contained(self, value: Any) -> tuple[list[tuple[Any, ...]], bytes]:
         """A pickle, and entries for it that have the pickles of their bindings in them."""
         pickler = CallPickler()
         data = b"".join(pickler.pieces_of(value))
-        entries = self._make_plan(self.no_function, pickler.names).entries
+        entries = self._make_plan(self.no_function, pickler.names, True).entries
         return [
             (name, token, stored and (stored.data or _pickle_file.fetch(stored.ref)))
             for name, token, stored in entries
         ], data
 
-    def _make_plan(self, function: Function, names: Names) -> Plan:
-        watched = list(function.cells)
+    def _make_plan(self, function: Function, names: Names, is_new_code: bool) -> Plan:
         entries = inherited["entries"]
         if entries is not None:
-            watched.append((inherited, "entries", entries))
+            watched: list[tuple[Any, ...]] = [(inherited, "entries", entries)]
         else:
             with self._lock:
-                entries = self._gather(names, watched)
+                entries, watched = self._bindings.gather(names, is_new_code)
 
         listed = [(name, token, stored and stored.ref) for name, token, stored in entries]
-        return Plan(self._file.add(marshal.dumps((function.data, listed))), entries, names, watched)
-
-    def _gather(self, names: Names, watched: list[tuple[Any, ...]]) -> list[Entry]:
-        entries: dict[str, Entry] = {}
-        while names:
-            values = {name: namespace.get(name, _ABSENT) for name, namespace in names.items()}
-            self._bind(
-                {
-                    name: value
-                    for name, value in values.items()
-                    if value is not getattr(self._bindings.get(name), "value", _ABSENT)
-                    and value is not _ABSENT
-                }
-            )
-
-            uses: Names = {}
-            for name, value in values.items():
-                if value is not _ABSENT:
-                    binding = self._bindings[name]
-                    entries[name] = name, binding.token, binding.stored
-                    watched.append((names[name], name, value))
-                    uses |= binding.uses
-                else:
-                    entries[name] = name, None, None
-                    watched.append((names[name], name))
-            names = {name: namespace for name, namespace in uses.items() if name not in entries}
-
-        # Only a name that has been deleted can be in a worker, and not here.
-        return [entry for name, entry in entries.items() if name in self._bindings]
-
-    def _bind(self, values: dict[str, Any]) -> None:
-        """Data goes together, since one global may be part of another."""
-        data = {}
-        for name, value in values.items():
-            if isinstance(value, (type, types.ModuleType, *CODE_TYPES)):
-                self._bind_together({name: value})
-            else:
-                data[name] = value
-        if data:
-            self._bind_together(data)
-
-    def _bind_together(self, values: dict[str, Any]) -> None:
-        pickler = CodePickler()
-        try:
-            stored = self._file.add(b"".join(pickler.pieces_of(values)))
-        except Exception as error:
-            if len(values) == 1:
-                error.add_note(f"while pickling the global {next(iter(values))} of __main__")
-            for name in values if len(values) > 1 else ():
-                self._bind_together({name: values[name]})
-            raise
-
-        for name, value in values.items():
-            self._bindings[name] = _Binding(value, os.urandom(8), stored, pickler.names)
+        return Plan(
+            self._file.add(marshal.dumps((function.data, listed, self.author))),
+            entries,
+            names,
+            watched + function.cells,
+        )
 
 
 def _spec_of(module: object) -> Any:

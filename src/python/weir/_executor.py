@@ -23,6 +23,7 @@ from ._group import Group
 from ._link import Link, Program
 from ._map import Map
 from ._options import Amounts, Options, Terms, cpus_in, list_amounts
+from ._pickling import recapture_classes
 from ._session import Session
 from ._store import dump_value
 
@@ -83,6 +84,7 @@ class Executor(concurrent.futures.Executor):
         self._max_workers = max_workers or os.cpu_count() or 1
         weakref.finalize(self, self._session.close, False).atexit = False
         _core.watch_interrupts()
+        recapture_classes()
 
         # A manager's proxy among the arguments needs the key in order to be unpickled.
         self._session.set_up(
@@ -138,7 +140,7 @@ class Executor(concurrent.futures.Executor):
         restarts    how many times an actor is constructed again, if its worker dies
         strategy, on    where it runs in a cluster
         """
-        options = dataclasses.replace(self._terms.options, **changes)
+        options = self._terms.options.changed(changes)
         terms = dataclasses.replace(self._terms, options=options)
         if "cap" in changes and options.cap is None:
             terms = dataclasses.replace(
@@ -305,7 +307,11 @@ class Executor(concurrent.futures.Executor):
         exc_tb: TracebackType | None,
     ) -> None:
         # The workers are not in the terminal's process group, so Ctrl-C has not reached them.
-        interrupted = isinstance(exc_val, KeyboardInterrupt)
+        # asyncio makes a cancellation of it.
+        interrupted = isinstance(exc_val, KeyboardInterrupt) or (
+            getattr(exc_type, "__module__", "") == "asyncio.exceptions"
+            and _core.was_interrupted(self._session.pool)
+        )
         self._close(True, interrupted, interrupted)
 
     def __copy__(self) -> Executor:

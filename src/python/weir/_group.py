@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from types import TracebackType
 from typing import TypeVar
 
-from . import _core, _errors
+from . import _core, _errors, _stalls
 from ._link import Link
 from ._options import Options, list_amounts
 from ._session import LOOK_NS
@@ -44,11 +44,9 @@ class Group(Sequence[_View]):
                 options.on,
             )
 
-        groups = link.report("demand")["groups"] if link.is_fixed else []
-        if any(int(each["id"]) == self._id and each["state"] == "infeasible" for each in groups):
-            totals = {
-                name: each["total"] for name, each in link.report("status")["resources"].items()
-            }
+        if link.is_fixed and self._is_infeasible():
+            resources = link.report("status")["resources"].items()
+            totals = {name: each["total"] for name, each in resources if name in f"cpu {bundles}"}
             self.remove()
             raise _errors.WeirError(
                 f"the group needs {' and '.join(bundles[:least])}, where a bundle has cpu=1 unless "
@@ -65,6 +63,7 @@ class Group(Sequence[_View]):
     def wait(self, timeout: float | None = None) -> int:
         """Waits until the group has its minimum, and returns how many bundles it has."""
         end = time.monotonic() + (float("inf") if timeout is None else timeout)
+        warn_at = time.monotonic() + _stalls.PATIENCE_SECONDS
         while True:
             timeout_ns = int(max(min((end - time.monotonic()) * 1e9, LOOK_NS), 0))
             with _errors.translated():
@@ -72,6 +71,21 @@ class Group(Sequence[_View]):
                     return count
             if time.monotonic() >= end:
                 raise TimeoutError()
+            if time.monotonic() >= warn_at:
+                warn_at = float("inf") if self._warn() else warn_at + _stalls.PATIENCE_SECONDS
+
+    def _is_infeasible(self) -> bool:
+        groups = self._link.report("demand")["groups"]
+        return any(int(each["id"]) == self._id and each["state"] == "infeasible" for each in groups)
+
+    def _warn(self) -> bool:
+        if self._is_infeasible():
+            _stalls.warn("a group needs more than the pool has; it waits until that changes")
+        elif self._link.is_fixed and _stalls.is_idle(self._link.session.pool):
+            _stalls.warn(f"a group is waiting for its bundles; {_stalls.IDLE_HOLDERS}")
+        else:
+            return False
+        return True
 
     def remove(self) -> None:
         """Cancels the group's tasks, ends its actors and frees its bundles."""

@@ -153,7 +153,7 @@ def of_this_worker(is_fixed: bool) -> Link:
     if inside.link is None:
         with _errors.translated():
             session = Session(_core.connect(None), is_private=False)
-        session.sender.setup = Stored(inside.program.setup, inside.setup)
+        session.adopt_setup(Stored(inside.program.setup, inside.setup))
         inside.link = Link(session, inside.program, is_fixed)
     return inside.link
 

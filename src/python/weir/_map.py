@@ -90,12 +90,13 @@ class Map:
     def submit_all(self) -> Iterator[Any]:
         self._session.check_open()
         model = self._model()
-        batch = self._batch = self._session.open_batch(model) if model else None
+        batch = self._batch = self._session.new_batch(model) if model else None
         if batch is None:
             self._futures[0] = [self._submit(item) for item in self._items]
             return self._yield_all()
 
         try:
+            self._session.open_batch(batch)
             self._submit_batch(batch)
         finally:
             batch.is_open = False
@@ -108,6 +109,7 @@ class Map:
                 batch.model.terms, batch.tag, self._items, is_passive, self._kwargs, batch.ids
             )
         ) is not None:
+            self._session.check_open()
             for item in rest:
                 self._futures.setdefault(len(batch.ids), []).append(self._submit(item))
             if self._session.sender.attaches and not batch.model.after:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 from collections.abc import Mapping
+from typing import Any
 
 Amounts = str | Mapping[str, float | str]
 
@@ -42,6 +43,17 @@ class Options:
             raise ValueError("time_limit must be greater than 0")
         if self.cap is not None and self.cap <= 0:
             raise ValueError("cap must be greater than 0")
+        if self.retries < 0 or self.restarts < 0:
+            raise ValueError("retries and restarts must be 0 or more")
+
+    def changed(self, changes: Mapping[str, Any]) -> Options:
+        known = [field.name for field in dataclasses.fields(self)]
+        for name in changes.keys() - known:
+            raise TypeError(
+                f"there is no option {name!r}, only {', '.join(known)}; CPUs, GPUs and "
+                "memory go in needs, as in needs={'cpu': 2}"
+            )
+        return dataclasses.replace(self, **changes)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -39,6 +39,7 @@ class PickleFile:
         self._pid = os.getpid()
         self._path = f"/proc/{self._pid}/fd/{self._fd}"
         self._end = 0
+        self._unused: list[tuple[int, int]] = []
         self._lock = new_lock()
         self._by_digest: weakref.WeakValueDictionary[bytes, Stored] = weakref.WeakValueDictionary()
 
@@ -66,9 +67,14 @@ class PickleFile:
         return stored
 
     def _free(self, offset: int, size: int) -> None:
-        if os.getpid() == self._pid:
-            with self._lock:
-                _core.punch(self._fd, offset, size)
+        """A finalizer may run under any lock, so it does not wait for this one."""
+        self._unused.append((offset, size))
+        if os.getpid() == self._pid and self._lock.acquire(blocking=False):
+            try:
+                while self._unused:
+                    _core.punch(self._fd, *self._unused.pop())
+            finally:
+                self._lock.release()
 
     def close(self) -> None:
         with self._lock:

@@ -16,6 +16,7 @@ import pickle
 import socket
 import sys
 import types
+import weakref
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from multiprocessing.reduction import ForkingPickler
@@ -61,10 +62,12 @@ class _Class:
     token: bytes  # the same in every process
     data: bytes = b""  # a pickle that defines it, and perhaps others
     names: Names = dataclasses.field(default_factory=dict)
+    is_stale: bool = False  # it is to be pickled again before it is next sent
 
 
-_classes: dict[type, _Class] = {}
-_by_token: dict[bytes, type] = {}
+_classes: weakref.WeakKeyDictionary[type, _Class] = weakref.WeakKeyDictionary()
+_by_token: weakref.WeakValueDictionary[bytes, type] = weakref.WeakValueDictionary()
+_received: set[type] = set()  # which must last, with what is stored on them
 
 
 def _fill_class(cls: type, state: tuple[bytes, Any, Any]) -> None:
@@ -72,24 +75,33 @@ def _fill_class(cls: type, state: tuple[bytes, Any, Any]) -> None:
     if cls not in _classes:
         fill(cls, attributes)
         _classes[cls] = _Class(token)
+        _received.add(cls)
     _by_token[token] = cls
 
 
 def _load_class(token: bytes, data: bytes) -> type:
-    if token not in _by_token:
-        _, classes = pickle.loads(data)
-        for cls in classes:
-            _classes[cls].data = _classes[cls].data or data
+    if (known := _by_token.get(token)) is not None:
+        return known
+
+    _, classes = pickle.loads(data)
+    for cls in classes:
+        _classes[cls].data = _classes[cls].data or data
     return _by_token[token]
 
 
-def _capture_class(cls: type) -> _Class:
+def _capture_class(cls: type) -> None:
     pickler = _ClassPickler()
     data = b"".join(pickler.pieces_of((cls, _Late(lambda: (list, (list(pickler.tokens),))))))
     for each, token in pickler.tokens.items():
         _by_token[token] = each
-        _classes.setdefault(each, _Class(token, data, pickler.names))
-    return _classes[cls]
+        _classes[each] = _Class(token, data, pickler.names)
+
+
+def recapture_classes() -> None:
+    """A new executor's workers are to get them as they are now."""
+    for each in _classes.keyrefs():
+        if (cls := each()) is not None:
+            _classes[cls].is_stale = cls not in _received
 
 
 class _Late:
@@ -182,6 +194,7 @@ class CodePickler(ResultPickler):
         super().__init__(has_buffers)
         self.names: Names = {}
         self.cells: list[tuple[Any, ...]] = []  # as for _core.unchanged()
+        self.has_new_code = False  # a function of __main__ has gone by value
 
     def reducer_override(self, value: Any) -> Any:
         reduced = super().reducer_override(value)
@@ -196,6 +209,7 @@ class CodePickler(ResultPickler):
             return reduced
 
         # A relative import looks at __package__.
+        self.has_new_code = True
         make, (code, _, *rest), (attributes, slots), *setting = reduced
         self.names |= dict.fromkeys(["__package__", *_globals_used(code)], value.__globals__)
         return (
@@ -206,7 +220,7 @@ class CodePickler(ResultPickler):
         )
 
     def _reduce_class(self, cls: type) -> Any:
-        if cls not in _classes:
+        if cls not in _classes or _classes[cls].is_stale:
             reduced = self._reduce_by_value(cls)
             if reduced is NotImplemented or len(reduced) < 6:
                 return reduced
@@ -234,7 +248,7 @@ class _ClassPickler(CodePickler):
             self.names.setdefault(name, main_globals())
 
         make, arguments, attributes, _, _, fill = reduced
-        token = self.tokens.setdefault(cls, os.urandom(12))
+        token = self.tokens[cls] = _classes[cls].token if cls in _classes else os.urandom(12)
         return make, arguments, (token, fill, attributes), None, None, _fill_class
 
 

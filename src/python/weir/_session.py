@@ -25,7 +25,7 @@ from ._call import Batch, Call, Encoder, Shortcut
 from ._capture import Planner
 from ._future import UNLOADED, Future
 from ._lock import new_lock
-from ._pickle_file import PickleFile
+from ._pickle_file import PickleFile, Stored
 from ._pickling import Names
 from ._sender import HELD, NO_ROOM, SENT, Sender
 from ._settler import Settler
@@ -73,7 +73,11 @@ class Session:
         except BaseException:
             self.close(wait=True)
             raise
-        self.sender.setup = self._shelf.add(data, is_secret=True)
+        self.adopt_setup(self._shelf.add(data, is_secret=True))
+
+    def adopt_setup(self, setup: Stored) -> None:
+        self.sender.setup = setup
+        self.planner.author = _capture.author_of(setup.ref)
 
     def is_broken(self) -> bool:
         return self._settler.broken_by is not None
@@ -168,16 +172,16 @@ class Session:
                 else None
             )
 
-    def open_batch(self, model: Call) -> Batch | None:
+    def new_batch(self, model: Call) -> Batch | None:
+        shortcut = self.shortcut(model)
+        return Batch(next(self._tags), shortcut) if shortcut else None
+
+    def open_batch(self, batch: Batch) -> None:
+        """The session lasts until the caller has cleared its `is_open`."""
         with self.lock:
             self.check_open()
-            if not (shortcut := self.shortcut(model)):
-                return None
-
             self._rouse()
-            batch = Batch(next(self._tags), shortcut)
             self._batches[batch.tag] = batch
-            return batch
 
     # ---- Waiting
 
@@ -191,7 +195,9 @@ class Session:
 
     def wait(self, future: Future[Any], timeout: float | None) -> None:
         end = None if timeout is None else time.monotonic() + timeout
-        while not future._is_watched and future._state == PENDING and (task := future._task):
+
+        # The id is read first. Once the future is done, it may be that of a value.
+        while (task := future._task) and future._state == PENDING and not future._is_watched:
             if task in self._arrived or self._await_task(task, end):
                 if future._state == PENDING:
                     self._settler.settle(task)
@@ -203,9 +209,9 @@ class Session:
             concurrent.futures.Future.exception(future, end and end - time.monotonic())
 
     def poll(self, future: Future[Any]) -> None:
-        task = future._task
-        if not future._is_watched and (task in self._arrived or _core.wait(self.tables, task, 0)):
-            self._settler.settle(task)
+        if (task := future._task) and future._state == PENDING and not future._is_watched:
+            if task in self._arrived or _core.wait(self.tables, task, 0):
+                self._settler.settle(task)
 
     def await_item(self, batch: Batch, task: int, timeout: float | None) -> None:
         end = None if timeout is None else time.monotonic() + timeout
@@ -238,6 +244,7 @@ class Session:
             if future._state != PENDING or future._call is None or future._result is UNLOADED:
                 return False
             if future._task:
+                future._call.is_withdrawn = False
                 return _core.cancel(self.pool, future._task, even_running)
             self.sender.drop(future, future._call)
             return True
@@ -284,7 +291,7 @@ class Session:
         """Returns False when there will be no more."""
         with self.lock:
             for batch in list(self._batches.values()):
-                if (self._is_closing or not batch.is_open) and batch.has_all():
+                if not batch.is_open and batch.has_all():
                     del self._batches[batch.tag]
 
             if self._pending or self._batches or self.sender.lines:
@@ -301,7 +308,8 @@ class Session:
         try:
             while not self.is_broken() and self._await_work():
                 self._collect()
-                self.store.make_way_if_short()
+                if self.store.is_short() and not self.store.make_room(even_of_values=True):
+                    self._withdraw_dependents()
                 if self._stalls.is_due():
                     self._stalls.check(self._oldest_task())
         except _core.Error as error:
@@ -313,12 +321,22 @@ class Session:
 
         with self.lock:
             self._is_closing = True
-            self.store.close()
+        self.store.close()
+        with self.lock:
             futures = self._unfinished()
         _core.disconnect(self.pool)
         self._shelf.close()
         for future in futures:
             settler.end(future, None, settler.broken_by)
+
+    def _withdraw_dependents(self) -> None:
+        """One that waits for many results keeps those that it has from the rest's room. It is sent
+        again when it has them all."""
+        with self.lock:
+            for task, future in self._pending.copy().items():
+                call = future._call
+                if call and call.pieces and any(need._state == FINISHED for need in call.needs):
+                    call.is_withdrawn = call.is_withdrawn or _core.cancel(self.pool, task, False)
 
     def _oldest_task(self) -> int:
         waiting = (each.ids[-1] for each in self._batches.copy().values() if each.ids and not each)

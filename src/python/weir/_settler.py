@@ -128,8 +128,10 @@ class Settler:
         if (status, code) == (_core.FAILED, _wire.LACKS_PICKLE):
             call.pieces = [output]
             self._sender.attaches = True
-        elif status == _core.DEPENDENCY_FAILED and call.pieces:
-            call.is_held = True
+        elif call.pieces and (
+            status == _core.DEPENDENCY_FAILED or (status == _core.CANCELLED and call.is_withdrawn)
+        ):
+            call.is_held, call.is_withdrawn = True, False
         else:
             return False
 

@@ -9,6 +9,18 @@ import time
 from . import _core
 
 _INTERVAL_SECONDS = 2
+PATIENCE_SECONDS = 2 * _INTERVAL_SECONDS
+
+IDLE_HOLDERS = "nothing is running, so actors or groups hold the rest"
+
+
+def warn(message: str) -> None:
+    logging.getLogger("weir").warning("weir: %s", message)
+
+
+def is_idle(pool: _core.Pool) -> bool:
+    workers = json.loads(_core.report(pool, "status"))["workers"]
+    return all(worker["state"] == "idle" for worker in workers)
 
 
 class Watch:
@@ -27,7 +39,7 @@ class Watch:
         self._due_at = time.monotonic() + _INTERVAL_SECONDS
         why = self._why_stuck(task) if task and task != self._reported else None
         if why and task == self._suspect:
-            logging.getLogger("weir").warning("weir: a task is %s", why)
+            warn(f"a task is {why}")
             self._reported = task
         self._suspect = task if why else 0
 
@@ -35,8 +47,9 @@ class Watch:
         _, reason, why = _core.inspect(self._pool, task, True)
         if reason == _core.WAITS_INFEASIBLE:
             return f"{why}; it waits until that changes"
-        if self._is_private and reason in (_core.WAITS_FOR_RESOURCES, _core.WAITS_FOR_GROUP):
-            workers = json.loads(_core.report(self._pool, "status"))["workers"]
-            if all(worker["state"] == "idle" for worker in workers):
-                return f"{why}; nothing is running, so actors or groups hold the rest"
-        return None
+        is_short = reason in (_core.WAITS_FOR_RESOURCES, _core.WAITS_FOR_GROUP)
+        return (
+            f"{why}; {IDLE_HOLDERS}"
+            if self._is_private and is_short and is_idle(self._pool)
+            else None
+        )

@@ -47,6 +47,8 @@ class Store:
         self._entries: dict[int, _Entry] = {}  # by id, the oldest first
         self._results_size = 0
         self._results_size_max = 0
+        self._scanned_size = 0  # what the last attempt to keep within that has left
+        self._loading: dict[object, Future[Any]] = {}
         self._refusals: int | None = None
         self._look_at = 0.0
 
@@ -104,19 +106,28 @@ class Store:
             return not rest
 
     def load(self, future: Future[Any]) -> Any:
-        """Once the caller has a task's result, the pool need not keep it."""
+        """Unpickling may take long, so the lock is not held for it."""
+        mark = object()
+        try:
+            with self._lock:
+                if future._result is not UNLOADED:
+                    return future._result
+                self._loading[mark] = future
+                view = self._view(future)
+            result = _wire.load(view)
+        except Exception as error:
+            # Its traceback would keep a view of the pool's memory.
+            raise error.with_traceback(None)
+        finally:
+            self._loading.pop(mark, None)
+
+        # Once the caller has a task's result, the pool need not keep it.
         with self._lock:
             if future._result is UNLOADED:
-                try:
-                    future._result = _wire.load(self._view(future))
-                except Exception as error:
-                    # Its traceback would keep a view of the pool's memory.
-                    raise error.with_traceback(None)
-
-                entry = self._entries.get(future._task)
-                future._payload = None
-                if entry and not entry.was_put:
-                    self._move_out(future._task, entry)
+                future._result, future._payload = result, None
+            entry = self._entries.get(future._task)
+            if entry and not entry.was_put:
+                self._move_out(future._task, entry)
             return future._result
 
     # ---- Making room
@@ -124,7 +135,8 @@ class Store:
     def _move_out(self, task: int, entry: _Entry, even_if_used: bool = False) -> bool:
         future = entry.future()
         if future is not None:
-            if (future._users > 0 or future._state == PENDING) and not even_if_used:
+            is_used = future._users > 0 or future._state == PENDING
+            if (is_used and not even_if_used) or future in self._loading.copy().values():
                 return False
             if future._result is UNLOADED:
                 future._payload = bytes(self._view(future))
@@ -138,23 +150,24 @@ class Store:
     def _keep_within_share(self) -> None:
         if not self._results_size_max:
             self._results_size_max = self._status()["shared_memory"]["client_limit"] // 4
-        if self._results_size <= self._results_size_max:
+        self._scanned_size = min(self._scanned_size, self._results_size)
+        if self._results_size <= max(self._results_size_max, self._scanned_size * 5 // 4):
             return
 
         # The newest is the likeliest to be wanted.
         for task, entry in list(self._entries.copy().items())[:-1]:
             if not entry.was_put and self._results_size > self._results_size_max * 3 // 4:
                 self._move_out(task, entry)
+        self._scanned_size = self._results_size
 
-    def make_way_if_short(self) -> None:
-        """For while there are tasks, since one may be waiting for room for its result."""
+    def is_short(self) -> bool:
+        """Whether the pool has refused room of late, as it may have a worker for its result."""
         if not self._entries or time.monotonic() < self._look_at:
-            return
+            return False
 
         last, self._refusals = self._refusals, self._status()["counters"]["memory_refusals"]
         self._look_at = time.monotonic() + _LOOK_SECONDS
-        if last is not None and self._refusals != last:
-            self.make_room(even_of_values=True)
+        return last is not None and self._refusals != last
 
     def make_room(self, even_of_values: bool) -> bool:
         """Results go before values. Returns whether it has moved anything."""
@@ -167,6 +180,10 @@ class Store:
 
     def close(self) -> None:
         """The futures outlast the pool."""
-        with self._lock:
-            for task, entry in self._entries.copy().items():
-                self._move_out(task, entry, even_if_used=True)
+        while True:
+            with self._lock:
+                for task, entry in self._entries.copy().items():
+                    self._move_out(task, entry, even_if_used=True)
+                if not self._entries:
+                    return
+            time.sleep(_LOOK_SECONDS / 10)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import marshal
 import multiprocessing
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from multiprocessing import resource_tracker
 from typing import Any
 
 from . import _call, _capture, _core, _link, _pickle_file, _wire
-from ._capture import Entry
+from ._bindings import Entry
 from ._errors import ActorDied
 from ._pickle_file import Ref, Stored
 from ._pickling import ResultPickler, dump_result, main_globals
 
 _PLANS_KEPT = 1024
+_PLANS_SIZE_MAX = 128 << 20
 
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -61,7 +63,7 @@ def _fetch(ref: Ref) -> bytes:
 
 class _Plan:
     def __init__(self, ref: Ref) -> None:
-        self.data, listed = marshal.loads(_fetch(ref))
+        self.data, listed, self.author = marshal.loads(_fetch(ref))
         self.entries: list[Entry] = [
             (name, token, ref and Stored(ref, None)) for name, token, ref in listed
         ]
@@ -95,6 +97,18 @@ class _Main:
                 main_globals()[name] = loaded[stored.ref][name]
             self._tokens[name] = token
 
+    @contextlib.contextmanager
+    def borrowed_by(self, entries: list[Entry]) -> Iterator[None]:
+        """For one call from another program, whose globals have nothing to do with ours."""
+        ours = {name: main_globals()[name] for name, _, _ in entries if name in main_globals()}
+        tokens = {name: self._tokens.get(name) for name in ours}
+        try:
+            self.install(entries)
+            yield
+        finally:
+            main_globals().update(ours)
+            self._tokens |= tokens
+
     def initialize(self, initializer: Callable[..., object], args: tuple[Any, ...]) -> None:
         before = main_globals().copy()
         initializer(*args)
@@ -121,6 +135,8 @@ class Worker:
         self._pid = os.getpid()
         self._main = _Main()
         self._plans: dict[Ref, _Plan] = {}
+        self._plans_size = 0
+        self._author = _capture.author_of(setup)
         self._setup: Ref | None = setup  # until it has been done
         self._failure: Answer | None = None
 
@@ -149,13 +165,22 @@ class Worker:
         except BaseException as error:
             self._failure = _wire.INITIALIZER_FAILED, _describe(error)
 
-    def _enter_plan(self, ref: Ref) -> _Plan:
-        plan = self._plans.get(ref)
+    def _find_plan(self, ref: Ref) -> _Plan:
+        plan = self._plans.pop(ref, None)
         if plan is None:
-            if len(self._plans) >= _PLANS_KEPT:
-                self._plans.clear()
-            plan = self._plans[ref] = _Plan(ref)
+            while len(self._plans) >= _PLANS_KEPT or (
+                len(self._plans) > 1 and self._plans_size > _PLANS_SIZE_MAX
+            ):
+                self._plans_size -= len(self._plans.pop(next(iter(self._plans))).data or b"")
+            plan = _Plan(ref)
+            self._plans_size += len(plan.data or b"")
 
+        # The least recently used comes first.
+        self._plans[ref] = plan
+        return plan
+
+    def _enter_plan(self, ref: Ref) -> _Plan:
+        plan = self._find_plan(ref)
         self._main.install(plan.entries)
         if plan.data and plan.function is None:
             plan.function = _wire.load(plan.data)
@@ -183,13 +208,18 @@ class Worker:
             return self.returned(self._recipe)
 
         assert self._actor
-        self._enter_plan(_wire.read_header(header)[0])
-        args, kwargs = _wire.load(payload)
-        actor = self._actor[0]
+        actor, plan = self._actor[0], self._find_plan(_wire.read_header(header)[0])
 
         def call(*args: Any, **kwargs: Any) -> Any:
             return getattr(actor, method)(*args, **kwargs)
 
+        if plan.entries and plan.author != self._author:
+            with self._main.borrowed_by(plan.entries):
+                args, kwargs = _wire.load(payload)
+                return self.returned(call(*args, **kwargs or {}))
+
+        self._main.install(plan.entries)
+        args, kwargs = _wire.load(payload)
         return *self.returned(call(*args, **kwargs or {})), header, call
 
     def _construct(self, view: _wire.Buffer) -> None:
@@ -287,7 +317,8 @@ def main(setup: Ref, argv: list[str], threads: int, key: str) -> None:
     _link.inside.program = _link.Program(sys.path.copy(), setup, argv.copy(), key)
     _capture.inherited["entries"] = []
 
-    # What a task prints just before it crashes is what its author most wants to see.
+    # What a task prints just before it crashes is what its author most wants to see. Each line is
+    # one write, even under PYTHONUNBUFFERED, or those of two workers would mix.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)
     _core.serve(Worker(setup))

@@ -17,6 +17,7 @@ from collections.abc import Callable
 from typing import Any
 
 import joblib
+from joblib._memmapping_reducer import _get_backing_memmap, _reduce_memmap_backed
 from joblib._parallel_backends import AutoBatchingMixin, ParallelBackendBase
 
 from ._executor import Executor
@@ -71,10 +72,17 @@ class Backend(AutoBatchingMixin, ParallelBackendBase):  # type: ignore[misc]
         # With one job, joblib would run everything in this process.
         return max(count, 2) if self._given else count
 
-    def _share(self, value: Any) -> Future[Any] | None:
+    def start_call(self) -> None:
+        self._executor._session.planner.look_again()
+
+    def _share(self, value: Any) -> Any:
         numpy = sys.modules.get("numpy")
-        if not numpy or type(value) is not numpy.ndarray:
+        if not numpy or type(value) not in (numpy.ndarray, numpy.memmap):
             return None
+
+        # Tasks share their output by writing to a mapped file, so they must get the file.
+        if (file := _get_backing_memmap(value)) is not None and file.filename:
+            return _reduce_memmap_backed(value, file)
         if value.nbytes < _SHARED_SIZE_MIN or value.dtype.hasobject:
             return None
 
