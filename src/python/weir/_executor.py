@@ -104,7 +104,7 @@ class Executor(concurrent.futures.Executor):
 
     def _class_for(self, options: Options | None) -> str:
         suffix = f"-{hash(dataclasses.replace(options, name=None)) % 2**32:x}" if options else ""
-        return f"python-{os.getpid()}-{self._link.program.key[:8]}{suffix}"
+        return f"python-{os.getpid()}-{id(self._session):x}{suffix}"
 
     def _use(self, terms: Terms, has_new_cap: bool = False) -> None:
         if has_new_cap:
@@ -324,11 +324,9 @@ class Executor(concurrent.futures.Executor):
 def _arrive(terms: Terms, max_workers: int, is_fixed: bool) -> Executor:
     executor = object.__new__(Executor)
     executor._link = _link.of_this_worker(is_fixed)
-    executor._session, executor._root, executor._max_workers = (
-        executor._link.session,
-        None,
-        max_workers,
-    )
+    executor._session = executor._link.session
+    executor._root = None
+    executor._max_workers = max_workers
 
     # Tasks that wait for their children must not fill the cap that those are under.
     options = (

@@ -141,9 +141,7 @@ class Worker:
         self._failure: Answer | None = None
 
         self._actor: tuple[Any] | None = None
-        self._recipe: list[bytes] | None = (
-            None  # the input that constructed it, and its dependencies
-        )
+        self._recipe: list[bytes] | None = None  # its constructor's input and dependencies
         try:
             self._set_up()
         except _LacksPickle:
