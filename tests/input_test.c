@@ -100,4 +100,23 @@ TEST(a_small_container_on_a_large_host_gets_its_own_limits)
     host_apply_cgroups(&host, "4:cpu,cpuacct:/docker/hidden\n3:memory:/box\n", "v1");
     assert_int_equal(host.cpu, 25000);
     assert_int_equal(host.memory_size, 4096);
+
+    assert_shell(0, "", "echo max > v2/pod/box/memory.high; echo 1048576 > v2/pod/memory.high");
+    host = large;
+    host_apply_cgroups(&host, "0::/pod/box\n", "v2");
+    assert_int_equal(host.memory_size, MIB);
+    assert_string_equal(host.memory_cgroup, "v2//pod");
+}
+
+TEST(a_cgroups_caches_do_not_count_as_memory_in_use)
+{
+    assert_shell(
+        0, "",
+        "mkdir v1 v2; echo 10000 | tee v2/memory.current > v1/memory.usage_in_bytes;"
+        "echo 4000 > v1/memory.kmem.usage_in_bytes;"
+        "printf '%%s %%s\\n' anon 1 inactive_file 100 active_file 20 slab_reclaimable 4000 "
+        "slab_unreclaimable 7 > v2/memory.stat;"
+        "printf '%%s %%s\\n' rss 1 total_inactive_file 100 total_active_file 20 > v1/memory.stat");
+    assert_int_equal(host_cgroup_used_size("v1"), 5880);
+    assert_int_equal(host_cgroup_used_size("v2"), 5880);
 }

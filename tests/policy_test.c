@@ -321,13 +321,15 @@ TEST(policy_holds_what_one_victim_frees_while_another_is_slow)
 TEST(policy_ends_the_overdrawn_then_the_retriable_then_the_newest)
 {
     struct memory_user users[] = {
-        {.size = 2 * MIB, .asked_size = MIB, .started_ns = 1},
-        {.size = GIB, .retriable = true, .started_ns = 3},
-        {.size = GIB, .retriable = true, .started_ns = 2},
-        {.size = GIB, .asked_size = GIB, .started_ns = 4},
-        {.size = KIB, .retriable = true, .started_ns = 5},
+        {.size = 480 * MIB, .started_ns = 1},
+        {.size = 130 * MIB, .asked_size = MIB, .started_ns = 2},
+        {.size = 120 * MIB, .retriable = true, .started_ns = 3},
+        {.size = GIB, .asked_size = GIB, .retriable = true, .started_ns = 5},
+        {.size = GIB, .asked_size = GIB, .retriable = true, .started_ns = 4},
+        {.size = GIB, .asked_size = GIB, .started_ns = 6},
+        {.size = KIB, .retriable = true, .started_ns = 7},
     };
-    for (int first = 0; first < 5; first++)
-        assert_int_equal(policy_choose_for_memory(users + first, 5 - first, GIB),
-                         first < 4 ? 0 : -1);
+    for (int first = 0; first < 7; first++)
+        assert_int_equal(policy_choose_for_memory(users + first, 7 - first, GIB),
+                         first < 6 ? 0 : -1);
 }

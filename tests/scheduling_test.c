@@ -230,6 +230,20 @@ TEST(under_memory_pressure_the_task_that_outgrew_its_needs_is_ended)
     expect(modest, WEIR_DONE);
 }
 
+TEST(of_two_tasks_that_asked_for_no_memory_the_larger_is_ended_and_the_limit_shows)
+{
+    pool_start("--resources cpu=2 --set memory_limit=600M");
+    weir_queue *queue = queue_open(.function = "hold_mebibytes");
+    weir_task large = submit_text(queue, "480");
+    EVENTUALLY(report_number("status.memory_limit.used") >= 480 * MIB);
+    assert_shell_status(0, "weir status | grep -E '^memory_limit +600MiB +[0-9.]+MiB$'");
+
+    weir_task small = submit_text(queue, "120");
+    assert_contains(expect(large, WEIR_OUT_OF_MEMORY).message, "had asked for none");
+    arena->gauges[0].open = true;
+    expect(small, WEIR_DONE);
+}
+
 TEST(infeasible_work_is_reported_once_and_runs_when_the_totals_allow)
 {
     pool_start("--resources cpu=2");

@@ -22,6 +22,16 @@ static void print_resources(json_t *resources)
                amount(name, json_object_get(resource, "free")).text);
 }
 
+// Unlike a resource, it counts what is used and not what is asked for.
+static void print_memory_limit(const json_t *limit)
+{
+    json_int_t total = json_integer_at(limit, "total");
+    json_int_t used = json_integer_at(limit, "used");
+    if (total > 0)
+        printf("%-12s %10s %10s\n", "memory_limit", units_size(total).text,
+               units_size(used < total ? total - used : 0).text);
+}
+
 static void print_classes(const json_t *classes, bool is_node)
 {
     int width = table_widest(classes, "name", 12);
@@ -76,6 +86,7 @@ static void print_status(const json_t *status)
                json_is_true(json_object_get(cluster, "connected")) ? "through" : "cut off from",
                table_text(json_object_get(cluster, "settings"), "join"));
     print_resources(json_object_get(status, "resources"));
+    print_memory_limit(json_object_get(status, "memory_limit"));
     print_classes(json_object_get(status, "classes"), json_is_object(cluster));
     print_workers(json_object_get(status, "workers"));
 }

@@ -92,9 +92,10 @@ void order_victims(struct victim *victims, size_t count, enum victim_order mode)
 
 enum { SMALLEST_WORTH_ENDING = 1000 }; // as a fraction of the limit
 
+// All that a task has is over, if it has asked for none. Otherwise it would be the safer for that.
 static uint64_t overdraft(const struct memory_user *user)
 {
-    return user->asked_size && user->size > user->asked_size ? user->size - user->asked_size : 0;
+    return user->size > user->asked_size ? user->size - user->asked_size : 0;
 }
 
 static int furthest_over(const struct memory_user *a, const struct memory_user *b)

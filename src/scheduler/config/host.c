@@ -43,12 +43,39 @@ static void apply_folder(struct host *host, const char *folder)
         host->has_quota = true;
     }
 
-    int64_t size = read_numbers(folder, "memory.max", NULL)
-                       ?: read_numbers(folder, "memory.limit_in_bytes", NULL);
-    if (size > 0 && size < host->memory_size) {
-        host->memory_size = size;
-        snprintf(host->memory_cgroup, sizeof host->memory_cgroup, "%s", folder);
+    // Past memory.high nothing is killed, but all is slowed to a crawl.
+    static const char *const limits[] = {"memory.max", "memory.high", "memory.limit_in_bytes"};
+    for (size_t i = 0; i < COUNT_OF(limits); i++) {
+        int64_t size = read_numbers(folder, limits[i], NULL);
+        if (size > 0 && size < host->memory_size) {
+            host->memory_size = size;
+            snprintf(host->memory_cgroup, sizeof host->memory_cgroup, "%s", folder);
+        }
     }
+}
+
+static int64_t read_statistic(const char *folder, const char *label)
+{
+    char path[2 * PATH_MAX];
+    uint64_t number;
+    snprintf(path, sizeof path, "%s/memory.stat", folder);
+    return file_read_number(path, label, &number) ? (int64_t)number : 0;
+}
+
+// Version 1 does not say how much of the kernel's own memory is cache, so none of it counts.
+uint64_t host_cgroup_used_size(const char *folder)
+{
+    int64_t used = read_numbers(folder, "memory.current", NULL);
+    if (used > 0)
+        used -= read_statistic(folder, "\ninactive_file ") +
+                read_statistic(folder, "\nactive_file ") +
+                read_statistic(folder, "\nslab_reclaimable ");
+    else
+        used = read_numbers(folder, "memory.usage_in_bytes", NULL) -
+               read_numbers(folder, "memory.kmem.usage_in_bytes", NULL) -
+               read_statistic(folder, "\ntotal_inactive_file ") -
+               read_statistic(folder, "\ntotal_active_file ");
+    return MAX(used, 0);
 }
 
 void host_apply_cgroups(struct host *host, const char *membership, const char *root)

@@ -17,3 +17,7 @@ struct host host_detect(void);
 // Lowers `host` to the limits of the cgroups that `membership` names, in the format of
 // /proc/self/cgroup, and of their ancestors, with the hierarchies mounted under `root`.
 void host_apply_cgroups(struct host *host, const char *membership, const char *root);
+
+// The memory in use in the cgroup of that folder, less the caches that the kernel would drop before
+// it killed anything.
+uint64_t host_cgroup_used_size(const char *folder);

@@ -21,46 +21,35 @@ struct level {
     uint64_t limit_size;
 };
 
-// The number after `label` in the file, or 0.
-static uint64_t read_field(const char *folder, const char *name, const char *label)
-{
-    char path[2 * PATH_MAX];
-    uint64_t number;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-
-    return file_read_number(path, label, &number) ? number : 0;
-}
-
 static struct level host_level(void)
 {
-    uint64_t total = KIB * read_field("/proc", "meminfo", "MemTotal:");
-    uint64_t available = KIB * read_field("/proc", "meminfo", "MemAvailable:");
-    return (struct level){"the host", available ? total - available : 0, total};
+    uint64_t total = 0;
+    uint64_t available = 0;
+    file_read_number("/proc/meminfo", "MemTotal:", &total);
+    file_read_number("/proc/meminfo", "MemAvailable:", &available);
+    return (struct level){"the host", available ? (total - available) * KIB : 0, total * KIB};
 }
 
-// The page cache counts as used, but the kernel will drop it before it kills.
 static struct level cgroup_level(void)
 {
     const char *folder = setup->host.memory_cgroup;
     if (!*folder)
         return (struct level){0};
+    return (struct level){"the cgroup", host_cgroup_used_size(folder), setup->host.memory_size};
+}
 
-    uint64_t used = read_field(folder, "memory.current", "");
-    uint64_t cache = used ? read_field(folder, "memory.stat", "\ninactive_file ") +
-                                read_field(folder, "memory.stat", "\nactive_file ")
-                          : read_field(folder, "memory.stat", "\ntotal_inactive_file ") +
-                                read_field(folder, "memory.stat", "\ntotal_active_file ");
-    used = used ?: read_field(folder, "memory.usage_in_bytes", "");
-    return (struct level){"the cgroup", used - MIN(cache, used), setup->host.memory_size};
+uint64_t pressure_pool_size(void)
+{
+    uint64_t size = 0;
+    FOR_EACH_WORKER(worker)
+        size += process_tree_size(workers_at(worker)->pid);
+    return size;
 }
 
 static struct level pool_level(void)
 {
-    struct level level = {"the pool", 0, settings->memory_limit};
-    FOR_EACH_WORKER(worker)
-        if (level.limit_size > 0)
-            level.used_size += process_tree_size(workers_at(worker)->pid);
-    return level;
+    return (struct level){"the pool", settings->memory_limit ? pressure_pool_size() : 0,
+                          settings->memory_limit};
 }
 
 static bool is_high(const struct level *level)

@@ -2,4 +2,9 @@
 // that the kernel does not have to choose.
 #pragma once
 
+#include <stdint.h>
+
 void pressure_tick(void);
+
+// What counts against the setting memory_limit.
+uint64_t pressure_pool_size(void);

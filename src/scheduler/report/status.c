@@ -4,6 +4,7 @@
 #include "scheduler/alloc/explain.h"
 #include "scheduler/alloc/holders.h"
 #include "scheduler/alloc/obstacles.h"
+#include "scheduler/recovery/pressure.h"
 #include "scheduler/report/cluster.h"
 #include "scheduler/report/json.h"
 #include "scheduler/state/channels.h"
@@ -176,6 +177,14 @@ static json_t *report_journal(void)
                      segment->shared->journal_slot.is_failing ? json_text(error) : json_null());
 }
 
+static json_t *report_memory_limit(void)
+{
+    if (!settings->memory_limit)
+        return json_null();
+    return json_pack("{s:I, s:I}", "total", (json_int_t)settings->memory_limit, "used",
+                     (json_int_t)pressure_pool_size());
+}
+
 json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
@@ -195,13 +204,13 @@ json_t *report_status(void)
 
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I, s:I}, s:o, s:s, s:o, "
-        "s:o}",
+        "s:o, s:o}",
         "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
         "keeper_pid", setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
         json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
         workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
         "client_limit", (json_int_t)settings->client_memory, "counters", report_counters(&usage),
-        "node", settings->membership.node, "cluster", report_cluster(), "journal",
-        report_journal());
+        "node", settings->membership.node, "cluster", report_cluster(), "journal", report_journal(),
+        "memory_limit", report_memory_limit());
 }
