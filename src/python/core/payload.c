@@ -32,10 +32,11 @@ struct walk {
     int mutable_count; // of the lists and dicts; an empty one is still an object of its own
 };
 
+// NOLINTBEGIN(misc-no-recursion): DEPTH_MAX bounds it
 static bool is_plain(PyObject *value, int depth, struct walk *walk);
 
 // Without the GIL, another thread may take it out of its container meanwhile.
-static bool is_plain_item(PyObject *item, int depth, struct walk *walk) // NOLINT(misc-no-recursion)
+static bool is_plain_item(PyObject *item, int depth, struct walk *walk)
 {
     Py_INCREF(item);
     bool plain = is_plain(item, depth + 1, walk);
@@ -43,8 +44,7 @@ static bool is_plain_item(PyObject *item, int depth, struct walk *walk) // NOLIN
     return plain;
 }
 
-static bool has_plain_items(PyObject *container, int depth,
-                            struct walk *walk) // NOLINT(misc-no-recursion)
+static bool has_plain_items(PyObject *container, int depth, struct walk *walk)
 {
     PyObject *key, *item;
     bool plain = depth < DEPTH_MAX;
@@ -64,7 +64,7 @@ static bool has_plain_items(PyObject *container, int depth,
     return plain;
 }
 
-static bool is_plain(PyObject *value, int depth, struct walk *walk) // NOLINT(misc-no-recursion)
+static bool is_plain(PyObject *value, int depth, struct walk *walk)
 {
     const PyTypeObject *type = Py_TYPE(value);
     walk->budget -= type == &PyBytes_Type     ? PyBytes_Size(value)
@@ -83,6 +83,7 @@ static bool is_plain(PyObject *value, int depth, struct walk *walk) // NOLINT(mi
     Py_END_CRITICAL_SECTION();
     return plain;
 }
+// NOLINTEND(misc-no-recursion)
 
 // Marshal's table of the objects that it has seen costs more than all the rest of a small value. It
 // matters only if one list or dict may be there twice.

@@ -29,9 +29,14 @@ static bool read_after(PyObject *list, weir_task_options *options)
     for (Py_ssize_t i = 0; after && i < count; i++)
         after[i] = PyLong_AsUnsignedLongLong(PyList_GetItem(list, i));
 
+    if (PyErr_Occurred()) {
+        free(after);
+        return false;
+    }
+
     options->after = after;
-    options->after_count = after ? count : 0;
-    return !PyErr_Occurred();
+    options->after_count = count;
+    return true;
 }
 
 // Each returns an error of Weir's. After one of Python's, that is WEIR_EINVAL.
@@ -174,7 +179,6 @@ FUNCTION(submit_plain)
 // fight it for every cache line.
 struct burst {
     struct iovec inputs[ITEMS_AT_ONCE];
-    weir_task tasks[ITEMS_AT_ONCE];
     PyObject *items; // a list; its last may be one that is not plain
     size_t count;
     char bytes[2 * PLAIN_SIZE_MAX];
@@ -202,10 +206,11 @@ static void fill_burst(struct burst *burst, const struct shortcut *shortcut, PyO
 // Returns the items that have not gone; or None if there were none left.
 static PyObject *send_burst(struct burst *burst, const struct order *order, PyObject *ids)
 {
+    weir_task tasks[ITEMS_AT_ONCE];
     int count = IN_POOL(order->pool, weir_submit_batch(order->queue, burst->inputs, burst->count,
-                                                       &order->options, burst->tasks));
+                                                       &order->options, tasks));
     for (int i = 0; i < count && !PyErr_Occurred(); i++) {
-        PyObject *id = PyLong_FromUnsignedLongLong(burst->tasks[i]);
+        PyObject *id = PyLong_FromUnsignedLongLong(tasks[i]);
         if (id)
             PyList_Append(ids, id);
         Py_XDECREF(id);
