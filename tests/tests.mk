@@ -66,14 +66,14 @@ python-check: all python
 	    $(PYTHON) -m pytest -q -p no:cacheprovider tests/python
 
 # $(call on_python,name,conda-forge's packages) installs the wheel there, and runs the tests.
-on_python = test -e $(BUILD)/$(1)/bin/python || micromamba create --quiet --yes --prefix \
-    $(abspath $(BUILD))/$(1) --channel conda-forge pip cloudpickle pytest numpy $(2); \
-    PATH="$(abspath $(BUILD))/$(1)/bin:$$PATH"; python -VV && \
+on_python = { test -e $(BUILD)/$(1)/bin/python || micromamba create --quiet --yes --prefix \
+    $(abspath $(BUILD))/$(1) --channel conda-forge pip cloudpickle pytest numpy joblib $(2); } && \
+    PATH="$(abspath $(BUILD))/$(1)/bin:$$PATH" && python -VV && \
     python -m pip --quiet install --root-user-action ignore --no-index --force-reinstall --no-deps ./src/python && \
     python -m pytest -q -p no:cacheprovider tests/python
 
 python-versions:
-	$(call on_python,python-newest,'python>=3.15' scikit-learn pandas pyarrow)
+	$(call on_python,python-newest,'python>=3.15')
 	$(call on_python,python-free-threaded,python-freethreading)
 
 chaos: all $(CHAOS_PROGRAMS) $(JOURNAL_CHAOS_PROGRAMS)

@@ -125,9 +125,12 @@ void pool_continue_keeper(void)
 
 // ---- Its log ------------------------------------------------------------------------------------
 
+// A new writer has the scheduler's name until its exec, so it may be hit in the scheduler's place.
+// And a scheduler that dies just after logging a writer's death leaves it to be logged again.
 void pool_expect_death(enum role role)
 {
     deaths_allowed[role]++;
+    deaths_allowed[ROLE_WRITER] += role == ROLE_SCHEDULER;
 }
 
 static void check_log_line(const char *line)
