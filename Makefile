@@ -14,7 +14,7 @@ CFLAGS ?= -O2 -g
 OBJCOPY ?= objcopy
 
 PACKAGES := build-essential pkg-config liburing-dev libjemalloc-dev libjansson-dev libinih-dev \
-            libsqlite3-dev sqlite3 \
+            libsqlite3-dev sqlite3 libhwloc-dev \
             libnats-dev libprotobuf-c-dev protobuf-c-compiler libsodium-dev libncurses-dev \
             libmicrohttpd-dev python3-dev python3-cloudpickle python3-pytest python3-pip \
             python3-numpy python3-sklearn python3-pandas python3-venv prometheus tmux curl cmake git man-db groff-base \
@@ -117,7 +117,7 @@ $(LIB)/weir/weir-exporter: $(call objects,src/cli/exporter/*.c src/cli/prometheu
 	$(call program,..,-ljansson -lmicrohttpd $(JEMALLOC))
 
 $(LIB)/weir/weir-keeper: $(call objects,src/keeper/main.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,..,-ljansson -linih -luring -lsqlite3 $(JEMALLOC))
+	$(call program,..,-ljansson -linih -luring -lsqlite3 -lhwloc $(JEMALLOC))
 
 $(LIB)/weir/weir-journal: $(call objects,src/journal/writer/*.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,..,-lsqlite3 $(JEMALLOC))

@@ -192,6 +192,11 @@ typedef struct weir_queue_options {
     const char *strategy;
     // Only on these nodes: names, as in "a|b", or labels, as in "zone=east,disk!=hdd".
     const char *on;
+
+    // Each task gets as many CPUs to itself as it needs, which must be a whole number. It finds
+    // them in $WEIR_CPUS.
+    bool pin;
+    char reserved[7];
 } weir_queue_options;
 
 // Opens a queue. Its tasks run in the caller's present directory and environment, with the library
@@ -274,7 +279,7 @@ int weir_put(weir_pool *pool, size_t size, const weir_task_options *options, voi
     X(WEIR_NOT_STARTED, 7, "not started")             /* `code` is an errno, or 0 */     \
     X(WEIR_DEPENDENCY_FAILED, 8, "dependency failed") /* one of `after` was not done */  \
     X(WEIR_DEADLOCKED, 9, "deadlocked")               /* tasks waited for each other */  \
-    X(WEIR_OUT_OF_MEMORY, 10, "out of memory")        /* the host was running short */   \
+    X(WEIR_OUT_OF_MEMORY, 10, "out of memory")        /* see the message */              \
     X(WEIR_INFEASIBLE, 11, "infeasible")              /* see `fail_if_infeasible` */     \
     X(WEIR_ACTOR_DIED, 12, "actor died")              /* and had no restarts left */
 
@@ -341,6 +346,14 @@ int weir_withdraw(weir_pool *pool, weir_task task);
 // Errors: WEIR_EAGAIN (it is waiting in this pool), WEIR_ELATE, WEIR_ESTALE.
 int weir_signal(weir_pool *pool, weir_task task, int signal);
 
+// Freezes a running task, with all that it has started. It keeps what it holds, and its time limit
+// stops. Signals wait until it is resumed. A cancellation does not, and a pool that begins to stop
+// resumes it. Errors: WEIR_EAGAIN (it is waiting), WEIR_ELATE, WEIR_ESTALE.
+int weir_pause(weir_pool *pool, weir_task task);
+
+// Does nothing to a task that is not paused. Errors: WEIR_EAGAIN (the pool is paused), WEIR_ESTALE.
+int weir_resume(weir_pool *pool, weir_task task);
+
 // Moves a waiting task to the back of the line of another priority, which may be 0. If it has that
 // one, nothing is done. Errors: WEIR_ELATE (as for weir_withdraw()), WEIR_ESTALE, WEIR_ELIMIT.
 int weir_set_priority(weir_pool *pool, weir_task task, int priority);
@@ -362,10 +375,12 @@ enum weir_reasons {
     WEIR_WAITS_FOR_NODE = 8,       // it has to run on another node, and has not gone yet
     WEIR_WAITS_INFEASIBLE = 9,     // no node has what it needs, even when empty
     WEIR_WAITS_FOR_JOURNAL = 10,   // its start cannot be recorded, or is left to a later pool
+    WEIR_WAITS_FOR_RESUME = 11,    // the pool is paused
 };
 
-// A field that does not apply, or is not known, is 0 or "". Of a finished task, the start, the end
-// and in a cluster the node are known only if it is a command or is detached.
+// A field that does not apply, or is not known, is 0 or "". Of a finished task, what follows
+// `submitted_ns` is known only if it is a command or is detached; but for the node, outside a
+// cluster.
 typedef struct weir_info {
     size_t size;
     weir_state state;
@@ -377,6 +392,15 @@ typedef struct weir_info {
     int64_t started_ns;   // of the attempt that it is running or last ran
     int64_t ended_ns;
     char node[128]; // where it waits, runs or ended
+
+    // What that attempt has used. The last two are only for commands, and count their descendants.
+    int64_t run_ns; // without the time that it was paused
+    int64_t cpu_ns;
+    uint64_t peak_memory; // in bytes
+
+    uint64_t cpus[64]; // if it is pinned, CPU n is bit n % 64 of cpus[n / 64]
+    char gpus[1023];   // as in its CUDA_VISIBLE_DEVICES, with as many whole names as fit
+    bool paused;
 } weir_info;
 
 // Says what any task of the pool is doing. Set `info->size` to its sizeof first; fields that the
@@ -479,6 +503,13 @@ int weir_set_cap(weir_pool *pool, const char *class_name, int cap);
 // Changes the totals that the list names, such as "licence=5"; but not gpu. Lowering a total ends
 // no running task. Errors: WEIR_ELIMIT.
 int weir_set_resources(weir_pool *pool, const char *resources);
+
+// Pauses all that runs in this pool, and starts nothing more here. It still takes submissions, and
+// a journal keeps the pause as it does a cap. Errors: WEIR_ECLOSED (also if it is draining).
+int weir_pause_all(weir_pool *pool);
+
+// Resumes the pool, and every task that weir_pause() has paused.
+int weir_resume_all(weir_pool *pool);
 
 // Gives the JSON text of `weir SUBJECT --json`, for the subject "status", "tasks", "nodes",
 // "demand" or "metrics". The caller frees it with free().

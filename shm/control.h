@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 #include <sys/types.h>
 
+#include "base/attempt.h"
 #include "base/folder.h"
 #include "base/macros.h"
 #include "base/placement.h"
@@ -86,6 +87,10 @@ struct times {
         _Atomic uint64_t sum_ns;
         _Atomic uint64_t counts[HISTOGRAM_BUCKETS];
     } waits, runs;
+
+    // samples.c
+    _Atomic uint64_t cpu_ns;
+    _Atomic uint64_t peak_size; // in a worker's slot, under its present lease
 };
 
 struct class_entry {
@@ -127,7 +132,8 @@ struct channel_key {
             actor_id actor; // unless it is CHANNEL_TASKS
             group_id group; // the one in whose bundle it runs; 0 if it runs on the host
             uint32_t bundle;
-            uint32_t fail_if_infeasible;
+            uint16_t fail_if_infeasible;
+            uint16_t pin;
         } work;         // for every kind but CHANNEL_GROUP
         group_id group; // for CHANNEL_GROUP
     } as;
@@ -267,7 +273,8 @@ struct process_entry {
     _Atomic pid_t pid; // the kernel writes it, in clone()
     int pidfd;
     int socket;
-    int output; // a pipe from its stdout and stderr, or -1
+    int output;      // a pipe from its stdout and stderr, or -1
+    uint64_t cgroup; // the serial in the name of a worker's; 0 if it has none
 
     // Written by the keeper.
     int wait_status;
@@ -278,7 +285,7 @@ struct process_entry {
 //                 └─────────────────────▲
 enum grant_state {
     GRANT_NONE,
-    GRANT_PROMISED, // it is not offered until its GPUs have been vacated
+    GRANT_PROMISED, // it is not offered until its CPUs and GPUs have been vacated
     GRANT_OFFERED,  // the word in the worker's slot says how it goes on
     GRANT_EVICTED,  // it is being taken away, so an actor's end is not of its own doing
 };
@@ -295,7 +302,9 @@ union grant {
 struct lease_entry {
     _Atomic uint32_t grant; // the store to this commits it
     atomic_bool lends;      // its task is blocked, and has lent its CPU
+    atomic_bool is_pinned;  // it has been given `cpus`
     int64_t granted_ns;
+    int64_t offered_ns;
     struct times counted; // how much of its slot's times has gone to the classes
 
     // These stay with the worker when the lease ends.
@@ -304,6 +313,33 @@ struct lease_entry {
     int actor_deaths;  // as they were when it began
     uint64_t devices;  // its GPUs...
     int64_t gpu_share; // ...and how much of each
+    int64_t memory;    // the amount that it needs
+    struct cpu_mask cpus;
+    struct cpu_mask affinity; // that the scheduler last gave it; empty while it has the pool's
+};
+
+// Whether a worker is frozen, and for how long its task has been.
+struct pause_entry {
+    _Atomic weir_task task;     // that somebody has paused by name
+    _Atomic int64_t attempt_ns; // the start of the attempt that `time_ns` is of
+    _Atomic int64_t time_ns;    // while it counts up, less the clock, and so negative
+    int64_t frozen_ns;
+    int64_t thawed_ns;
+    atomic_bool may_be_frozen;
+};
+
+struct pause_table {
+    atomic_bool is_on; // for the whole pool. The keeper gives it its first value.
+    struct pause_entry at[WORKER_SLOTS_MAX];
+};
+
+// How tasks are held to what they have asked for.
+struct confinement {
+    char cgroup[PATH_MAX]; // the folder that has one for each worker; or ""
+    bool has_cpu_controller;
+    bool has_memory_controller;
+    bool enforces_cpu;
+    bool enforces_memory;
 };
 
 static inline union grant grant_load(const struct lease_entry *entry)
@@ -353,7 +389,7 @@ struct journal_table {
     _Atomic weir_task submitted_number; // those above it are still being entered
 
     uint64_t last_place;
-    _Atomic uint64_t limits_version; // of the operator's caps and totals
+    _Atomic uint64_t limits_version; // of the operator's caps, totals and pause
     atomic_bool is_closing;
 };
 
@@ -374,6 +410,7 @@ struct control {
     struct membership membership;
     int gpu_count;
     char gpu_names[GPUS_MAX][GPU_NAME_SIZE]; // as CUDA_VISIBLE_DEVICES takes them
+    struct confinement confinement;
 
     _Atomic enum stop_kind stop_kind;
     uint64_t last_serial;
@@ -391,6 +428,7 @@ struct control {
     struct queue_table queues;
     struct lease_entry leases[WORKER_SLOTS_MAX]; // by worker
     struct worker_table workers;
+    struct pause_table pauses;
     struct process_entry gateway;
     struct process_entry writer;
     struct journal_table journal;
@@ -407,4 +445,10 @@ static inline channel_id control_worker_channel(const struct control *control, w
 static inline bool control_worker_is_ending(const struct control *control, worker_id worker)
 {
     return control->workers.at[worker].state != PROCESS_SERVING;
+}
+
+// A pool that is stopping is not, or it would never end.
+static inline bool control_is_paused(const struct control *control)
+{
+    return control->pauses.is_on && control->phase == POOL_OPEN;
 }

@@ -29,8 +29,8 @@ static const char **field_in(const struct runtime_env *runtime_env, const struct
 
 // Those of the pool, and then those of one task.
 static const char *const own_variables[] = {
-    "WEIR_POOL",    "WEIR_RUNTIME_DIR", "WEIR_NODE", "WEIR_WORKER", "WEIR_TASK",   "WEIR_GUEST",
-    "WEIR_ATTEMPT", "WEIR_RANK",        "WEIR_SIZE", "WEIR_MIN",    CALL_VARIABLE,
+    "WEIR_POOL",    "WEIR_RUNTIME_DIR", "WEIR_NODE", "WEIR_WORKER", "WEIR_TASK", "WEIR_GUEST",
+    "WEIR_ATTEMPT", "WEIR_RANK",        "WEIR_SIZE", "WEIR_MIN",    "WEIR_CPUS", CALL_VARIABLE,
 };
 
 bool runtime_env_is_pools_variable(const char *variable)

@@ -152,6 +152,12 @@ void segment_discard(const struct segment *segment, uint32_t unit, uint32_t coun
         madvise(&segment->annexes[(size_t)unit * UNIT_CELLS], UNIT_ANNEXES_SIZE, MADV_REMOVE);
 }
 
+void segment_unload(const struct segment *segment)
+{
+    const unsigned char *end = (const unsigned char *)segment->control + segment->size;
+    madvise((void *)segment->holders, end - (const unsigned char *)segment->holders, MADV_DONTNEED);
+}
+
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count)
 {
     off_t units = segment->units - (const unsigned char *)segment->control;

@@ -46,6 +46,9 @@ const unsigned char *segment_map_read_only_units(const struct segment *segment);
 // read as zero.
 void segment_discard(const struct segment *segment, uint32_t unit, uint32_t count);
 
+// Takes the tasks and payloads out of this process's resident set. They stay in the segment.
+void segment_unload(const struct segment *segment);
+
 // Commits memory to some units now, so that touching them cannot raise SIGBUS.
 bool segment_commit(const struct segment *segment, int fd, uint32_t unit, uint32_t count);
 

@@ -39,6 +39,7 @@ enum {
     LANES_MAX = QUEUES_MAX + CHANNELS_MAX,
     SPINNERS = 2,
     FLAGS_MAX = 64 * 64,
+    HARDWARE_KEPT = 8192,
 };
 
 typedef uint32_t cell_id;  // 0 is none
@@ -103,7 +104,9 @@ struct task_record {
     weir_task task;
     int64_t started_ns;
     int64_t ended_ns;
+    struct usage usage;
     uint32_t node;
+    uint32_t hardware; // from hardware_enter()
 };
 
 // journal_slot.c
@@ -154,6 +157,18 @@ struct channel {
     _Atomic uint64_t sleepers[WORKER_SLOTS_MAX / 64];
 };
 
+// samples.c
+struct samples {
+    _Atomic int64_t since_ns; // the start of what they are of: a command, or else the worker
+    _Atomic int64_t cpu_ns;
+    _Atomic uint64_t size;
+    _Atomic uint64_t peak_size;
+    _Atomic uint64_t leftover_size; // what its cgroup held before the command
+    _Atomic int64_t cpu_rate;       // an amount of CPUs, in the last whole window
+    _Atomic int64_t window_ns;      // when the present one began...
+    _Atomic int64_t window_cpu_ns;  // ...and `cpu_ns` then
+};
+
 // lease.c and worker_slot.c: one worker's place.
 struct worker_slot {
     APART _Atomic uint32_t lease;
@@ -169,6 +184,7 @@ struct worker_slot {
     atomic_bool leaving; // it will take no more tasks
     _Atomic uint8_t wakeups;
     struct times times;
+    struct samples samples;
     _Atomic uint64_t last_ticket;
     _Atomic uint64_t tickets[NSIG]; // of the latest of each signal for `signalled`
     char setup_error[MESSAGE_SIZE]; // why it could not prepare
@@ -270,6 +286,7 @@ struct shared {
     struct client_slot client_slots[CLIENTS_MAX];
     struct gateway_slot gateway_slot;
     struct journal_slot journal_slot;
+    struct hardware hardware[HARDWARE_KEPT]; // hardware.c
 
     // One bit for each cell. Clients share an array, since no two of them own the same page; the
     // pool gets completions about anybody's tasks.

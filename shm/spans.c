@@ -37,6 +37,8 @@ void times_add_gain(struct times *sum, const struct times *now, const struct tim
 {
     add_gain(&sum->waits, &now->waits, &before->waits);
     add_gain(&sum->runs, &now->runs, &before->runs);
+    sum->cpu_ns += now->cpu_ns - before->cpu_ns;
+    sum->peak_size = MAX(sum->peak_size, now->peak_size);
 }
 
 void spans_write(const struct segment *segment, worker_id worker, const struct span *span)

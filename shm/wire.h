@@ -43,6 +43,7 @@ enum request_kind {
     REQUEST_WITHDRAW,  // subject
     REQUEST_TRACE,     // until the client leaves
     REQUEST_SIGNAL,    // subject, number
+    REQUEST_PAUSE,     // subject (0 for the whole pool), number (whether to pause or to resume)
     REQUEST_SET_PRIORITY,  // subject, number
     REQUEST_TASK_INFO,     // subject, number (whether the clause is wanted): a sealed task_report
     REQUEST_SET_CAP,       // name, number
@@ -63,7 +64,8 @@ enum request_kind {
     REQUEST_RECALL,   // finished tasks
     REQUEST_RESTORED, // all that were waiting are back
 
-    // To the gateway, which also takes REQUEST_REPORT, REQUEST_TASK_INFO and REQUEST_SIGNAL.
+    // To the gateway, which also takes REQUEST_REPORT, REQUEST_TASK_INFO, REQUEST_SIGNAL and
+    // REQUEST_PAUSE.
     REQUEST_FIND_ACTOR, // name: whether another node has it
     REQUEST_KINDS,
 };
@@ -77,6 +79,7 @@ struct channel_options {
     uint16_t depth; // of an inbound task
     uint8_t preemptible;
     uint8_t fail_if_infeasible;
+    uint8_t pin;
     uint8_t actor;
     uint8_t only_joins;    // an actor that must exist already
     uint8_t default_class; // the name is to say how deeply nested the queue is
@@ -146,6 +149,6 @@ int link_greet(struct link *link, const struct fds *sent, struct segment *segmen
 
 // If these two conflict, the layout has changed. Raise LAYOUT_VERSION, and put in the first the
 // numbers that the compiler gives for the second.
-typedef char layout[2][514078976];
+typedef char layout[2][529008928];
 typedef char layout[LAYOUT_VERSION]
                    [sizeof(struct control) + sizeof(struct shared) + sizeof(struct request)];

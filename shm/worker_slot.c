@@ -52,6 +52,15 @@ bool worker_slot_awaits_journal(const struct segment *segment, worker_id worker,
            atomic_load(&slot->begun_ns) != atomic_load(&slot->started_ns);
 }
 
+int64_t worker_slot_run_ns(const struct segment *segment, worker_id worker, int64_t now_ns)
+{
+    const struct pause_entry *pause = &segment->control->pauses.at[worker];
+    int64_t started_ns = segment->shared->worker_slots[worker].started_ns;
+    int64_t paused_ns = pause->attempt_ns == started_ns ? pause->time_ns : 0;
+    paused_ns += paused_ns < 0 ? now_ns : 0;
+    return MAX(now_ns - MIN(MAX(started_ns, LONG_AGO_NS), now_ns) - paused_ns, 1);
+}
+
 void worker_slot_count_task(struct worker_slot *slot)
 {
     uint64_t count = atomic_load_explicit(&slot->tasks_run, memory_order_relaxed);

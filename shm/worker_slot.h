@@ -14,6 +14,9 @@ union task_state worker_slot_claim(const struct segment *segment, worker_id work
 void worker_slot_set_begun(struct worker_slot *slot, int64_t now_ns);
 bool worker_slot_awaits_journal(const struct segment *segment, worker_id worker, weir_task id);
 
+// For how long its latest attempt has run, without the time that it was paused.
+int64_t worker_slot_run_ns(const struct segment *segment, worker_id worker, int64_t now_ns);
+
 void worker_slot_count_task(struct worker_slot *slot);
 void worker_slot_set_wakeups(struct worker_slot *slot, bool uses_io_uring);
 void worker_slot_set_prepared(struct worker_slot *slot);

@@ -8,7 +8,7 @@
 # make sanitize, threads, fuzz, lint, budget, abi     need `make deps-ci`
 
 TESTS_BIN := $(BUILD)/tests
-TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server) \
+TEST_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-tests tasks.so server load) \
                  $(patsubst %,$(BUILD)/%,$(wildcard tests/journals/*.sql))
 CHAOS_PROGRAMS := $(addprefix $(TESTS_BIN)/,weir-chaos chaos-tasks.so)
 SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o -name '*.cc')
@@ -17,10 +17,10 @@ SOURCES = $(shell find include src shm workers perf tests docs -name '*.[ch]' -o
         test-programs partition slurm deps-root budget abi races fences sanitized-programs
 
 $(TESTS_BIN)/weir-tests: $(call objects,tests/*_test.c tests/support/*.c,tests/support/tasks.c \
-                                        tests/support/server.c) \
+                                        tests/support/server.c tests/support/load.c) \
                          $(filter %/seal.o %/session.o %/stream.o %/buffer.o,$(GATEWAY)) \
                          $(call objects,src/client/batching.c) $(INTERNAL) $(LIB)/libweir.so
-	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lsodium)
+	$(call program,../lib,-lcmocka -ljansson -linih -luring -lnats -lsodium -lhwloc)
 
 $(TESTS_BIN)/weir-fault-tests: $(call objects,tests/faults/*.c $(addprefix tests/support/,main.c \
                                               processes.c pools.c cluster.c)) $(INTERNAL) $(LIB)/libweir.so
@@ -34,6 +34,11 @@ $(TESTS_BIN)/journals/%: tests/journals/%
 
 $(TESTS_BIN)/server: $(call objects,tests/support/server.c) $(INTERNAL) $(LIB)/libweir.so
 	$(call program,../lib)
+
+# A sanitizer would add to what it uses.
+$(TESTS_BIN)/load: tests/support/load.c
+	@mkdir -p $(@D)
+	$(CC) $(LANGUAGE) -Wall -Wextra $(if $(WERROR),-Werror) -O1 $< -o $@
 
 $(TESTS_BIN)/weir-chaos: $(call objects,tests/chaos/*.c perf/broker.c,tests/chaos/task.c) \
                          $(INTERNAL) $(LIB)/libweir.so

@@ -1,6 +1,7 @@
 #include "workers/adopt.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -8,9 +9,12 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "shm/hardware.h"
 #include "shm/wire.h"
 
 #define DEVICES_PREFIX "CUDA_VISIBLE_DEVICES="
+#define CPUS_PREFIX "WEIR_CPUS="
+#define THREADS_PREFIX "OMP_NUM_THREADS="
 
 int adopt_place(const struct runtime_env *runtime_env)
 {
@@ -24,13 +28,22 @@ int adopt_place(const struct runtime_env *runtime_env)
 static char *list_devices(const struct worker *worker)
 {
     static char variable[sizeof DEVICES_PREFIX + GPUS_MAX * GPU_NAME_SIZE];
-    char *start = stpcpy(variable, DEVICES_PREFIX);
-    char *end = start;
+    hardware_list_gpus(worker->segment.control, worker->lease->devices,
+                       stpcpy(variable, DEVICES_PREFIX), GPUS_MAX * (size_t)GPU_NAME_SIZE);
+    return variable;
+}
 
-    for (int gpu = 0; gpu < GPUS_MAX; gpu++)
-        if (worker->lease->devices >> gpu & 1)
-            end = stpcpy(stpcpy(end, end > start ? "," : ""),
-                         worker->segment.control->gpu_names[gpu]);
+static char *list_cpus(const struct worker *worker)
+{
+    static char variable[sizeof CPUS_PREFIX + CPU_LIST_SIZE];
+    cpu_mask_write(&worker->lease->cpus, stpcpy(variable, CPUS_PREFIX));
+    return variable;
+}
+
+static char *count_threads(const struct worker *worker)
+{
+    static char variable[sizeof THREADS_PREFIX + 16];
+    snprintf(variable, sizeof variable, THREADS_PREFIX "%d", cpu_mask_count(&worker->lease->cpus));
     return variable;
 }
 
@@ -40,20 +53,27 @@ char **adopt_environment(const struct worker *worker, const struct runtime_env *
     const char *const *own = (const char *const *)environ;
     size_t given_count = text_count(runtime_env->environment);
     size_t extra_count = text_count(extra);
-    char **list = calloc(given_count + text_count(own) + extra_count + 2, sizeof *list);
+    char **list = calloc(given_count + text_count(own) + extra_count + 4, sizeof *list);
     if (!list)
         return NULL;
 
     bool has_gpus = worker->segment.control->gpu_count > 0;
     char **next = list;
-    for (const char *const *given = runtime_env->environment; *given; given++)
+    bool has_threads = false;
+    for (const char *const *given = runtime_env->environment; *given; given++) {
+        has_threads |= text_starts_with(*given, THREADS_PREFIX);
         if (!has_gpus || !text_starts_with(*given, DEVICES_PREFIX))
             *next++ = (char *)*given;
+    }
     if (has_gpus)
         *next++ = list_devices(worker);
+    if (worker->lease->is_pinned)
+        *next++ = list_cpus(worker);
+    if (worker->lease->is_pinned && !has_threads)
+        *next++ = count_threads(worker);
 
     for (; *own; own++)
-        if (runtime_env_is_pools_variable(*own))
+        if (runtime_env_is_pools_variable(*own) && !text_starts_with(*own, CPUS_PREFIX))
             *next++ = (char *)*own;
     memcpy(next, extra, extra_count * sizeof *list);
     return list;

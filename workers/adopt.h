@@ -7,7 +7,8 @@
 int adopt_place(const struct runtime_env *runtime_env);
 
 // Returns a list, to be freed, of the runtime environment's variables, the pool's own as this
-// process has them, the lease's GPUs and the NULL-ended `extra`. The strings are not copied.
+// process has them, the lease's GPUs and CPUs, and the NULL-ended `extra`. The strings are not
+// copied.
 char **adopt_environment(const struct worker *worker, const struct runtime_env *runtime_env,
                          const char *const *extra);
 

@@ -260,10 +260,9 @@ static enum call_end finish(struct call *call, weir_status status)
     union task_state next = state_after(call, running, status);
     worker_slot_count_task(call->worker->slot);
 
-    if (task_record_is_kept(&call->queue->terms)) {
-        int64_t started_ns = status == WEIR_MISSED_DEADLINE ? 0 : call->worker->slot->started_ns;
-        task_record_attempt(segment, call->id, started_ns, THIS_NODE);
-    }
+    if (task_record_is_kept(&call->queue->terms))
+        task_record_own_attempt(segment, call->id, call->worker->id,
+                                status != WEIR_MISSED_DEADLINE);
     if (next.phase == TASK_FINISHED)
         write_result(call, task_at(segment, call->id));
     else

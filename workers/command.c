@@ -8,6 +8,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,10 +18,12 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "shm/env_delta.h"
+#include "shm/lease.h"
 #include "shm/preamble.h"
 #include "shm/worker_slot.h"
 #include "workers/adopt.h"
 #include "workers/capture.h"
+#include "workers/meter.h"
 #include "workers/runners.h"
 
 // Blocked only while a command runs. SIGTERM ends the task; SIGURG says "look in your slot".
@@ -73,6 +76,8 @@ static int spawn(struct command *command, char **words, char **environment)
 
     // In a session of its own, it can use the terminal of `weir run` without job control.
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+
+    meter_start(command->call->worker);
 
     // posix_spawnp() searches the caller's PATH, not the one that it is given.
     char **own_environment = environ;
@@ -167,6 +172,8 @@ static void pass_signals_on(const struct command *command)
 
 static int supervise(struct command *command)
 {
+    const struct worker *worker = command->call->worker;
+
     // A SIGURG that came before it was blocked has been lost.
     pass_signals_on(command);
 
@@ -174,7 +181,7 @@ static int supervise(struct command *command)
         struct pollfd events[] = {{signals, POLLIN, 0},
                                   {command->capture.pipe, POLLIN, 0},
                                   {command->capture.errors, POLLIN, 0}};
-        poll(events, COUNT_OF(events), -1);
+        poll(events, COUNT_OF(events), meter_poll(worker));
         if (events[1].revents)
             capture_read(&command->capture);
         if (events[2].revents)
@@ -190,9 +197,12 @@ static int supervise(struct command *command)
                 terminate(command);
 
         int status;
-        for (pid_t pid; events[0].revents && (pid = waitpid(-1, &status, WNOHANG)) > 0;)
+        struct rusage usage;
+        for (pid_t pid; events[0].revents && (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
+            meter_note_exit(worker, usage.ru_maxrss);
             if (pid == command->pid)
                 return status;
+        }
     }
 }
 
@@ -219,6 +229,17 @@ static bool was_cut_off(const struct command *command)
            task_look_up(segment, call->id).phase == TASK_RUNNING;
 }
 
+// With the worker goes its cgroup, and whatever the worker itself had no right to kill.
+static void clear_up(struct worker *worker, bool has_started)
+{
+    bool is_alone = process_end_descendants();
+    bool can_measure = !has_started || meter_finish(worker);
+    if (worker->process->cgroup && !(is_alone && can_measure)) {
+        worker_slot_leave(worker->slot);
+        lease_recall(worker->slot, RECALL_AT_ONCE);
+    }
+}
+
 static weir_status run_command(const struct runner *runner, struct call *call)
 {
     (void)runner;
@@ -233,7 +254,7 @@ static weir_status run_command(const struct runner *runner, struct call *call)
 
     int wait_status = error ? 0 : supervise(&command);
     FAULT_POINT(command_exited);
-    process_end_descendants();
+    clear_up(call->worker, !error);
     capture_close(&command.capture);
     if (was_cut_off(&command))
         raise(SIGTERM);

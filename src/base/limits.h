@@ -17,6 +17,7 @@ enum {
 
     RESOURCES_MAX = 32,
     GPUS_MAX = 64,
+    CPUS_MAX = 4096, // that tasks can be pinned to
     BUNDLES_MAX = 256,
     DEPENDENCIES_MAX = 65536,
     RETRIES_MAX = 255,
@@ -30,6 +31,7 @@ enum {
     POOL_NAME_SIZE = 64,
     RESOURCE_NAME_SIZE = 32,
     GPU_NAME_SIZE = 64,
+    GPU_LIST_SIZE = 1023, // in a report; it has as many whole names as fit
     NODE_NAME_SIZE = 128,
     LABELS_SIZE = 256,     // and a selector
     CLASS_NAME_SIZE = 256, // and an actor's

@@ -45,7 +45,7 @@ struct ending process_ending(int wait_status)
     return ending;
 }
 
-bool process_is_stopped(pid_t pid)
+char process_state(pid_t pid)
 {
     char path[64];
     char stat[256];
@@ -53,7 +53,13 @@ bool process_is_stopped(pid_t pid)
 
     // The state follows the command's name, which may itself hold a parenthesis.
     const char *name_end = file_read_text(path, stat, sizeof stat) ? strrchr(stat, ')') : NULL;
-    return name_end && name_end[1] && (name_end[2] == 'T' || name_end[2] == 't');
+    return (name_end && name_end[1] ? name_end + 2 : "")[0];
+}
+
+bool process_is_stopped(pid_t pid)
+{
+    char state = process_state(pid);
+    return state == 'T' || state == 't';
 }
 
 // These two make only calls that are safe in a signal handler.
@@ -96,37 +102,11 @@ static void visit_children(const char *threads_path, void (*visit)(pid_t, void *
     close(threads);
 }
 
-struct tree {
-    uint64_t pages;
-    int depth_left;
-};
-
-static void add_to_tree(pid_t pid, void *context)
+void process_visit_children(pid_t pid, void (*visit)(pid_t child, void *context), void *context)
 {
-    struct tree *tree = context;
     char path[64];
-    char text[128];
-    snprintf(path, sizeof path, "/proc/%d/statm", pid);
-    if (tree->depth_left == 0 || !file_read_text(path, text, sizeof text))
-        return;
-
-    // Its size, the resident part of that, and the part of that which is files or shared.
-    char *next = strchrnul(text, ' ');
-    uint64_t resident = strtoull(next, &next, 10);
-    uint64_t shared = strtoull(next, NULL, 10);
-    tree->pages += resident > shared ? resident - shared : 0;
-
     snprintf(path, sizeof path, "/proc/%d/task", pid);
-    tree->depth_left--;
-    visit_children(path, add_to_tree, tree);
-    tree->depth_left++;
-}
-
-uint64_t process_tree_size(pid_t pid)
-{
-    struct tree tree = {.depth_left = 64};
-    add_to_tree(pid, &tree);
-    return tree.pages * getpagesize();
+    visit_children(path, visit, context);
 }
 
 struct cull {
@@ -151,14 +131,14 @@ int process_kill_children(bool (*spare)(pid_t child))
     return cull.count;
 }
 
-void process_end_descendants(void)
+bool process_end_descendants(void)
 {
     for (;;) {
         pid_t reaped = waitpid(-1, NULL, WNOHANG | __WALL);
         if (reaped > 0)
             continue;
         if (reaped < 0 || process_kill_children(NULL) == 0)
-            return;
+            return reaped < 0;
         waitpid(-1, NULL, __WALL);
     }
 }

@@ -16,19 +16,23 @@ struct ending {
 };
 struct ending process_ending(int wait_status);
 
+// The letter that `ps` shows; 0 if there is no such process.
+char process_state(pid_t pid);
+
 // Whether a signal or a debugger has stopped it.
 bool process_is_stopped(pid_t pid);
 
-// The memory that it and its descendants have to themselves, in bytes.
-uint64_t process_tree_size(pid_t pid);
+// The numbers are those of /proc, which may belong to another pid namespace.
+void process_visit_children(pid_t pid, void (*visit)(pid_t child, void *context), void *context);
 
 // Sends SIGKILL to each child that `spare` (which may be NULL) does not vouch for. Returns how many
 // there were, zombies included. Safe in a signal handler.
 int process_kill_children(bool (*spare)(pid_t child));
 
 // Kills and reaps until no child is left. In a subreaper that ends every descendant, since the
-// children of each victim become ours. Safe in a signal handler.
-void process_end_descendants(void);
+// children of each victim become ours. False if one is left that we may not kill. Safe in a signal
+// handler.
+bool process_end_descendants(void);
 
 // Marks this process and all that descend from it, whatever they go on to do with their sessions
 // and environments. The mark is the soft RLIMIT_LOCKS, which Linux has not enforced since 2.4.

@@ -64,5 +64,12 @@ int64_t resources_amount(const struct resource_list *list, const char *name);
 
 struct figure resources_figure(const char *name, int64_t amount);
 
+// For an amount that has been measured: to the nearest tenth.
+static inline struct figure resources_rough_figure(const char *name, int64_t amount)
+{
+    return resources_figure(name,
+                            (amount + AMOUNT_ONE / 20) / (AMOUNT_ONE / 10) * (AMOUNT_ONE / 10));
+}
+
 // Writes the amounts that are not zero. Returns the buffer.
 char *resources_format(const struct resource_list *list, char *buffer, size_t size);

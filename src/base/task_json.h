@@ -1,6 +1,8 @@
 // A row of `weir tasks --json`, which both the scheduler and the history write.
 #pragma once
 
+#include "base/attempt.h"
+#include "base/clock.h"
 #include "base/json.h"
 
 struct listed_task {
@@ -13,16 +15,59 @@ struct listed_task {
     const int32_t *code;     // NULL until then
     int attempt;
     bool is_detached;
-    int64_t age_ns;
+    int64_t submitted_ns;
+    const struct attempt *latest;
 };
+
+static inline json_t *json_of_seconds(bool is_known, int64_t time_ns)
+{
+    return is_known ? json_real((double)time_ns / SECOND_NS) : json_null();
+}
+
+static inline json_t *json_of_cpus(const struct cpu_mask *cpus)
+{
+    json_t *list = cpu_mask_is_empty(cpus) ? json_null() : json_array();
+    FOR_EACH_CPU(cpu, cpus)
+        json_array_append_new(list, json_integer(cpu));
+    return list;
+}
+
+static inline json_t *json_of_gpus(const char *gpus)
+{
+    char copy[GPU_LIST_SIZE];
+    text_copy(copy, sizeof copy, gpus);
+    json_t *list = *gpus ? json_array() : json_null();
+    for (char *rest = *gpus ? copy : NULL; rest;)
+        json_array_append_new(list, json_text(strsep(&rest, ",")));
+    return list;
+}
+
+static inline json_t *json_of_attempt(int64_t submitted_ns, const struct attempt *attempt)
+{
+    const struct usage *usage = &attempt->usage;
+    int64_t offset_ns = clock_wall_offset_ns();
+    return json_pack("{s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "node",
+                     *attempt->node ? json_text(attempt->node) : json_null(), "gpus",
+                     json_of_gpus(attempt->hardware.gpus), "cpus",
+                     json_of_cpus(&attempt->hardware.cpus), "submitted_at",
+                     json_of_seconds(true, submitted_ns + offset_ns), "started_at",
+                     json_of_seconds(attempt->started_ns, attempt->started_ns + offset_ns),
+                     "ended_at", json_of_seconds(attempt->ended_ns, attempt->ended_ns + offset_ns),
+                     "run_seconds", json_of_seconds(usage->run_ns, usage->run_ns), "cpu_seconds",
+                     json_of_seconds(usage->peak_size, usage->cpu_ns), "peak_memory",
+                     usage->peak_size ? json_integer((json_int_t)usage->peak_size) : json_null());
+}
 
 static inline json_t *json_of_task(const struct listed_task *task)
 {
-    return json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:f, s:o}", "id", json_id(task->id),
-                     "priority", task->priority ? json_integer(*task->priority) : json_null(),
-                     "state", task->state, "class", json_text(task->class_name), "work",
-                     json_text(task->work), "code",
-                     task->code ? json_integer(*task->code) : json_null(), "attempt", task->attempt,
-                     "detached", task->is_detached, "age_seconds", (double)task->age_ns / SECOND_NS,
-                     "name", *task->name ? json_text(task->name) : json_null());
+    json_t *row =
+        json_pack("{s:o, s:o, s:s, s:o, s:o, s:o, s:i, s:b, s:o, s:o}", "id", json_id(task->id),
+                  "priority", task->priority ? json_integer(*task->priority) : json_null(), "state",
+                  task->state, "class", json_text(task->class_name), "work", json_text(task->work),
+                  "code", task->code ? json_integer(*task->code) : json_null(), "attempt",
+                  task->attempt, "detached", task->is_detached, "age_seconds",
+                  json_of_seconds(true, clock_now_ns() - task->submitted_ns), "name",
+                  *task->name ? json_text(task->name) : json_null());
+    json_object_update_new(row, json_of_attempt(task->submitted_ns, task->latest));
+    return row;
 }

@@ -32,10 +32,10 @@ int command_submit(int argc, char **argv)
 }
 
 // The history answers for those that only ask, if there is no pool to do so.
-static weir_pool *read_ids(int argc, char **argv, int max, bool only_asks)
+static weir_pool *read_ids(int argc, char **argv, int min, int max, bool only_asks)
 {
     cli_next_option(argc, argv, NULL);
-    cli_expect(argc, 1, max);
+    cli_expect(argc, min, max);
     for (int i = optind; i < argc; i++)
         cli_task_id(argv[i]);
 
@@ -45,14 +45,14 @@ static weir_pool *read_ids(int argc, char **argv, int max, bool only_asks)
     return pool;
 }
 
-// A task that is unknown does not keep `act` from the others.
+// A task that is unknown, or in the wrong state, does not keep `act` from the others.
 static int for_each_id(weir_pool *pool, int argc, char **argv,
                        int (*act)(weir_pool *pool, weir_task id))
 {
     int status = EXIT_SUCCESS;
     for (int i = optind; i < argc; i++) {
         int result = act(pool, cli_task_id(argv[i]));
-        if (result == WEIR_ESTALE)
+        if (result == WEIR_ESTALE || result == WEIR_EAGAIN || result == WEIR_ELATE)
             cli_warn("%s", weir_error_detail());
         else
             cli_check(result);
@@ -80,12 +80,31 @@ static int wait_for(weir_pool *pool, weir_task id)
 
 int command_wait(int argc, char **argv)
 {
-    return for_each_id(read_ids(argc, argv, INT_MAX, true), argc, argv, wait_for);
+    return for_each_id(read_ids(argc, argv, 1, INT_MAX, true), argc, argv, wait_for);
 }
 
 int command_cancel(int argc, char **argv)
 {
-    return for_each_id(read_ids(argc, argv, INT_MAX, false), argc, argv, weir_cancel);
+    return for_each_id(read_ids(argc, argv, 1, INT_MAX, false), argc, argv, weir_cancel);
+}
+
+static int for_each_id_or_all(int argc, char **argv, int (*act)(weir_pool *pool, weir_task id),
+                              int (*act_on_all)(weir_pool *pool))
+{
+    weir_pool *pool = read_ids(argc, argv, 0, INT_MAX, false);
+    if (optind == argc)
+        cli_check(act_on_all(pool));
+    return for_each_id(pool, argc, argv, act);
+}
+
+int command_pause(int argc, char **argv)
+{
+    return for_each_id_or_all(argc, argv, weir_pause, weir_pause_all);
+}
+
+int command_resume(int argc, char **argv)
+{
+    return for_each_id_or_all(argc, argv, weir_resume, weir_resume_all);
 }
 
 static int print_log(weir_pool *pool, weir_task id)
@@ -95,7 +114,7 @@ static int print_log(weir_pool *pool, weir_task id)
 
 int command_logs(int argc, char **argv)
 {
-    return for_each_id(read_ids(argc, argv, 1, true), argc, argv, print_log);
+    return for_each_id(read_ids(argc, argv, 1, 1, true), argc, argv, print_log);
 }
 
 static int print_why(weir_pool *pool, weir_task id)
@@ -112,7 +131,7 @@ static int print_why(weir_pool *pool, weir_task id)
 
 int command_why(int argc, char **argv)
 {
-    return for_each_id(read_ids(argc, argv, 1, true), argc, argv, print_why);
+    return for_each_id(read_ids(argc, argv, 1, 1, true), argc, argv, print_why);
 }
 
 int command_retry(int argc, char **argv)

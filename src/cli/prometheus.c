@@ -43,13 +43,16 @@ static void write_resources(json_t *resources)
     static const struct gauge gauges[] = {
         {"resource_capacity", "total", "How much of each resource the pool has; memory in bytes."},
         {"resource_free", "free", "How much of it no task, actor or group holds."},
+        {"resource_used", "used", "How much of the CPUs and the memory they really use."},
     };
     for (size_t i = 0; i < COUNT_OF(gauges); i++) {
         const char *name;
         const json_t *resource;
         begin(gauges[i].name, "gauge", gauges[i].help);
         json_object_foreach(resources, name, resource)
-            sample(gauges[i].name, "resource", name, "", json_number_at(resource, gauges[i].key));
+            if (json_object_get(resource, gauges[i].key))
+                sample(gauges[i].name, "resource", name, "",
+                       json_number_at(resource, gauges[i].key));
     }
 }
 
@@ -74,8 +77,8 @@ static void write_classes(const json_t *classes)
 
 static void write_workers(const json_t *workers)
 {
-    static const char *const states[] = {"starting", "idle",    "running",
-                                         "blocked",  "stopped", "ending"};
+    static const char *const states[] = {"starting", "idle",    "running", "blocked",
+                                         "paused",   "stopped", "ending"};
     begin("workers", "gauge", "Worker processes, by what they are doing.");
     for (size_t i = 0; i < COUNT_OF(states); i++) {
         size_t index;
@@ -135,6 +138,23 @@ static void write_histograms(const json_t *metrics, const char *key, const char 
     }
 }
 
+static void write_usage(const json_t *classes)
+{
+    size_t index;
+    const json_t *class;
+    begin("class_cpu_seconds_total", "counter",
+          "CPU time of each class's tasks, with their descendants.");
+    json_array_foreach(classes, index, class)
+        sample("class_cpu_seconds_total", "class", json_string_at(class, "name"), "",
+               json_number_at(class, "cpu_seconds"));
+
+    begin("class_peak_memory_bytes", "gauge", "The most memory that any one of them has had.");
+    json_array_foreach(classes, index, class)
+        if (json_number_at(class, "peak_memory") > 0)
+            sample("class_peak_memory_bytes", "class", json_string_at(class, "name"), "",
+                   json_number_at(class, "peak_memory"));
+}
+
 static void write_all(const json_t *status, const json_t *metrics, const json_t *nodes)
 {
     const json_t *memory = json_object_get(status, "shared_memory");
@@ -159,6 +179,7 @@ static void write_all(const json_t *status, const json_t *metrics, const json_t 
 
     write_histograms(metrics, "wait", "From a task's submission to its first start.");
     write_histograms(metrics, "run", "From the start of an attempt to its end.");
+    write_usage(json_object_get(metrics, "classes"));
 
     const char *kind;
     const json_t *size;

@@ -13,13 +13,17 @@ static struct figure amount(const char *resource, const json_t *value)
 
 static void print_resources(json_t *resources)
 {
-    table_print_heading("\n%-12s %10s %10s\n", "RESOURCE", "TOTAL", "FREE");
+    table_print_heading("\n%-12s %10s %10s %10s\n", "RESOURCE", "TOTAL", "FREE", "USED");
 
     const char *name;
     const json_t *resource;
-    json_object_foreach(resources, name, resource)
-        printf("%-12s %10s %10s\n", name, amount(name, json_object_get(resource, "total")).text,
-               amount(name, json_object_get(resource, "free")).text);
+    json_object_foreach(resources, name, resource) {
+        const json_t *used = json_object_get(resource, "used");
+        printf(used ? "%-12s %10s %10s %10s\n" : "%-12s %10s %10s\n", name,
+               amount(name, json_object_get(resource, "total")).text,
+               amount(name, json_object_get(resource, "free")).text,
+               resources_rough_figure(name, json_amount_value(used)).text);
+    }
 }
 
 // Unlike a resource, it counts what is used and not what is asked for.
@@ -63,6 +67,21 @@ static void print_workers(const json_t *workers)
                table_text(worker, "class"));
 }
 
+static void print_confinement(const json_t *cgroups, const json_t *enforce)
+{
+    if (json_string_at(cgroups, "folder"))
+        printf(json_string_at(cgroups, "why") ? "cgroups: in %s, but %s\n" : "cgroups: in %s\n",
+               table_text(cgroups, "folder"), table_text(cgroups, "why"));
+    else
+        printf("cgroups: none, since %s\n", table_text(cgroups, "why"));
+
+    const char *resource;
+    const json_t *means;
+    json_object_foreach((json_t *)enforce, resource, means)
+        if (json_is_string(means))
+            printf("%s is enforced by %s\n", resource, json_string_value(means));
+}
+
 static void print_status(const json_t *status)
 {
     const json_t *memory = json_object_get(status, "shared_memory");
@@ -78,6 +97,7 @@ static void print_status(const json_t *status)
         printf("journal: %s\n", table_text(journal, "folder"));
     if (json_string_at(journal, "error"))
         printf("submitted tasks cannot start: %s\n", table_text(journal, "error"));
+    print_confinement(json_object_get(status, "cgroups"), json_object_get(status, "enforce"));
 
     const json_t *cluster = json_object_get(status, "cluster");
     if (json_is_object(cluster))

@@ -36,12 +36,15 @@ static void catch_signals(void)
     sigprocmask(SIG_BLOCK, &caught, NULL);
 }
 
-// A signal that comes before a member has started cancels it.
+// A signal that is meant to end a member cancels it if it has not started, or is paused.
 static void signal_all(int signal)
 {
-    for (int rank = 0; rank < member_count; rank++)
-        if (weir_signal(pool, members[rank], signal) == WEIR_EAGAIN && signal == received)
+    for (int rank = 0; rank < member_count; rank++) {
+        int error = weir_signal(pool, members[rank], signal);
+        if (signal == received &&
+            (error == WEIR_EAGAIN || cli_task_info(pool, members[rank]).paused))
             weir_cancel(pool, members[rank]);
+    }
 }
 
 static void say_why_it_waits(void)

@@ -43,8 +43,17 @@ struct task_columns table_fit_tasks(const json_t *tasks)
 
 void table_print_task_heading(struct task_columns columns)
 {
-    table_print_heading("%-*s  %-17s %8s %8s  %-*s  %s\n", columns.id_width, "ID", "STATE",
-                        "PRIORITY", "AGE", columns.class_width, "CLASS", "WORK");
+    table_print_heading("%-*s  %-17s %8s %8s %8s %8s %9s  %-*s  %s\n", columns.id_width, "ID",
+                        "STATE", "PRIORITY", "AGE", "RUN", "CPU", "PEAK", columns.class_width,
+                        "CLASS", "WORK");
+}
+
+static struct figure duration_at(const json_t *task, const char *key, int64_t step_ns)
+{
+    int64_t duration_ns = (int64_t)(json_number_at(task, key) * SECOND_NS);
+    return json_is_number(json_object_get(task, key))
+               ? units_duration(duration_ns / step_ns * step_ns)
+               : (struct figure){"-"};
 }
 
 void table_print_task(struct task_columns columns, const json_t *task)
@@ -57,9 +66,12 @@ void table_print_task(struct task_columns columns, const json_t *task)
     if (json_is_integer(json_object_get(task, "priority")))
         snprintf(priority, sizeof priority, "%lld", json_integer_at(task, "priority"));
 
-    double age = json_real_value(json_object_get(task, "age_seconds"));
-    printf("%-*s  %-17s %8s %8s  %-*s  %s\n", columns.id_width, table_text(task, "id"), state,
-           priority, units_duration((int64_t)(age * 10) * (SECOND_NS / 10)).text,
-           columns.class_width, table_text(task, "class"),
+    json_int_t peak_size = json_integer_at(task, "peak_memory");
+    printf("%-*s  %-17s %8s %8s %8s %8s %9s  %-*s  %s\n", columns.id_width, table_text(task, "id"),
+           state, priority, duration_at(task, "age_seconds", SECOND_NS / 10).text,
+           duration_at(task, "run_seconds", MILLISECOND_NS).text,
+           duration_at(task, "cpu_seconds", MILLISECOND_NS).text,
+           peak_size ? units_size(peak_size).text : "-", columns.class_width,
+           table_text(task, "class"),
            table_text(task, json_string_at(task, "name") ? "name" : "work"));
 }

@@ -11,6 +11,7 @@
 
 const char task_options_help[] =
     "  --needs LIST      what it holds while it runs: cpu=2,gpu=0.5 (cpu is 1 unless named)\n"
+    "  --pin             give it CPUs of its own, which it finds in WEIR_CPUS\n"
     "  --class NAME      the class whose cap it counts under (the command's name and its needs)\n"
     "  --priority N      a higher one starts first (0)\n"
     "  --preemptible     work of a higher priority may end it; it then starts again\n"
@@ -73,6 +74,9 @@ static void read_option(int letter, struct task *task)
     case 'n':
         read_needs(queue);
         break;
+    case 'i':
+        queue->pin = true;
+        break;
     case 'c':
         queue->class_name = optarg;
         break;
@@ -129,6 +133,7 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
 {
     static const struct option options[] = {
         {"needs", required_argument, NULL, 'n'},
+        {"pin", no_argument, NULL, 'i'},
         {"class", required_argument, NULL, 'c'},
         {"priority", required_argument, NULL, 'p'},
         {"preemptible", no_argument, NULL, 'e'},

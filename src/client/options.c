@@ -10,10 +10,10 @@
 #define ENDS_WITH(type, field) \
     static_assert(sizeof(type) == offsetof(type, field) + sizeof((type){0}.field), #type)
 ENDS_WITH(weir_pool_options, settings);
-ENDS_WITH(weir_queue_options, on);
+ENDS_WITH(weir_queue_options, reserved);
 ENDS_WITH(weir_task_options, name);
 ENDS_WITH(weir_group_options, on);
-ENDS_WITH(weir_info, node);
+ENDS_WITH(weir_info, paused);
 
 // Callers have arrays of these, so a new field must take its room from `reserved`.
 static_assert(sizeof(weir_result) == 128 && sizeof(weir_span) == 336 && sizeof(weir_call) == 64,

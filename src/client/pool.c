@@ -59,7 +59,7 @@ const char *weir_pool_name(const weir_pool *pool)
     return pool->connection.pool_name;
 }
 
-static int ask_and_save(weir_pool *pool, struct request *request)
+int pool_ask_and_save(weir_pool *pool, struct request *request)
 {
     return connection_ask(&pool->connection, request, NULL, NULL, NULL)
                ?: journal_await_order(pool);
@@ -69,14 +69,14 @@ int weir_set_cap(weir_pool *pool, const char *class_name, int cap)
 {
     struct request request = {.kind = REQUEST_SET_CAP, .number = cap};
     return options_copy_name(request.name, sizeof request.name, class_name, "class name")
-               ?: ask_and_save(pool, &request);
+               ?: pool_ask_and_save(pool, &request);
 }
 
 int weir_set_resources(weir_pool *pool, const char *resources)
 {
     struct request request = {.kind = REQUEST_SET_RESOURCES};
     return options_copy_name(request.needs, sizeof request.needs, resources, "list of resources")
-               ?: ask_and_save(pool, &request);
+               ?: pool_ask_and_save(pool, &request);
 }
 
 int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text)

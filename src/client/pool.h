@@ -6,3 +6,6 @@
 // Asks for something whose answer is a file. With `of_cluster` the gateway answers, if there is
 // one.
 int pool_ask_for_file(weir_pool *pool, struct request *request, bool of_cluster, char **text);
+
+// Returns once the journal has what the request has changed.
+int pool_ask_and_save(weir_pool *pool, struct request *request);

@@ -90,6 +90,11 @@ static int fill_request(const weir_queue_options *options, struct request *reque
     if (error)
         return error;
 
+    int64_t cpus = resources_amount(&needs, "cpu");
+    if (options->pin && (cpus <= 0 || cpus % AMOUNT_ONE))
+        return error_set(WEIR_EINVAL, "a task is pinned to whole CPUs, so it cannot need cpu=%s",
+                         units_amount(MAX(cpus, 0)).text);
+
     struct queue_terms *terms = &request->terms;
     terms->timeout_ns = options->timeout_ns;
     terms->deadline_ns = options->deadline_ns;
@@ -109,6 +114,7 @@ static int fill_request(const weir_queue_options *options, struct request *reque
         .restarts = options->restarts,
         .preemptible = options->preemptible,
         .fail_if_infeasible = options->fail_if_infeasible,
+        .pin = options->pin,
         .actor = options->actor || options->actor_name,
         .only_joins = !options->library && !options->worker_command,
         .default_class = !options->class_name,

@@ -45,6 +45,7 @@ static weir_queue_options options_of(const struct queue_row *row,
         .fail_if_infeasible = row->fail_if_infeasible,
         .strategy = placement_strategy_name(row->placement.strategy),
         .on = *row->placement.selector ? row->placement.selector : NULL,
+        .pin = row->pin,
     };
 }
 

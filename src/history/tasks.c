@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/task_json.h"
 #include "base/text.h"
 #include "cli/cli.h"
@@ -20,6 +19,7 @@ enum { READ_AT_ONCE_MAX = 1000 };
 struct listing {
     bool is_json;
     bool has_pool;
+    json_t *running; // the pool's own rows, by id, which say what each has used so far
     struct task_columns columns;
     size_t count;
 };
@@ -46,6 +46,11 @@ static void describe_work(weir_task id, char work[MESSAGE_SIZE])
 
 static json_t *describe(const struct listing *listing, const struct task_row *task)
 {
+    char id[32];
+    snprintf(id, sizeof id, "%" PRIu64, task->id);
+    if (json_object_get(listing->running, id) && task->progress.state.phase == TASK_RUNNING)
+        return json_incref(json_object_get(listing->running, id));
+
     if (task->queue != row_id) {
         runtime_env_free(&runtime_env);
         row_id = rows_read_queue(task->queue, &queue, &runtime_env) ? task->queue : 0;
@@ -56,6 +61,7 @@ static json_t *describe(const struct listing *listing, const struct task_row *ta
     char work[MESSAGE_SIZE];
     describe_work(task->id, work);
 
+    static const struct attempt none;
     const struct progress *progress = &task->progress;
     bool is_finished = progress->state.phase == TASK_FINISHED;
     bool is_interrupted = !listing->has_pool && !is_finished && progress->state.phase != TASK_HELD;
@@ -69,7 +75,8 @@ static json_t *describe(const struct listing *listing, const struct task_row *ta
         .code = is_finished ? &progress->code : NULL,
         .attempt = progress->state.retries + 1,
         .is_detached = true,
-        .age_ns = clock_now_ns() - task->submitted_ns,
+        .submitted_ns = task->submitted_ns,
+        .latest = progress->state.phase == TASK_HELD ? &none : &progress->latest,
     });
 }
 
@@ -108,16 +115,19 @@ static void print_journal(struct listing *listing)
     runtime_env_free(&runtime_env);
 }
 
-static json_t *list_others(weir_pool *pool)
+static json_t *list_others(weir_pool *pool, json_t *running)
 {
     json_t *tasks = pool ? cli_report(pool, "tasks") : NULL;
     json_t *others = json_array();
 
     size_t index;
     json_t *task;
-    json_array_foreach(tasks, index, task)
+    json_array_foreach(tasks, index, task) {
         if (!task_is_number(cli_task_id(json_string_at(task, "id"))))
             json_array_append(others, task);
+        else if (json_number_at(task, "started_at") && !json_number_at(task, "ended_at"))
+            json_object_set(running, json_string_at(task, "id"), task);
+    }
     json_decref(tasks);
     return others;
 }
@@ -140,7 +150,8 @@ int history_tasks(int argc, char **argv)
         listing.is_json |= letter == 'j';
 
     const struct source *source = source_open();
-    json_t *others = list_others(source->pool);
+    listing.running = json_object();
+    json_t *others = list_others(source->pool, listing.running);
     listing.has_pool = source->pool != NULL;
     listing.columns = table_fit_tasks(others);
     if (source->has_journal)
@@ -159,5 +170,6 @@ int history_tasks(int argc, char **argv)
         puts(listing.count ? "\n]" : "]");
 
     json_decref(others);
+    json_decref(listing.running);
     return EXIT_SUCCESS;
 }

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 #include "journal/database.h"
+#include "shm/hardware.h"
 
 // A row is rewritten whenever its task changes, and a blob cannot hold a gigabyte. So the row has
 // only the start of an input or an output, and the rest is in parts.
@@ -63,7 +64,7 @@ static char **unpack(sqlite3_stmt *row, int column)
 #define QUEUE_COLUMNS                                                                          \
     "class, needs, strategy, nodes, cap, retries, retry_failures, timeout_ns, deadline_ns,"    \
     "tasks_per_worker, preemptible, fail_if_infeasible, is_command, function, library, setup," \
-    "directory, umask, program, environment, depth"
+    "directory, umask, program, environment, depth, pin"
 
 int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *runtime_env)
 {
@@ -72,7 +73,7 @@ int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *
     struct packed environment = pack(runtime_env->environment);
     int64_t id = RUN(
         "INSERT INTO queues (" QUEUE_COLUMNS ")"
-        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         TEXT(queue->class_name), TEXT(queue->needs),
         TEXT(placement_strategy_name(queue->placement.strategy)), TEXT(queue->placement.selector),
         INTEGER(terms->cap), INTEGER(terms->retries), INTEGER(terms->retry_failures),
@@ -80,7 +81,7 @@ int64_t rows_add_queue(const struct queue_row *queue, const struct runtime_env *
         INTEGER(queue->preemptible), INTEGER(queue->fail_if_infeasible), INTEGER(terms->is_command),
         TEXT(terms->function), TEXT(runtime_env->library), TEXT(runtime_env->setup),
         TEXT(runtime_env->directory), TEXT(runtime_env->umask), BLOB(program.bytes, program.size),
-        BLOB(environment.bytes, environment.size), INTEGER(queue->depth));
+        BLOB(environment.bytes, environment.size), INTEGER(queue->depth), INTEGER(queue->pin));
 
     free(program.bytes);
     free(environment.bytes);
@@ -138,6 +139,7 @@ bool rows_read_queue(int64_t id, struct queue_row *queue, struct runtime_env *ru
     text_copy(terms->function, sizeof terms->function, column_text(row, 13));
     read_runtime_env(row, 14, runtime_env);
     queue->depth = sqlite3_column_int(row, 20);
+    queue->pin = sqlite3_column_int(row, 21);
     return !database_has_failed();
 }
 
@@ -176,9 +178,7 @@ static union task_state parse_state(const char *name, const char *ending, int at
 
 void rows_read_clocks(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    wall_offset_ns = now.tv_sec * SECOND_NS + now.tv_nsec - clock_now_ns();
+    wall_offset_ns = clock_wall_offset_ns();
 }
 
 static struct value wall_time(int64_t time_ns)
@@ -244,6 +244,11 @@ void *rows_read_output(weir_task id, size_t *size)
 
 // ---- Tasks --------------------------------------------------------------------------------------
 
+static struct value text_if_any(const char *text)
+{
+    return TEXT(*text ? text : NULL);
+}
+
 #define INSERT_TASKS                                                                              \
     "INSERT OR FAIL INTO tasks (id, queue, tag, submitted_ns, priority, place, name, arguments, " \
     "input) "                                                                                     \
@@ -269,7 +274,7 @@ void rows_add_tasks(const struct new_task *tasks, size_t count)
         *next++ = wall_time(task->submitted_ns ?: 1);
         *next++ = INTEGER(task->priority);
         *next++ = INTEGER(task->place);
-        *next++ = TEXT(*task->name ? task->name : NULL);
+        *next++ = text_if_any(task->name);
         *next++ = arguments[i].size ? BLOB(arguments[i].bytes, arguments[i].size) : NOTHING;
         *next = start_of(task->input, task->input_size);
     }
@@ -299,20 +304,27 @@ void rows_set_progress(weir_task id, const struct progress *progress, const void
 {
     union task_state state = progress->state;
     const struct log_summary *log = &progress->log;
+    const struct attempt *latest = &progress->latest;
+    const struct usage *usage = &latest->usage;
     bool is_finished = state.phase == TASK_FINISHED;
+    static char cpus[CPU_LIST_SIZE];
+    cpu_mask_write(&latest->hardware.cpus, cpus);
     RUN("UPDATE tasks SET priority = ?, place = ?, state = ?, attempt = ?, ending = ?, node = ?,"
         "started_ns = ?, ended_ns = ?, code = ?, log_size = ?, lost_size = ?, lost_errno = ?,"
-        "message = ?, output = ? WHERE id = ?",
+        "message = ?, output = ?, run_ns = ?, cpu_ns = ?, peak_memory = ?, cpus = ?, gpus = ? "
+        "WHERE id = ?",
         INTEGER(progress->priority), INTEGER(progress->place), TEXT(task_state_name(state)),
-        INTEGER(state.retries + 1), TEXT(ending_name(state)),
-        TEXT(*progress->node ? progress->node : NULL), wall_time(progress->started_ns),
-        wall_time(is_finished ? progress->ended_ns ?: clock_now_ns() : 0),
+        INTEGER(state.retries + 1), TEXT(ending_name(state)), text_if_any(latest->node),
+        wall_time(latest->started_ns),
+        wall_time(is_finished ? latest->ended_ns ?: clock_now_ns() : 0),
         integer_if(is_finished, progress->code),
         integer_if(log->was_written, (int64_t)progress->log_size),
         integer_if(log->lost_size, (int64_t)log->lost_size),
-        integer_if(log->lost_size, log->lost_errno),
-        TEXT(*progress->message ? progress->message : NULL), start_of(output, output_size),
-        INTEGER(id));
+        integer_if(log->lost_size, log->lost_errno), text_if_any(progress->message),
+        start_of(output, output_size), integer_if(usage->run_ns, usage->run_ns),
+        integer_if(usage->peak_size, usage->cpu_ns),
+        integer_if(usage->peak_size, (int64_t)usage->peak_size), text_if_any(cpus),
+        text_if_any(latest->hardware.gpus), INTEGER(id));
     add_parts(id, "output", output, output_size);
 }
 
@@ -332,13 +344,14 @@ bool rows_read_task(weir_task id, struct task_row *task)
 {
     sqlite3_stmt *row =
         QUERY("SELECT queue, tag, submitted_ns, priority, place, state, ending, attempt, node,"
-              "started_ns, ended_ns, code, log_size, lost_size, lost_errno, message, name "
-              "FROM tasks WHERE id = ?",
+              "started_ns, ended_ns, code, log_size, lost_size, lost_errno, message, name,"
+              "run_ns, cpu_ns, peak_memory, cpus, gpus FROM tasks WHERE id = ?",
               INTEGER(id));
     if (!database_next(row))
         return false;
 
     struct progress *progress = &task->progress;
+    struct attempt *latest = &progress->latest;
     task->id = id;
     task->queue = sqlite3_column_int64(row, 0);
     task->tag = sqlite3_column_int64(row, 1);
@@ -347,15 +360,18 @@ bool rows_read_task(weir_task id, struct task_row *task)
     progress->place = sqlite3_column_int64(row, 4);
     progress->state =
         parse_state(column_text(row, 5), column_text(row, 6), sqlite3_column_int(row, 7));
-    text_copy(progress->node, sizeof progress->node, column_text(row, 8));
-    progress->started_ns = column_time(row, 9);
-    progress->ended_ns = column_time(row, 10);
+    text_copy(latest->node, sizeof latest->node, column_text(row, 8));
+    latest->started_ns = column_time(row, 9);
+    latest->ended_ns = column_time(row, 10);
     progress->code = sqlite3_column_int(row, 11);
     progress->log_size = sqlite3_column_int64(row, 12);
     progress->log = (struct log_summary){sqlite3_column_int64(row, 13), sqlite3_column_int(row, 14),
                                          !column_is_null(row, 12)};
     text_copy(progress->message, sizeof progress->message, column_text(row, 15));
     text_copy(task->name, sizeof task->name, column_text(row, 16));
+    latest->usage = (struct usage){sqlite3_column_int64(row, 17), sqlite3_column_int64(row, 18),
+                                   sqlite3_column_int64(row, 19)};
+    hardware_read(column_text(row, 20), column_text(row, 21), &latest->hardware);
     return !database_has_failed();
 }
 

@@ -15,7 +15,8 @@ struct queue_row {
     struct placement placement;
     uint32_t preemptible;
     uint32_t fail_if_infeasible;
-    uint64_t depth; // how many tasks deep it was opened
+    uint32_t pin;
+    uint32_t depth; // how many tasks deep it was opened
     char class_name[CLASS_NAME_SIZE];
     char needs[NEEDS_TEXT_SIZE];
 };
@@ -33,9 +34,7 @@ struct progress {
     union task_state state; // as from journal_state_of()
     int32_t priority;
     uint64_t place;
-    char node[NODE_NAME_SIZE];
-    int64_t started_ns; // or 0
-    int64_t ended_ns;
+    struct attempt latest;
     int32_t code;
     struct log_summary log;
     uint64_t log_size;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,13 +21,17 @@ static bool has_name(const struct gpus *gpus, const char *name)
     return false;
 }
 
+static bool is_index(const char *name)
+{
+    return *name && !name[strspn(name, "0123456789")];
+}
+
 // As for CUDA, the list ends at the first entry that is neither an index nor a UUID, such as -1.
 static void read_list(struct gpus *gpus, char *list)
 {
     while (list && gpus->count < GPUS_MAX) {
         const char *name = text_trim(strsep(&list, ","));
-        bool is_index = *name && !name[strspn(name, "0123456789")];
-        if (!is_index && strncmp(name, "GPU-", 4) != 0 && strncmp(name, "MIG-", 4) != 0)
+        if (!is_index(name) && strncmp(name, "GPU-", 4) != 0 && strncmp(name, "MIG-", 4) != 0)
             return;
         if (!has_name(gpus, name) && text_copy(gpus->names[gpus->count], GPU_NAME_SIZE, name))
             gpus->count++;
@@ -35,7 +40,7 @@ static void read_list(struct gpus *gpus, char *list)
 
 // By UUID, since NVML and CUDA may number the same GPUs differently. Each call returns 0 if it
 // works.
-static void print_nvml_list(int fd)
+static void list_from_nvml(struct gpus *found)
 {
     void *nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     if (!nvml)
@@ -45,6 +50,7 @@ static void print_nvml_list(int fd)
     int (*get_count)(unsigned *) = dlsym(nvml, "nvmlDeviceGetCount_v2");
     int (*get_device)(unsigned, void **) = dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2");
     int (*get_uuid)(void *, char *, unsigned) = dlsym(nvml, "nvmlDeviceGetUUID");
+    int (*get_cpus)(void *, unsigned, void *) = dlsym(nvml, "nvmlDeviceGetCpuAffinity");
 
     unsigned count;
     if (!start || !get_count || !get_device || !get_uuid || start() != 0 || get_count(&count) != 0)
@@ -54,30 +60,45 @@ static void print_nvml_list(int fd)
     for (unsigned index = 0; index < MIN(count, GPUS_MAX); index++) {
         void *device;
         char uuid[96];
-        if (get_device(index, &device) == 0 && get_uuid(device, uuid, sizeof uuid) == 0)
-            dprintf(fd, "%s,", uuid);
+        if (get_device(index, &device) != 0 || get_uuid(device, uuid, sizeof uuid) != 0 ||
+            !text_copy(found->names[found->count], GPU_NAME_SIZE, uuid))
+            continue;
+        if (get_cpus)
+            get_cpus(device, sizeof *found->cpus / sizeof(long), &found->cpus[found->count]);
+        found->count++;
     }
 }
 
 // In a child, since the driver starts threads and keeps descriptors, and may hang.
-static void ask_nvml(char *list, size_t size)
+static void ask_nvml(struct gpus *found)
 {
-    int ends[2];
-    if (pipe(ends) < 0)
+    struct gpus *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
         return;
 
     pid_t child = fork();
     if (child == 0) {
         alarm(NVML_SECONDS_MAX);
-        print_nvml_list(ends[1]);
+        list_from_nvml(shared);
         _exit(EXIT_SUCCESS);
     }
-
-    close(ends[1]);
     if (child > 0)
         waitpid(child, NULL, 0);
-    list[MAX(read(ends[0], list, size - 1), 0)] = '\0';
-    close(ends[0]);
+    *found = *shared;
+    munmap(shared, sizeof *shared);
+}
+
+// CUDA takes the start of a UUID too. Its indexes are NVML's where all the GPUs are of one model.
+static void find_cpus(struct gpus *gpus, const struct gpus *found)
+{
+    for (int gpu = 0; gpu < gpus->count; gpu++) {
+        const char *name = gpus->names[gpu];
+        for (int index = 0; index < found->count; index++)
+            if (is_index(name) ? strtol(name, NULL, 10) == index
+                               : text_starts_with(found->names[index], name))
+                gpus->cpus[gpu] = found->cpus[index];
+    }
 }
 
 int gpus_detect(struct gpus *gpus, struct resource_list *resources)
@@ -88,13 +109,17 @@ int gpus_detect(struct gpus *gpus, struct resource_list *resources)
 
     char list[GPUS_MAX * 100] = "";
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
-    if (visible)
-        text_copy(list, sizeof list, visible);
-    else if (declared != 0)
-        ask_nvml(list, sizeof list);
-
+    text_copy(list, sizeof list, visible ?: "");
     gpus->count = 0;
     read_list(gpus, list);
+
+    static struct gpus found;
+    if (declared != 0 && (!visible || gpus->count > 0))
+        ask_nvml(&found);
+    if (visible)
+        find_cpus(gpus, &found);
+    else
+        *gpus = found;
     if (declared < 0)
         return resources_default(resources, "gpu", gpus->count * AMOUNT_ONE);
 

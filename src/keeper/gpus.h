@@ -2,11 +2,13 @@
 // finds.
 #pragma once
 
+#include "base/cpu_mask.h"
 #include "base/resources.h"
 
 struct gpus {
     int count;
     char names[GPUS_MAX][GPU_NAME_SIZE];
+    struct cpu_mask cpus[GPUS_MAX]; // next to each, where the driver says
 };
 
 // If `resources` names a number of GPUs, that is how many there are; if not, this adds it.

@@ -47,6 +47,7 @@ static int read_journal(struct settings *settings, struct inheritance *inheritan
         inheritance->interrupted_count = sqlite3_column_int64(row, 1);
     }
     restore_limits(settings, inheritance);
+    inheritance->is_paused = RUN("SELECT paused FROM pool");
     error = database_end();
     database_close();
 
@@ -119,6 +120,8 @@ void inherit_report(const struct inheritance *inheritance, int fd)
                 "weir: %" PRId64 " of the tasks had been interrupted; only one with retries, or "
                 "that is preemptible, starts again\n",
                 inheritance->interrupted_count);
+    if (inheritance->is_paused)
+        dprintf(fd, "weir: the pool is still paused; nothing starts until `weir resume`\n");
 
     char escaped[4 * sizeof inheritance->warning];
     if (*inheritance->warning)

@@ -12,6 +12,7 @@ struct inheritance {
     int64_t interrupted_count; // of those, the ones that had begun
     int cap_count;
     int total_count;
+    bool is_paused;
     char warning[2 * PATH_MAX];
 };
 

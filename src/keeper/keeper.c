@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/process.h"
 #include "scheduler/server/loop.h"
@@ -19,6 +20,7 @@
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
 #include "shm/doorbell.h"
+#include "shm/worker_cgroup.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
 #define ORPHAN_NS (2 * SECOND_NS) // that a killed orphan, stuck in the kernel, may hold others up
@@ -141,6 +143,13 @@ static bool belongs(pid_t child)
     return child == scheduler || find_helper(child);
 }
 
+static void kill_cgroup(const struct process_entry *worker)
+{
+    char cgroup[PATH_MAX];
+    if (worker_cgroup_find(control, worker, cgroup))
+        cgroup_kill(cgroup);
+}
+
 // Returns whether the scheduler exited because the pool has ended.
 static bool reap(void)
 {
@@ -161,6 +170,7 @@ static bool reap(void)
         int status = info.si_code == CLD_EXITED ? W_EXITCODE(info.si_status, 0) : info.si_status;
         struct process_entry *worker = find_helper(pid);
         if (worker) {
+            kill_cgroup(worker);
             worker->wait_status = status;
             worker->fate = PROCESS_REAPED;
         }
@@ -273,6 +283,8 @@ int keeper_run(struct pool_setup *given, int owner)
         supervise(signals, owner);
 
     control->phase = POOL_ENDED;
+    if (*control->confinement.cgroup)
+        cgroup_remove(control->confinement.cgroup, ORPHAN_NS);
     process_end_descendants();
     folder_remove(pool->folder.path);
     return started && failures < FAILURES_MAX ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -11,7 +11,9 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "keeper/cgroups.h"
 #include "keeper/keeper.h"
+#include "keeper/notify.h"
 #include "keeper/setup.h"
 #include "scheduler/config/file.h"
 #include "shm/gateway_slot.h"
@@ -131,7 +133,8 @@ static int read_arguments(int argc, char **argv, struct invocation *invocation)
     opterr = false;
     for (int letter; !error && (letter = getopt_long(argc, argv, "+h", options, NULL)) != -1;) {
         pool.is_private |= letter == 'P';
-        pool.settings.journal &= !pool.is_private;
+        if (letter == 'P')
+            pool.settings.journal = pool.settings.cgroups = false;
         error = letter == 'C' ? read_config(optarg) : 0;
     }
 
@@ -209,6 +212,7 @@ static int await_readiness(pid_t keeper)
     inherit_report(&inheritance, STDERR_FILENO);
     if (*gateway_slot->remark)
         fprintf(stderr, "weir: warning: %.900s\n", gateway_slot->remark);
+    notify_ready(keeper);
     return 0;
 }
 
@@ -248,10 +252,13 @@ int main(int argc, char **argv)
         dprintf(STDERR_FILENO, "weir: %s\n", pool.settings.warning);
         dprintf(pool.log, "%s\n", pool.settings.warning);
     }
-    if (invocation.foreground)
+    cgroups_warn(&pool, STDERR_FILENO);
+    if (invocation.foreground) {
         inherit_report(&inheritance, STDERR_FILENO);
-    else
+        notify_ready(getpid());
+    } else {
         detach();
+    }
     (void)!chdir("/");
     int status = keeper_run(&pool, pool.is_private ? LAUNCH_OWNER_FD : -1);
     return invocation.foreground && check_start() ? report(WEIR_ESYSTEM) : status;

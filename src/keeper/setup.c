@@ -19,6 +19,7 @@
 #include "base/process.h"
 #include "base/text.h"
 #include "journal/location.h"
+#include "keeper/cgroups.h"
 #include "keeper/gpus.h"
 #include "scheduler/sys/log.h"
 #include "shm/client_slot.h"
@@ -190,6 +191,8 @@ static int open_control(struct pool_setup *pool, const struct gpus *gpus,
     control->membership = pool->settings.membership;
     control->gpu_count = gpus->count;
     memcpy(control->gpu_names, gpus->names, sizeof control->gpu_names);
+    memcpy(pool->gpu_cpus, gpus->cpus, sizeof pool->gpu_cpus);
+    control->pauses.is_on = inheritance->is_paused;
     describe_journal(pool, inheritance, &control->journal);
 
     bool has_logs = control->journal.is_on
@@ -227,10 +230,13 @@ int setup_create(struct pool_setup *pool, const char *pool_name, struct inherita
     error = inherit_from_journal(pool, inheritance) ?: complete_settings(pool, &gpus);
     error = error ?: open_control(pool, &gpus, inheritance);
     error = error ?: open_files(pool);
-    if (error)
+    if (error) {
         folder_remove(pool->folder.path);
-    else
-        export_variables(pool);
+        return error;
+    }
+
+    cgroups_create(pool, &segment_writable_control(&pool->segment)->confinement);
+    export_variables(pool);
     pool->started_ns = clock_now_ns();
-    return error;
+    return 0;
 }

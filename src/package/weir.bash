@@ -23,7 +23,7 @@ _weir() {
     elif [[ $word == -* ]]; then
         words=$("$weir" "${COMP_WORDS[1]}" --help 2> /dev/null |
             sed -n '/^usage/p; s/^  \(\(-., \)\?--[a-z-]*\).*/\1/p' | grep -o -e '--[a-z][a-z-]*' | sort -u)
-    elif [[ ${COMP_WORDS[1]} =~ ^(wait|cancel|logs|why|priority|retry|clean)$ || $previous == --after ]]; then
+    elif [[ ${COMP_WORDS[1]} =~ ^(wait|cancel|pause|resume|logs|why|priority|retry|clean)$ || $previous == --after ]]; then
         words=$("$weir" tasks 2> /dev/null | grep -o '^[0-9]\+')
     fi
     mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")

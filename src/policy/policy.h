@@ -142,6 +142,7 @@ enum obstacle_kind {
     OBSTACLE_NONE,
     OBSTACLE_INFEASIBLE, // it needs `need` of `resource`, and there is only `total`
     OBSTACLE_ELSEWHERE,  // it is the gateway's to place; the policy itself never says so
+    OBSTACLE_PAUSED,     // the pool is; nor does it say this
     OBSTACLE_BUNDLE,     // its bundle is not reserved
     OBSTACLE_CAP,        // `count` run, and the cap is `cap`
     OBSTACLE_SOFT_CAP,   // the same, and one more may start at `until_ns`

@@ -43,7 +43,7 @@ static int set_up(void **state)
 
     char text[4 * PATH_MAX];
     copy_environment();
-    snprintf(text, sizeof text, "%s/bin:%s", build_folder, getenv("PATH"));
+    snprintf(text, sizeof text, "%s/bin:%s/tests:%s", build_folder, build_folder, getenv("PATH"));
     setenv("PATH", text, true);
     snprintf(text, sizeof text, "%s/run", folder);
     setenv("WEIR_RUNTIME_DIR", text, true);

@@ -6,6 +6,7 @@
 
 #include <weir.h>
 
+#include "base/clock.h"
 #include "tests/support/arena.h"
 
 static struct arena *arena;
@@ -262,6 +263,22 @@ TASK(hold_mebibytes)
     while (!arena->gauges[0].open)
         usleep(500);
     return munmap(memory, bytes);
+}
+
+TASK(spin_milliseconds)
+{
+    int64_t end_ns = clock_cpu_ns(CLOCK_PROCESS_CPUTIME_ID) + number_in(input) * MILLISECOND_NS;
+    while (clock_cpu_ns(CLOCK_PROCESS_CPUTIME_ID) < end_ns)
+        continue;
+    return 0;
+}
+
+TASK(count_for_ever)
+{
+    arena->gauges[0].pid = getpid();
+    for (; !arena->gauges[0].open; usleep(100))
+        arena->slots[0]++;
+    return 0;
 }
 
 int start_counting(void **state)

@@ -28,7 +28,7 @@ StandardOutput=tty
 END
 printf '[Unit]\nWants=script.service\n' > etc/systemd/system/default.target
 for kind in auth account password session; do echo "$kind required pam_permit.so"; done > etc/pam.d/other
-echo 'session required pam_systemd.so' > etc/pam.d/systemd-user
+for login in systemd-user runuser-l; do echo 'session required pam_systemd.so' > etc/pam.d/$login; done
 printf '[Journal]\nForwardToConsole=yes\n' > etc/systemd/journald.conf
 printf '[Manager]\nShowStatus=no\n' > etc/systemd/system.conf
 ln -s /dev/null etc/systemd/system/getty.target

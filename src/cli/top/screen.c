@@ -179,7 +179,7 @@ static void draw_summary(const json_t *status)
     end_row();
 }
 
-static int64_t used_of(const json_t *resource)
+static int64_t booked_of(const json_t *resource)
 {
     return json_amount_value(json_object_get(resource, "total")) -
            json_amount_value(json_object_get(resource, "free"));
@@ -190,9 +190,11 @@ static void draw_resource(const json_t *resource)
     const char *name = json_string_at(resource, "name");
     int64_t total = json_amount_value(json_object_get(resource, "total"));
     cell(NAME_WIDTH, 0, "%s", name);
-    bar(spare_width(NAME_WIDTH + 26, 1), (double)used_of(resource), (double)total);
-    cell(0, 0, "%s of %s", resources_figure(name, used_of(resource)).text,
-         resources_figure(name, total).text);
+    const json_t *used = json_object_get(resource, "used");
+    bar(spare_width(NAME_WIDTH + 40, 1), (double)booked_of(resource), (double)total);
+    cell(0, 0, used ? "%s of %s, %s used" : "%s of %s",
+         resources_figure(name, booked_of(resource)).text, resources_figure(name, total).text,
+         resources_rough_figure(name, json_amount_value(used)).text);
 }
 
 static void draw_class(const json_t *class)
@@ -232,23 +234,51 @@ static void draw_node(const json_t *node)
     json_object_foreach(json_object_get(node, "resources"), name, resource) {
         char text[128];
         int length = snprintf(
-            text, sizeof text, "%s %s/%s", name, resources_figure(name, used_of(resource)).text,
+            text, sizeof text, "%s %s/%s", name, resources_figure(name, booked_of(resource)).text,
             resources_figure(name, json_amount_value(json_object_get(resource, "total"))).text);
         cell(MAX(length + 1, 12), 0, "%s", text);
     }
 }
 
+static bool is_over(const json_t *worker, const char *resource)
+{
+    size_t index;
+    const json_t *name;
+    json_array_foreach(json_object_get(worker, "over"), index, name)
+        if (strcmp(json_string_value(name), resource) == 0)
+            return true;
+    return false;
+}
+
+// As "1.9/1!", where the mark says that it is over.
+static void draw_usage(int width, const json_t *worker, const char *resource)
+{
+    const json_t *used = json_object_get(json_object_get(worker, "used"), resource);
+    int64_t booked =
+        json_amount_value(json_object_get(json_object_get(worker, "booked"), resource));
+    char text[2 * sizeof(struct figure)] = "";
+    if (used)
+        snprintf(text, sizeof text, booked ? "%s/%s" : "%s",
+                 resources_rough_figure(resource, json_amount_value(used)).text,
+                 resources_figure(resource, booked).text);
+
+    bool over = is_over(worker, resource);
+    cell(width, over ? FULL | A_BOLD : 0, "%*s%s", width - 1, text, over ? "!" : "");
+}
+
 static void draw_worker(const json_t *worker)
 {
     bool has_task = json_string_at(worker, "task") != NULL;
-    cell(NAME_WIDTH, 0, "%lld", json_integer_at(worker, "pid"));
+    cell(7, 0, "%lld", json_integer_at(worker, "pid"));
     cell(8, has_task ? GOOD : 0, "%s", json_string_at(worker, "state"));
     cell(8, 0, "%8s",
          has_task
              ? units_duration((int64_t)(json_number_at(worker, "task_seconds") * SECOND_NS)).text
              : "");
-    cell(7, 0, "%7s", count_figure(json_number_at(worker, "tasks_run")).text);
-    cell(0, 0, " %s  %s", json_string_at(worker, "class") ?: "",
+    cell(5, 0, "%5s", count_figure(json_number_at(worker, "tasks_run")).text);
+    draw_usage(9, worker, "cpu");
+    draw_usage(16, worker, "memory");
+    cell(0, 0, "%s  %s", json_string_at(worker, "class") ?: "",
          json_string_at(worker, "task_name") ?: "");
 }
 
@@ -263,12 +293,14 @@ struct list {
 
 static double weight_of(const json_t *item)
 {
-    return json_number_at(item, "running") + json_number_at(item, "queued") +
+    return (json_array_size(json_object_get(item, "over")) ? 1e9 : 0) +
+           json_number_at(item, "running") + json_number_at(item, "queued") +
            json_number_at(item, "spilled") +
            (json_string_at(item, "task") ? 1 + json_number_at(item, "task_seconds") : 0);
 }
 
-// The busiest first, since the list may be cut short. With a `key`, only those that have that text.
+// Those that are over and then the busiest come first, since the list may be cut short. With a
+// `key`, only those that have that text.
 static json_t *select_items(const json_t *items, const char *key)
 {
     json_t *chosen = json_array();
@@ -333,14 +365,14 @@ void screen_draw(const json_t *status, const json_t *nodes)
     const json_t *classes = json_object_get(status, "classes");
     bool is_node = json_is_object(json_object_get(status, "cluster"));
     struct list lists[] = {
-        {"RESOURCE         IN USE", draw_resource,
+        {"RESOURCE         BOOKED", draw_resource,
          list_resources(json_object_get(status, "resources")), 0},
         {"CLASS            RUN/CAP QUEUED  AWAY TASKS/S    RUN   WAIT", draw_class,
          select_items(classes, NULL), 0},
         {"WAITING          WHY", draw_why, select_items(classes, "why"), 0},
-        {"NODE             STATE    IN USE", draw_node, select_items(is_node ? nodes : NULL, NULL),
+        {"NODE             STATE    BOOKED", draw_node, select_items(is_node ? nodes : NULL, NULL),
          0},
-        {"WORKER           STATE         FOR   TASKS  CLASS, TASK", draw_worker,
+        {"WORKER  STATE         FOR TASKS      CPU           MEMORY  CLASS, TASK", draw_worker,
          select_items(json_object_get(status, "workers"), NULL), 0},
     };
 

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "client/pool.h"
 #include "gateway/admin/reports.h"
+#include "gateway/core/usage.h"
 #include "gateway/inbound/tasks.h"
 #include "gateway/membership/heartbeat.h"
 #include "gateway/outbound/outbound.h"
@@ -217,6 +218,12 @@ static void take_request(struct query *query)
     } else if (request->kind == REQUEST_SIGNAL) {
         bool is_away = outbound_tasks_signal(request->subject, (int)request->number);
         reply(query, is_away ? 0 : error_set(WEIR_EAGAIN, "the task is not running"), 0, NULL, 0);
+    } else if (request->kind == REQUEST_PAUSE && !request->subject) {
+        outbound_tasks_resume_all();
+        reply(query, 0, 0, NULL, 0);
+    } else if (request->kind == REQUEST_PAUSE) {
+        bool is_away = outbound_tasks_pause(request->subject, request->number != 0);
+        reply(query, is_away ? 0 : error_set(WEIR_EAGAIN, "the task is not running"), 0, NULL, 0);
     } else if (request->kind == REQUEST_TASK_INFO) {
         outbound_refresh_reach(request->subject);
         if (!ask_node(query))
@@ -322,8 +329,14 @@ void requests_on_task_status(const struct peer *peer, const TaskStatus *status)
         info->state = WEIR_WAITING;
         info->reason = status->reason;
     }
+    info->paused = status->is_paused;
+
+    struct attempt attempt = {0};
     if (status->started_ago_ns > 0)
-        info->started_ns = MAX(now_ns - status->started_ago_ns, info->submitted_ns);
+        attempt.started_ns = MAX(now_ns - status->started_ago_ns, info->submitted_ns);
+    text_copy(attempt.node, sizeof attempt.node, peer->heartbeat->node);
+    usage_read(status->usage, &attempt);
+    attempt_fill_info(&attempt, info);
     snprintf(query->report.clause, sizeof query->report.clause, "on node \"%s\", %.800s",
              peer->heartbeat->node,
              status->state == WEIR_FINISHED ? "and on its way back" : status->clause);
@@ -349,7 +362,7 @@ static void send_task_status(struct job *job)
         SEND(query->asker, task_status, .query = query->number,
              .state = is_over ? WEIR_FINISHED : info->state, .reason = info->reason,
              .started_ago_ns = info->started_ns ? MAX(now_ns - info->started_ns, 1) : 0,
-             .clause = query->report.clause);
+             .clause = query->report.clause, .usage = usage_write(info), .is_paused = info->paused);
     destroy(query);
 }
 

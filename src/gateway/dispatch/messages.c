@@ -35,6 +35,7 @@ static void on_message(const struct peer *peer, const Message *message, struct b
         CASE(RECALL_TASK, inbound_tasks_on_recall(peer, message->recall_task));
         CASE(CANCEL_TASK, inbound_tasks_on_cancel(peer, message->cancel_task));
         CASE(SIGNAL_TASK, inbound_tasks_on_signal(peer, message->signal_task));
+        CASE(PAUSE_TASK, inbound_tasks_on_pause(peer, message->pause_task));
         CASE(PREPARE_BUNDLE, inbound_bundles_on_prepare(peer, message->prepare_bundle));
         CASE(COMMIT_BUNDLE, inbound_bundles_on_commit(peer, message->commit_bundle));
         CASE(RELEASE_BUNDLE, inbound_bundles_on_release(peer, message->release_bundle));

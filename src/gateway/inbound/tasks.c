@@ -9,6 +9,7 @@
 #include "base/invariant.h"
 #include "client/handle.h"
 #include "gateway/core/map.h"
+#include "gateway/core/usage.h"
 #include "gateway/inbound/submit.h"
 #include "shm/lifecycle.h"
 #include "shm/task_record.h"
@@ -110,6 +111,20 @@ static int64_t started_ago_ns(const struct inbound_task *task, const weir_result
     return MAX(now_ns - (started_ns ?: task->waiting_ns), 1);
 }
 
+// NULL unless it is a command.
+static Usage *usage_of(const struct inbound_task *task)
+{
+    if (control->channels.at[task->local.channel].key.as.work.runtime_env != RUNTIME_ENV_COMMANDS)
+        return NULL;
+
+    struct attempt attempt = {0};
+    weir_info info;
+    struct task_record record = task_record_read(segment, task->local.id);
+    task_record_describe(segment, &record, &attempt);
+    attempt_fill_info(&attempt, &info);
+    return usage_write(&info);
+}
+
 static void send_result(struct inbound_task *task, const weir_result *result)
 {
     Result *message = MESSAGE(result, .task = task->offer.task, .status = result->status,
@@ -117,6 +132,7 @@ static void send_result(struct inbound_task *task, const weir_result *result)
                               .started_ago_ns = started_ago_ns(task, result),
                               .has_stderr = result->stderr_size > 0,
                               .message = result->has_cause ? (char *)result->message : NULL);
+    message->usage = usage_of(task);
     message->stdin_read = submit_close_pipes(&task->local);
 
     size_t size = result->size + (message->has_stderr ? result->stderr_size + sizeof(uint64_t) : 0);
@@ -318,6 +334,17 @@ void inbound_tasks_on_signal(const struct peer *peer, const SignalTask *signal)
 
     struct request request = {
         .kind = REQUEST_SIGNAL, .subject = task->local.id, .number = signal->signal};
+    gateway_ask_as_client(&request, NULL, NULL);
+}
+
+void inbound_tasks_on_pause(const struct peer *peer, const PauseTask *pause)
+{
+    const struct inbound_task *task = find(peer, pause->task);
+    if (!task || !task->local.id)
+        return;
+
+    struct request request = {
+        .kind = REQUEST_PAUSE, .subject = task->local.id, .number = pause->is_paused};
     gateway_ask_as_client(&request, NULL, NULL);
 }
 

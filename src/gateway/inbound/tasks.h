@@ -46,6 +46,7 @@ void inbound_tasks_on_offer(const struct peer *peer, struct inbound_set *set, co
 void inbound_tasks_on_recall(const struct peer *peer, const RecallTask *recall);
 void inbound_tasks_on_cancel(const struct peer *peer, const CancelTask *cancel);
 void inbound_tasks_on_signal(const struct peer *peer, const SignalTask *signal);
+void inbound_tasks_on_pause(const struct peer *peer, const PauseTask *pause);
 
 // Cancels its tasks, and drops their results.
 void inbound_tasks_on_lost(const struct peer *peer);

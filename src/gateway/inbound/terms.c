@@ -12,6 +12,7 @@ int terms_read_work(const Work *work, struct request *request)
     options->priority = work->priority;
     options->depth = work->depth;
     options->preemptible = work->preemptible;
+    options->pin = work->pin;
     options->placement.is_inbound = true;
     text_copy(options->placement.selector, LABELS_SIZE, work->selector);
     text_copy(request->name, sizeof request->name, work->class_name);

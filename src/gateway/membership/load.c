@@ -60,6 +60,8 @@ void load_measure(struct load *load)
 
     memset(load, 0, sizeof *load);
     load->free = accounting_free(segment);
+    if (control_is_paused(control))
+        load->free = (struct amounts){0};
     load->tasks_run = control->counters.tasks_run + gateway_slot()->tasks_spilled;
 
     FOR_EACH_LIVE(worker, control->workers) {

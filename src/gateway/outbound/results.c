@@ -88,7 +88,7 @@ static int write_output(client_id client, weir_task id, const struct outcome *ou
 static void write_record(weir_task id, const struct outcome *outcome, union task_state next)
 {
     if (outcome->event.kind == EVENT_ENDED || outcome->event.kind == EVENT_LOST)
-        task_record_attempt(segment, id, outcome->started_ns, outcome->node);
+        task_record_attempt(segment, id, outcome->record);
     else if (next.phase == TASK_FINISHED)
         task_record_end(segment, id);
 }

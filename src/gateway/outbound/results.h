@@ -9,8 +9,7 @@
 // What has become of a task.
 struct outcome {
     struct task_event event;
-    uint32_t node;      // for its record...
-    int64_t started_ns; // ...or 0 if that is not known
+    struct task_record record;
 
     // The result, in case the event finishes it with this status.
     weir_status status;

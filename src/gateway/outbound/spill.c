@@ -149,9 +149,9 @@ static bool has_quota(const struct pass *pass)
     return false;
 }
 
-enum attempt { TAKEN, SKIPPED, BLOCKED };
+enum try_result { TAKEN, SKIPPED, BLOCKED };
 
-static enum attempt try_task(struct pass *pass, weir_task id)
+static enum try_result try_task(struct pass *pass, weir_task id)
 {
     const struct task *cell = task_at(segment, id);
     bool is_mixed = pass->lane >= QUEUES_MAX;
@@ -178,7 +178,7 @@ static enum attempt try_task(struct pass *pass, weir_task id)
 static bool try_further_back(weir_task id, void *context)
 {
     struct pass *pass = context;
-    enum attempt attempt = try_task(pass, id);
+    enum try_result attempt = try_task(pass, id);
     pass->skips += attempt == SKIPPED;
     pass->has_more = attempt == BLOCKED || pass->budget == 0 || pass->skips == SKIPS_MAX;
     return !pass->has_more;
@@ -204,7 +204,7 @@ static bool take_turn(struct pass *pass, lane_id lane)
         if (sight != LANE_READY)
             return sight == LANE_UNSURE;
 
-        enum attempt attempt = try_task(pass, front.id);
+        enum try_result attempt = try_task(pass, front.id);
         if (attempt == SKIPPED && !channel_actor(&pass->channel->key))
             walk_past_front(pass);
         if (attempt != TAKEN)

@@ -7,9 +7,11 @@
 
 #include "base/error.h"
 #include "base/invariant.h"
+#include "gateway/core/usage.h"
 #include "gateway/outbound/offer.h"
 #include "gateway/stdio/submitter.h"
 #include "shm/gateway_slot.h"
+#include "shm/hardware.h"
 #include "shm/journal_slot.h"
 
 #define ROOM_TIMEOUT_NS (10 * SECOND_NS)
@@ -44,6 +46,7 @@ struct outbound_task {
         struct {
             bool is_cancelled; // as its node has been told
             bool is_recalled;
+            bool is_paused;
         } away;
         struct outcome outcome; // in the other states, with a copy of the output
     };
@@ -128,7 +131,7 @@ static bool settle(struct outbound_task *task, struct outcome outcome, bool may_
         return false;
     if (error) {
         char node[NODE_NAME_SIZE];
-        results_name_node(outcome.node, node);
+        results_name_node(outcome.record.node, node);
         error_describe("its output from node \"%s\" does not fit: %s", node, error_detail());
         outcome_fail(&outcome, WEIR_FAILED, ENOSPC, error_detail());
         results_settle(task->queue, task->id, &outcome);
@@ -151,7 +154,7 @@ static void put_off(struct outbound_task *task, enum outbound_state state, struc
 // The task has been answered, or its node has been lost.
 static void conclude(struct outbound_task *task, struct outcome outcome, uint64_t stdin_read)
 {
-    outcome.node = task->route->home.peer->number;
+    outcome.record.node = task->route->home.peer->number;
     if (task->submitter)
         submitter_end(task->submitter, stdin_read);
 
@@ -273,7 +276,7 @@ static void send_those_saved(void)
         bool waits = task->saving.waits;
         saving_count--;
         task->state = OUTBOUND_AWAY;
-        task->away.is_cancelled = task->away.is_recalled = false;
+        task->away.is_cancelled = task->away.is_recalled = task->away.is_paused = false;
         send_offer(task, &contents, waits);
     }
 }
@@ -319,8 +322,8 @@ bool outbound_tasks_locate(weir_task id, struct whereabouts *whereabouts)
     else if (task && task->state == OUTBOUND_SAVING)
         *whereabouts = (struct whereabouts){.node = task->route->home.peer->number};
     else if (task)
-        *whereabouts = (struct whereabouts){.node = task->outcome.node,
-                                            .started_ns = task->outcome.started_ns};
+        *whereabouts = (struct whereabouts){.node = task->outcome.record.node,
+                                            .started_ns = task->outcome.record.started_ns};
     return task != NULL;
 }
 
@@ -340,6 +343,27 @@ bool outbound_tasks_signal(weir_task id, int signal)
     journal_slot_note(segment, id);
     SEND(task->route->home.peer, signal_task, .task = task - tasks, .signal = signal);
     return true;
+}
+
+static void send_pause(struct outbound_task *task, bool is_paused)
+{
+    task->away.is_paused = is_paused;
+    SEND(task->route->home.peer, pause_task, .task = task - tasks, .is_paused = is_paused);
+}
+
+bool outbound_tasks_pause(weir_task id, bool is_paused)
+{
+    struct outbound_task *task = find_away(id);
+    if (task)
+        send_pause(task, is_paused);
+    return task != NULL;
+}
+
+void outbound_tasks_resume_all(void)
+{
+    FOR_EACH(struct outbound_task, task, &in_use, link)
+        if (task->state == OUTBOUND_AWAY && task->away.is_paused)
+            send_pause(task, false);
 }
 
 void outbound_tasks_recall(weir_task id)
@@ -367,6 +391,20 @@ static bool has_other_hope(const struct outbound_task *task)
            !destinations_all_lacking((struct candidate){task->channel, task->queue, task->id});
 }
 
+static struct task_record record_of(const struct outbound_task *task, const Result *result)
+{
+    struct task_record record = {0};
+    if (result->started_ago_ns > 0)
+        record.started_ns = MAX(now_ns - result->started_ago_ns, task->since_ns);
+    if (result->usage) {
+        struct attempt attempt;
+        usage_read(result->usage, &attempt);
+        record.usage = attempt.usage;
+        record.hardware = hardware_enter(segment, &attempt.hardware);
+    }
+    return record;
+}
+
 void outbound_tasks_on_result(const struct peer *peer, const Result *result, struct bytes output)
 {
     struct outbound_task *task = find_at(peer, result->task);
@@ -377,8 +415,7 @@ void outbound_tasks_on_result(const struct peer *peer, const Result *result, str
     weir_status status = is_known ? result->status : WEIR_CRASHED;
     struct outcome outcome = {
         .event = TASK_EVENT(ENDED, .status = status),
-        .started_ns =
-            result->started_ago_ns > 0 ? MAX(now_ns - result->started_ago_ns, task->since_ns) : 0,
+        .record = record_of(task, result),
         .status = status,
         .code = result->code,
         .kind = result->has_stderr ? OUTPUT_WITH_ERRORS : OUTPUT_DATA,

@@ -31,6 +31,9 @@ void outbound_tasks_return_in_order(const struct outbound_channel *channel);
 
 // Returns whether the task is away.
 bool outbound_tasks_signal(weir_task id, int signal);
+bool outbound_tasks_pause(weir_task id, bool is_paused);
+
+void outbound_tasks_resume_all(void);
 
 struct whereabouts {
     const struct peer *peer; // NULL once it has answered

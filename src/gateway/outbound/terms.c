@@ -49,6 +49,7 @@ static Work *describe_work(const struct outbound_channel *channel, const struct 
     work.selector =
         key->placement.strategy == STRATEGY_PREFER ? "" : (char *)key->placement.selector;
     work.depth = key->kind == CHANNEL_GROUP ? 0 : key->as.work.depth;
+    work.pin = key->kind != CHANNEL_GROUP && key->as.work.pin;
     return &work;
 }
 

@@ -46,6 +46,7 @@ static void describe(const struct queue_entry *entry, struct queue_row *queue)
     queue->depth = key->as.work.depth;
     queue->preemptible = key->preemptible;
     queue->fail_if_infeasible = key->as.work.fail_if_infeasible;
+    queue->pin = key->as.work.pin;
     text_copy(queue->class_name, sizeof queue->class_name, control->classes.at[key->class].name);
     accounting_write_needs(control, &key->needs, queue->needs);
 }

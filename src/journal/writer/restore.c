@@ -13,6 +13,7 @@
 #include "journal/rows.h"
 #include "journal/writer/pool.h"
 #include "shm/gateway_slot.h"
+#include "shm/hardware.h"
 #include "shm/lifecycle.h"
 #include "shm/preamble.h"
 #include "shm/stored_task.h"
@@ -59,6 +60,7 @@ static void send_batch(void)
         request.channel_options.priority = batch.priority;
         request.channel_options.preemptible = batch.queue.preemptible;
         request.channel_options.fail_if_infeasible = batch.queue.fail_if_infeasible;
+        request.channel_options.pin = batch.queue.pin;
         request.channel_options.placement = batch.queue.placement;
         memcpy(request.name, batch.queue.class_name, sizeof request.name);
         memcpy(request.needs, batch.queue.needs, sizeof request.needs);
@@ -121,6 +123,7 @@ static uint32_t number_of_node(const char *name)
 static struct stored_task describe(const struct task_row *task)
 {
     const struct progress *progress = &task->progress;
+    const struct attempt *latest = &progress->latest;
     return (struct stored_task){
         .number = task->id,
         .state = progress->state,
@@ -128,9 +131,11 @@ static struct stored_task describe(const struct task_row *task)
         .place = progress->place,
         .tag = task->tag,
         .submitted_ns = task->submitted_ns,
-        .record = {.started_ns = progress->started_ns,
-                   .ended_ns = progress->ended_ns,
-                   .node = *progress->node ? number_of_node(progress->node) : THIS_NODE},
+        .record = {.started_ns = latest->started_ns,
+                   .ended_ns = latest->ended_ns,
+                   .usage = latest->usage,
+                   .node = *latest->node ? number_of_node(latest->node) : THIS_NODE,
+                   .hardware = hardware_enter(segment, &latest->hardware)},
         .log = progress->log,
         .code = progress->code,
     };
@@ -157,7 +162,7 @@ static union task_state state_after_end(const struct progress *progress)
     union task_state saved = progress->state;
     if (saved.phase == TASK_HELD)
         return task_next(saved, TASK_HELD, 0,
-                         progress->started_ns && saved.retries == 0 ? STATUS_PREEMPTED : 0);
+                         progress->latest.started_ns && saved.retries == 0 ? STATUS_PREEMPTED : 0);
 
     int status = saved.status ?: batch.queue.preemptible ? STATUS_PREEMPTED : WEIR_CRASHED;
     union task_state next =
@@ -170,7 +175,7 @@ static void explain_end(const struct progress *progress, char message[MESSAGE_SI
 {
     if (progress->state.phase == TASK_SPILLED)
         snprintf(message, MESSAGE_SIZE, "it had been sent to node \"%s\" when this pool ended",
-                 progress->node);
+                 progress->latest.node);
     else
         snprintf(message, MESSAGE_SIZE,
                  "it was running when the pool was killed or the host went down");
@@ -205,7 +210,7 @@ static void add_unfinished(const struct task_row *task)
     }
 
     // It may have printed since its start was saved.
-    if (task->progress.started_ns)
+    if (task->progress.latest.started_ns)
         stored.log.was_written |= task_log_size(control->log_folder, task->id) > 0;
 
     if (!database_has_failed()) {

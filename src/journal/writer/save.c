@@ -128,6 +128,7 @@ static int check_room(void)
 
 static void write_limits(void)
 {
+    RUN("UPDATE pool SET paused = ?", INTEGER(control->pauses.is_on));
     RUN("DELETE FROM caps");
     FOR_EACH_LIVE(class, control->classes) {
         const struct class_entry *entry = &control->classes.at[class];
@@ -149,6 +150,7 @@ static void cancel_all(void)
 {
     RUN("DELETE FROM caps");
     RUN("DELETE FROM totals");
+    RUN("UPDATE pool SET paused = 0");
     rows_cancel_unfinished(JOURNAL_CANCELLED_BY_STOP);
 }
 

@@ -11,7 +11,6 @@
 #include "journal/writer/pool.h"
 #include "journal/writer/prune.h"
 #include "journal/writer/queues.h"
-#include "shm/gateway_slot.h"
 #include "shm/preamble.h"
 #include "shm/task_record.h"
 
@@ -65,39 +64,33 @@ static void add_new(const struct changes *changes)
     }
 }
 
-static void name_node(uint32_t node, char name[NODE_NAME_SIZE])
+// One that is starting has used nothing yet.
+static struct task_record record_of(const struct change *change)
 {
-    if (node == THIS_NODE)
-        text_copy(name, NODE_NAME_SIZE, control->membership.node);
-    else if (!gateway_slot_name_node(segment, node, name))
-        name[0] = '\0';
+    struct task_record record = {.task = change->id, .started_ns = clock_now_ns()};
+    if (change->state.phase == TASK_SPILLED)
+        record.node = task_annex(segment, change->id)->entry.node;
+    else if (change->state.phase != TASK_RUNNING)
+        record = task_record_read(segment, change->id);
+    return record;
 }
 
 static void set_progress(const struct change *change)
 {
     const struct annex *annex = task_annex(segment, change->id);
-    struct task_record record = task_record_read(segment, change->id);
+    struct task_record record = record_of(change);
     struct progress progress = {
         .state = change->state,
         .priority = annex->entry.priority,
         .place = annex->entry.place,
-        .started_ns = record.started_ns,
-        .ended_ns = record.ended_ns,
         .log = annex->log,
     };
     if (progress.log.was_written)
         progress.log_size = task_log_size(control->log_folder, change->number);
-
-    enum task_phase phase = change->state.phase;
-    if (phase == TASK_RUNNING || phase == TASK_SPILLED) {
-        progress.started_ns = clock_now_ns();
-        name_node(phase == TASK_SPILLED ? annex->entry.node : THIS_NODE, progress.node);
-    } else if (record.task) {
-        name_node(record.node, progress.node);
-    }
+    task_record_describe(segment, &record, &progress.latest);
 
     weir_result result = {0};
-    if (phase == TASK_FINISHED) {
+    if (change->state.phase == TASK_FINISHED) {
         task_result(segment, change->id, change->state, &result);
         progress.code = result.code;
         text_copy(progress.message, sizeof progress.message,

@@ -137,19 +137,22 @@ FUNCTION(open_queue)
     long long timeout_ns;
     unsigned long long group;
     int fails_if_infeasible;
+    int pins;
     struct words worker = {0};
     weir_queue_options options = {.size = sizeof options, .function = "python"};
-    if (!PyArg_ParseTuple(
-            arguments, "O&O&zziiiLizzpKizi", pool_convert, &pool, convert_words, &worker,
-            &options.needs, &options.class_name, &options.cap, &options.priority, &options.retries,
-            &timeout_ns, &options.tasks_per_worker, &options.strategy, &options.on,
-            &fails_if_infeasible, &group, &options.bundle, &options.actor_name, &options.restarts))
+    if (!PyArg_ParseTuple(arguments, "O&O&zziiiLizzpKizip", pool_convert, &pool, convert_words,
+                          &worker, &options.needs, &options.class_name, &options.cap,
+                          &options.priority, &options.retries, &timeout_ns,
+                          &options.tasks_per_worker, &options.strategy, &options.on,
+                          &fails_if_infeasible, &group, &options.bundle, &options.actor_name,
+                          &options.restarts, &pins))
         return NULL;
 
     options.worker_command = worker.at[0] ? worker.at : NULL;
     options.timeout_ns = timeout_ns;
     options.fail_if_infeasible = fails_if_infeasible;
     options.group = group;
+    options.pin = pins;
 
     weir_queue *queue = NULL;
     int error = WITHOUT_GIL(IN_POOL(pool, weir_queue_open(pool->handle, &options, &queue)));

@@ -51,6 +51,7 @@ def open_queue(
     bundle: int,
     actor_name: str | None,
     restarts: int,
+    pin: bool,
     /,
 ) -> Queue: ...
 def create_group(

@@ -131,6 +131,7 @@ class Executor(concurrent.futures.Executor):
         and shutting either down shuts down both.
 
         needs       what a task holds while it runs: {"gpu": 0.25} or "cpu=2,memory=1G"
+        pin         whether it gets its CPUs to itself
         class_name  the class whose cap and fair share it counts under
         cap         at most this many run at once: of this view's tasks, or of the named class's
         priority    a higher one starts first
@@ -236,7 +237,7 @@ class Executor(concurrent.futures.Executor):
         actor of this view's `name`, the handle is to that one.
         """
         options = self._terms.options
-        if cpus_in(options.needs) is None and not self._terms.group:
+        if cpus_in(options.needs) is None and not self._terms.group and not options.pin:
             options = dataclasses.replace(
                 options, needs=",".join(filter(None, ["cpu=0", options.needs]))
             )

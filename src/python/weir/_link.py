@@ -110,6 +110,7 @@ class Link:
                 terms.bundle,
                 actor_name,
                 options.restarts,
+                options.pin,
             )
 
     def running_workers(self) -> list[int]:

@@ -36,6 +36,7 @@ class Options:
     on: str | None = None
     name: str | None = None
     restarts: int = 0
+    pin: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "needs", list_amounts(self.needs))

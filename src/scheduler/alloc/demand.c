@@ -147,7 +147,7 @@ bool demand_measure(channel_id channel)
     gauge->waiting_since_ns = is_any(demand) ? gauge->waiting_since_ns ?: now_ns : 0;
     demand.oldest_ns = is_any(demand) ? demand.oldest_ns ?: gauge->waiting_since_ns : 0;
 
-    if (is_any(demand) && obstacles_is_elsewhere(channel))
+    if (is_any(demand) && obstacles_bar_leases(channel))
         demand = (struct demand){0};
 
     policy_set_demand(policy, channel, demand);

@@ -25,6 +25,8 @@ weir_reason explain_reason(channel_id channel, const struct obstacle *obstacle)
         return has_remote_actor(channel)    ? WEIR_WAITS_FOR_ACTOR
                : channels_of_group(channel) ? WEIR_WAITS_FOR_GROUP
                                             : WEIR_WAITS_FOR_NODE;
+    case OBSTACLE_PAUSED:
+        return WEIR_WAITS_FOR_RESUME;
     case OBSTACLE_BUNDLE:
         return WEIR_WAITS_FOR_GROUP;
     case OBSTACLE_CAP:
@@ -73,6 +75,13 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
         return;
     }
 
+    if (obstacle->resource == RESOURCE_CPU && obstacle->kind == OBSTACLE_INFEASIBLE &&
+        obstacle->need <= totals_all()->of[RESOURCE_CPU]) {
+        snprintf(text, size, "%s is to be pinned to %s CPUs, and the host gives the pool %s", who,
+                 units_amount(obstacle->need).text, units_amount(obstacle->total).text);
+        return;
+    }
+
     int length = snprintf(text, size, "%s needs %s=%s, and ", who, name,
                           resources_figure(name, obstacle->need).text);
     if (obstacle->kind == OBSTACLE_INFEASIBLE && obstacle->need > obstacle->total)
@@ -108,6 +117,9 @@ void explain_clause(channel_id channel, const struct obstacle *obstacle, char *t
         break;
     case OBSTACLE_ELSEWHERE:
         describe_elsewhere(channel, text, size);
+        break;
+    case OBSTACLE_PAUSED:
+        snprintf(text, size, "the pool is paused, until `weir resume`");
         break;
     case OBSTACLE_BUNDLE:
         describe_bundle(channels_key(channel), text, size);

@@ -3,7 +3,9 @@
 #include "base/fault.h"
 #include "base/id_set.h"
 #include "base/process.h"
+#include "scheduler/alloc/cpus.h"
 #include "scheduler/alloc/gpus.h"
+#include "scheduler/alloc/limits.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/groups.h"
@@ -27,11 +29,26 @@ void leasing_start(void)
     }
 }
 
+// The policy has room for them all, and would never ask.
+static void recall_pinned(void)
+{
+    FOR_EACH_WORKER(worker)
+        if (leases_at(worker)->is_pinned && !leases_at(worker)->is_actor &&
+            leases_state(worker) == GRANT_OFFERED)
+            lease_recall(workers_slot(worker), RECALL_AFTER_TASK);
+}
+
 static void offer_if_possible(worker_id worker)
 {
+    if (!cpus_assign(worker)) {
+        recall_pinned();
+        return;
+    }
     if (!gpus_make_room(worker))
         return;
 
+    cpus_place(worker);
+    limits_apply(worker);
     leases_advance(worker, GRANT_OFFERED);
     lease_offer(workers_slot(worker), leases_channel(worker));
     if (early_recalls[worker] != RECALL_NONE)

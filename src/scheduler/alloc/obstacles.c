@@ -1,5 +1,6 @@
 #include "scheduler/alloc/obstacles.h"
 
+#include "scheduler/alloc/cpus.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/classes.h"
 #include "scheduler/state/groups.h"
@@ -68,10 +69,24 @@ bool obstacles_may_reach(channel_id channel)
             channels_at(channel)->is_delegated);
 }
 
+bool obstacles_bar_leases(channel_id channel)
+{
+    return control_is_paused(segment->control) || obstacles_is_elsewhere(channel) ||
+           cpus_explain(channel).kind == OBSTACLE_INFEASIBLE;
+}
+
 static struct obstacle find_own(channel_id channel)
 {
-    return obstacles_is_elsewhere(channel) ? (struct obstacle){.kind = OBSTACLE_ELSEWHERE}
-                                           : policy_explain(policy, channel);
+    if (obstacles_is_elsewhere(channel))
+        return (struct obstacle){.kind = OBSTACLE_ELSEWHERE};
+
+    struct obstacle obstacle = policy_explain(policy, channel);
+    struct obstacle of_cpus = cpus_explain(channel);
+    if (of_cpus.kind && obstacle.kind != OBSTACLE_INFEASIBLE)
+        obstacle = of_cpus;
+    if (control_is_paused(segment->control) && obstacle.kind != OBSTACLE_INFEASIBLE)
+        obstacle = (struct obstacle){.kind = OBSTACLE_PAUSED};
+    return obstacle;
 }
 
 struct obstacle obstacles_find(channel_id channel)

@@ -1,5 +1,5 @@
 // What keeps a channel's work from starting here: what the policy says, unless the work belongs on
-// other nodes.
+// other nodes, cannot be pinned or is in a paused pool.
 #pragma once
 
 #include "policy/policy.h"
@@ -10,6 +10,9 @@ void obstacles_start(const struct policy *asked);
 // Whether the channel gets no leases here, or its group no bundles, because its work belongs on
 // other nodes or is for the gateway to place.
 bool obstacles_is_elsewhere(channel_id channel);
+
+// Whether that is so, or something else that the policy does not know of rules them out for now.
+bool obstacles_bar_leases(channel_id channel);
 
 // Whether the gateway is known to have a node for the channel, or has yet to say.
 bool obstacles_may_reach(channel_id channel);

@@ -1,6 +1,7 @@
 #include "scheduler/alloc/provision.h"
 
 #include "base/id_set.h"
+#include "scheduler/alloc/cpus.h"
 #include "scheduler/alloc/leasing.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/phase.h"
@@ -87,13 +88,22 @@ static bool is_for_commands(const struct channel_key *key)
     return key->as.work.runtime_env == RUNTIME_ENV_COMMANDS;
 }
 
-// CUDA reads its list of devices once, so a worker that runs functions keeps its first.
+// A worker that runs functions keeps its first GPUs, since CUDA reads its list of them once; and it
+// keeps the memory that its earlier tasks were allowed.
+static bool has_kept_the_same(worker_id worker, const struct channel_key *key)
+{
+    const struct lease_entry *last = leases_at(worker);
+    return last->gpu_share == gpu_share(key->needs.of[RESOURCE_GPU]) &&
+           (!pool_confinement()->enforces_memory ||
+            last->memory == key->needs.of[RESOURCE_MEMORY]) &&
+           cpus_suit(worker, key);
+}
+
 static bool is_warm_for(worker_id worker, const struct channel_key *key)
 {
     const struct lease_entry *last = leases_at(worker);
     return last->runtime_env == key->as.work.runtime_env && key->kind == CHANNEL_TASKS &&
-           is_free(worker) &&
-           (is_for_commands(key) || last->gpu_share == gpu_share(key->needs.of[RESOURCE_GPU]));
+           is_free(worker) && (is_for_commands(key) || has_kept_the_same(worker, key));
 }
 
 uint64_t provision_warm_devices(const struct channel_key *key)

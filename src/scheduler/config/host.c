@@ -7,11 +7,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/file.h"
 #include "base/macros.h"
+#include "base/process_tree.h"
 #include "base/units.h"
 
-enum { CPUS_MAX = 8192 };
+enum { KERNEL_CPUS_MAX = 8192 };
 
 // Returns the first number in the file, and the second if asked; 0 for "max" or no file.
 static int64_t read_numbers(const char *folder, const char *name, int64_t *second)
@@ -54,27 +56,16 @@ static void apply_folder(struct host *host, const char *folder)
     }
 }
 
-static int64_t read_statistic(const char *folder, const char *label)
-{
-    char path[2 * PATH_MAX];
-    uint64_t number;
-    snprintf(path, sizeof path, "%s/memory.stat", folder);
-    return file_read_number(path, label, &number) ? (int64_t)number : 0;
-}
-
 // Version 1 does not say how much of the kernel's own memory is cache, so none of it counts.
 uint64_t host_cgroup_used_size(const char *folder)
 {
-    int64_t used = read_numbers(folder, "memory.current", NULL);
-    if (used > 0)
-        used -= read_statistic(folder, "\ninactive_file ") +
-                read_statistic(folder, "\nactive_file ") +
-                read_statistic(folder, "\nslab_reclaimable ");
-    else
-        used = read_numbers(folder, "memory.usage_in_bytes", NULL) -
-               read_numbers(folder, "memory.kmem.usage_in_bytes", NULL) -
-               read_statistic(folder, "\ntotal_inactive_file ") -
-               read_statistic(folder, "\ntotal_active_file ");
+    if (read_numbers(folder, "memory.current", NULL) > 0)
+        return cgroup_read_memory(folder).used_size;
+
+    int64_t used = read_numbers(folder, "memory.usage_in_bytes", NULL) -
+                   read_numbers(folder, "memory.kmem.usage_in_bytes", NULL) -
+                   (int64_t)cgroup_read(folder, "memory.stat", "\ntotal_inactive_file ") -
+                   (int64_t)cgroup_read(folder, "memory.stat", "\ntotal_active_file ");
     return MAX(used, 0);
 }
 
@@ -105,9 +96,10 @@ void host_apply_cgroups(struct host *host, const char *membership, const char *r
 struct host host_detect(void)
 {
     // The affinity reflects the cpuset too.
-    cpu_set_t affinity[CPUS_MAX / CPU_SETSIZE];
+    cpu_set_t affinity[KERNEL_CPUS_MAX / CPU_SETSIZE];
     bool known = sched_getaffinity(0, sizeof affinity, affinity) == 0;
     struct host host = {
+        .cpus = process_tree_affinity(0),
         .cpu = (known ? CPU_COUNT_S(sizeof affinity, affinity) : 1) * AMOUNT_ONE,
         .memory_size = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
     };

@@ -5,7 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/cpu_mask.h"
+
 struct host {
+    struct cpu_mask cpus;
     int64_t cpu;    // an amount
     bool has_quota; // that is a share of time, on more cores
     int64_t memory_size;

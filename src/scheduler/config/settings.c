@@ -9,7 +9,7 @@
 #include "policy/policy.h"
 
 enum { UNSET = -1 };
-enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER, SWITCH };
+enum kind { COUNT, AMOUNT, DURATION, SIZE, ORDER, SWITCH, LIMITS };
 
 static const struct key {
     const char *name;
@@ -67,6 +67,27 @@ static int parse_switch(const char *text, int64_t *value)
     return error_set(WEIR_EINVAL, "\"%.64s\" is not on or off", text);
 }
 
+static int parse_limits(const char *text, int64_t *value)
+{
+    char copy[256];
+    int64_t limits = 0;
+    bool is_known = text_copy(copy, sizeof copy, text);
+    for (char *rest = copy; rest;) {
+        const char *word = text_trim(strsep(&rest, ", \t"));
+        if (strcasecmp(word, "cpu") == 0)
+            limits |= ENFORCE_CPU;
+        else if (strcasecmp(word, "memory") == 0)
+            limits |= ENFORCE_MEMORY;
+        else
+            is_known &= !*word || strcasecmp(word, "none") == 0 || strcasecmp(word, "off") == 0;
+    }
+    if (!is_known)
+        return error_set(WEIR_EINVAL, "\"%.64s\" is not cpu, memory, cpu,memory or none", text);
+
+    *value = limits;
+    return 0;
+}
+
 // No shell has seen a "~" that comes from a file, or that follows "--set KEY=".
 static int set_state_dir(struct settings *settings, const char *text)
 {
@@ -100,6 +121,8 @@ static int parse(struct settings *settings, const struct key *key, const char *t
         return units_parse_integer(text, key->min, key->max, field(settings, key));
     if (key->kind == SWITCH)
         return parse_switch(text, field(settings, key));
+    if (key->kind == LIMITS)
+        return parse_limits(text, field(settings, key));
     if (key->kind == ORDER) {
         parse_order(settings, text);
         return 0;

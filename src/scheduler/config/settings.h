@@ -31,6 +31,9 @@
       "tasks are ended above this fraction of memory; 1 never")                                    \
     X(memory_limit, SIZE, "0", 0, INT64_MAX,                                                       \
       "a further limit, on the workers together; 0 is none")                                       \
+    X(enforce, LIMITS, "none", 0, 0,                                                               \
+      "holds each task to what it needs of: cpu, memory or cpu,memory")                            \
+    X(cgroups, SWITCH, "on", 0, 1, "whether workers get cgroups, where that is possible")          \
     X(tick, DURATION, "25ms", MILLISECOND_NS, NEVER_NS,                                            \
       "how often an active pool checks time limits and stalls")                                    \
     X(spin, DURATION, NULL, 0, SECOND_NS,                                                          \
@@ -54,6 +57,8 @@
     X(broker_timeout, DURATION, "15s", 0, NEVER_NS,                                                \
       "with no broker for this long, all the others are")                                          \
     X(idle_exit, DURATION, "0", 0, NEVER_NS, "a node with no work for this long ends; 0 never")
+
+enum { ENFORCE_CPU = 1 << 0, ENFORCE_MEMORY = 1 << 1 };
 
 struct class_settings {
     char name[CLASS_NAME_SIZE];

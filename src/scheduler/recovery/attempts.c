@@ -46,7 +46,7 @@ static void record_attempt(worker_id worker, weir_task id, union task_state stat
     int64_t started_ns = past_ns(workers_slot(worker)->started_ns);
     histogram_add(&workers_slot(worker)->times.runs, now_ns - started_ns);
     if (task_record_is_kept(lookup_terms(id)))
-        task_record_attempt(segment, id, started_ns, THIS_NODE);
+        task_record_own_attempt(segment, id, worker, true);
     if (!segment->control->is_traced)
         return;
 

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/process.h"
+#include "base/process_tree.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/workers.h"
@@ -38,11 +38,16 @@ static struct level cgroup_level(void)
     return (struct level){"the cgroup", host_cgroup_used_size(folder), setup->host.memory_size};
 }
 
+static uint64_t size_of(worker_id worker)
+{
+    return process_tree_usage(workers_at(worker)->pid, TREE_WHOLE).size;
+}
+
 uint64_t pressure_pool_size(void)
 {
     uint64_t size = 0;
     FOR_EACH_WORKER(worker)
-        size += process_tree_size(workers_at(worker)->pid);
+        size += size_of(worker);
     return size;
 }
 
@@ -57,6 +62,20 @@ static bool is_high(const struct level *level)
     return level->limit_size > 0 &&
            (double)level->used_size >
                (double)level->limit_size * (double)settings->memory_threshold / AMOUNT_ONE;
+}
+
+// One that is ending already loses the rest of its grace period.
+void pressure_end_task(weir_task id, const char *message)
+{
+    bool is_new = transitions_apply(id, TASK_EVENT(STOP, .status = WEIR_OUT_OF_MEMORY),
+                                    (struct cause){0, message});
+    worker_id worker = lookup_worker(id);
+    if (worker && lookup_state(id).phase == TASK_ENDING)
+        workers_kill(worker);
+    if (is_new) {
+        log_line("task %" PRIu64 ": %s", task_public_id(segment, id), message);
+        COUNTER_ADD(memory_kills, 1);
+    }
 }
 
 static void relieve(const struct level *level)
@@ -78,7 +97,7 @@ static void relieve(const struct level *level)
 
         ids[count] = id;
         users[count++] = (struct memory_user){
-            .size = process_tree_size(workers_at(worker)->pid),
+            .size = size_of(worker),
             .asked_size = channels_key(queue->channel)->needs.of[RESOURCE_MEMORY] / AMOUNT_ONE,
             .retriable = lifecycle_has_retries(state, &queue->terms),
             .started_ns = workers_slot(worker)->started_ns,
@@ -96,17 +115,7 @@ static void relieve(const struct level *level)
              level->name, units_size(level->used_size).text, units_size(level->limit_size).text,
              units_size(user->size).text,
              user->asked_size ? units_size(user->asked_size).text : "none");
-
-    // One that is ending already loses the rest of its grace period.
-    bool is_new = transitions_apply(ids[chosen], TASK_EVENT(STOP, .status = WEIR_OUT_OF_MEMORY),
-                                    (struct cause){0, message});
-    worker_id worker = lookup_worker(ids[chosen]);
-    if (worker && lookup_state(ids[chosen]).phase == TASK_ENDING)
-        workers_kill(worker);
-    if (is_new) {
-        log_line("task %" PRIu64 ": %s", task_public_id(segment, ids[chosen]), message);
-        COUNTER_ADD(memory_kills, 1);
-    }
+    pressure_end_task(ids[chosen], message);
 }
 
 void pressure_tick(void)

@@ -14,6 +14,7 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/leases.h"
+#include "scheduler/state/pauses.h"
 #include "scheduler/state/phase.h"
 #include "scheduler/state/runtime_envs.h"
 #include "scheduler/state/workers.h"
@@ -95,7 +96,7 @@ static void clear_up(worker_id worker)
     workers_vacate(worker);
     COUNTER_ADD(workers_lost, !is_expected);
 
-    // Leases may have been waiting for its GPUs.
+    // Leases may have been waiting for its CPUs or GPUs.
     FOR_EACH_WORKER(other)
         if (leases_state(other) == GRANT_PROMISED)
             leasing_update(other);
@@ -123,8 +124,10 @@ void recovery_look_at_worker(worker_id worker)
 
 static void limit_setup(worker_id worker)
 {
-    if (!leases_channel(worker) || workers_slot(worker)->prepared || workers_is_ending(worker) ||
-        now_ns - leases_at(worker)->granted_ns < settings->setup_timeout)
+    int64_t began_ns = MAX(leases_at(worker)->offered_ns, pauses_at(worker)->thawed_ns);
+    if (leases_state(worker) <= GRANT_PROMISED || workers_slot(worker)->prepared ||
+        workers_is_ending(worker) || pauses_is_frozen(worker) ||
+        now_ns - began_ns < settings->setup_timeout)
         return;
 
     char message[MESSAGE_SIZE];
@@ -139,7 +142,8 @@ static bool seize_if_stopped(worker_id worker)
 {
     const struct worker_slot *slot = workers_slot(worker);
     if (lease_load(slot).state == LEASE_SEIZED || workers_task(worker) ||
-        workers_is_ending(worker) || !process_is_stopped(workers_at(worker)->pid))
+        workers_is_ending(worker) || pauses_is_frozen(worker) ||
+        !process_is_stopped(workers_at(worker)->pid))
         return false;
 
     // Nobody can stand in for an actor.

@@ -82,7 +82,8 @@ static void tally_tasks(struct tally *tally, channel_id channel, enum obstacle_k
     int cap = classes_cap(key->class);
     int64_t infeasible = obstacle == OBSTACLE_INFEASIBLE ? queued : 0;
     int64_t room = cap == WEIR_NO_CAP ? queued : MAX(cap - tally->started[key->class], 0);
-    int64_t ready = infeasible || obstacle == OBSTACLE_SOFT_CAP ? 0 : MIN(queued, room);
+    bool is_held_back = obstacle == OBSTACLE_SOFT_CAP || obstacle == OBSTACLE_PAUSED;
+    int64_t ready = infeasible || is_held_back ? 0 : MIN(queued, room);
     tally->started[key->class] += ready;
     tally->is_full |= ready > 0 && is_short(obstacle);
 

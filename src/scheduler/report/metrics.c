@@ -61,9 +61,12 @@ json_t *report_metrics(void)
     json_t *classes = json_array();
     FOR_EACH_CLASS(class) {
         struct times times = times_of(class);
-        json_array_append_new(classes, json_pack("{s:s, s:o, s:o}", "name", classes_at(class)->name,
-                                                 "wait", report_histogram(&times.waits), "run",
-                                                 report_histogram(&times.runs)));
+        json_array_append_new(
+            classes,
+            json_pack("{s:s, s:o, s:o, s:f, s:o}", "name", classes_at(class)->name, "wait",
+                      report_histogram(&times.waits), "run", report_histogram(&times.runs),
+                      "cpu_seconds", (double)times.cpu_ns / SECOND_NS, "peak_memory",
+                      times.peak_size ? json_integer((json_int_t)times.peak_size) : json_null()));
     }
     return json_pack("{s:o, s:o, s:o}", "bounds_seconds", bounds, "classes", classes, "heap",
                      report_heap());

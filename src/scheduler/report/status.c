@@ -7,6 +7,7 @@
 #include "scheduler/recovery/pressure.h"
 #include "scheduler/report/cluster.h"
 #include "scheduler/report/json.h"
+#include "scheduler/report/usage.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/classes.h"
 #include "scheduler/state/clients.h"
@@ -23,7 +24,7 @@
 #include "shm/lease.h"
 
 // What the workers are doing.
-struct usage {
+struct census {
     int running[CLASSES_MAX];
     uint64_t tasks_run;
     bool wakeups[WAKEUPS_IO_URING + 1];
@@ -33,6 +34,8 @@ static const char *worker_state(worker_id worker, weir_task task)
 {
     if (workers_is_ending(worker) || workers_at(worker)->fate != PROCESS_ALIVE)
         return "ending";
+    if (report_is_paused(worker))
+        return "paused";
     if (task)
         return leases_at(worker)->lends ? "blocked" : "running";
     if (lease_load(workers_slot(worker)).state == LEASE_SEIZED)
@@ -40,7 +43,7 @@ static const char *worker_state(worker_id worker, weir_task task)
     return leases_channel(worker) && !workers_slot(worker)->prepared ? "starting" : "idle";
 }
 
-static json_t *report_worker(worker_id worker, struct usage *usage)
+static json_t *report_worker(worker_id worker, struct census *census)
 {
     static const char *const wakeup_names[] = {NULL, "futex", "io_uring"};
 
@@ -49,27 +52,30 @@ static json_t *report_worker(worker_id worker, struct usage *usage)
     weir_task task = class ? workers_task(worker) : 0;
     unsigned wakeups = slot->wakeups % COUNT_OF(wakeup_names);
 
-    usage->running[class] += task != 0;
-    usage->tasks_run += slot->tasks_run;
-    usage->wakeups[wakeups] = true;
+    census->running[class] += task != 0;
+    census->tasks_run += slot->tasks_run;
+    census->wakeups[wakeups] = true;
 
     json_t *seconds =
-        task ? json_real((double)(now_ns - past_ns(slot->started_ns)) / SECOND_NS) : json_null();
+        task ? json_real((double)worker_slot_run_ns(segment, worker, now_ns) / SECOND_NS)
+             : json_null();
     struct label label;
     label_describe(task, &label);
-    return json_pack("{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?, s:o}", "pid", workers_at(worker)->pid,
-                     "state", worker_state(worker, task), "class",
-                     class ? classes_at(class)->name : NULL, "task",
-                     json_id(task_public_id(segment, task)), "task_seconds", seconds, "tasks_run",
-                     (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups], "task_name",
-                     *label.name ? json_text(label.name) : json_null());
+    json_t *row = json_pack(
+        "{s:i, s:s, s:s?, s:o, s:o, s:I, s:s?, s:o}", "pid", workers_at(worker)->pid, "state",
+        worker_state(worker, task), "class", class ? classes_at(class)->name : NULL, "task",
+        json_id(task_public_id(segment, task)), "task_seconds", seconds, "tasks_run",
+        (json_int_t)slot->tasks_run, "wakeups", wakeup_names[wakeups], "task_name",
+        *label.name ? json_text(label.name) : json_null());
+    report_worker_usage(worker, row);
+    return row;
 }
 
 static json_t *report_why(channel_id channel)
 {
     char clause[MESSAGE_SIZE / 2] = "it depends on other tasks";
     struct obstacle obstacle = obstacles_find(channel);
-    if (holders_has_actor(channel))
+    if (holders_has_actor(channel) && obstacle.kind != OBSTACLE_PAUSED)
         obstacle.kind = OBSTACLE_CAP;
     if (backlog_count_queued(channel) > 0)
         explain_clause(channel, &obstacle, clause, sizeof clause);
@@ -100,7 +106,7 @@ static json_t *report_hold(class_id class)
     return hold ? json_text(hold) : json_null();
 }
 
-static json_t *report_classes(const struct usage *usage)
+static json_t *report_classes(const struct census *census)
 {
     uint64_t queued[CLASSES_MAX] = {0};
     channel_id waiting[CLASSES_MAX] = {0};
@@ -131,7 +137,7 @@ static json_t *report_classes(const struct usage *usage)
             classes,
             json_pack("{s:s, s:o, s:o, s:i, s:I, s:I, s:o}", "name", entry->name, "cap",
                       cap == WEIR_NO_CAP ? json_null() : json_integer(cap), "weight",
-                      json_amount(entry->weight), "running", usage->running[class], "queued",
+                      json_amount(entry->weight), "running", census->running[class], "queued",
                       (json_int_t)queued[class], "spilled", (json_int_t)away[class], "why",
                       waiting[class] ? report_why(waiting[class]) : report_hold(class)));
     }
@@ -148,12 +154,12 @@ static json_t *report_clients(void)
     return clients;
 }
 
-static json_t *report_counters(const struct usage *usage)
+static json_t *report_counters(const struct census *census)
 {
     const struct counters *own = &segment->control->counters;
     const struct gateway_slot *gateways = &segment->shared->gateway_slot;
 
-    json_t *counters = json_pack("{s:I}", "tasks_run", (json_int_t)usage->tasks_run);
+    json_t *counters = json_pack("{s:I}", "tasks_run", (json_int_t)census->tasks_run);
 #define COUNTER_ITEM(name) \
     json_object_set_new(counters, #name, json_integer((json_int_t)own->name));
     COUNTER_MAP(COUNTER_ITEM)
@@ -189,28 +195,32 @@ json_t *report_status(void)
 {
     static const char *const phases[] = {"running", "draining", "ending"};
 
-    struct usage usage = {.tasks_run = segment->control->counters.tasks_run};
-    usage.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
+    struct census census = {.tasks_run = segment->control->counters.tasks_run};
+    census.wakeups[events_use_io_uring() ? WAKEUPS_IO_URING : WAKEUPS_FUTEX] = true;
 
     json_t *workers = json_array();
     FOR_EACH_WORKER(worker)
-        json_array_append_new(workers, report_worker(worker, &usage));
+        json_array_append_new(workers, report_worker(worker, &census));
 
     char log[PATH_MAX + sizeof FOLDER_LOG];
     snprintf(log, sizeof log, "%s/" FOLDER_LOG, setup->folder.path);
-    const char *wakeups = !usage.wakeups[WAKEUPS_FUTEX]      ? "io_uring"
-                          : !usage.wakeups[WAKEUPS_IO_URING] ? "futex"
-                                                             : "mixed";
+    const char *wakeups = !census.wakeups[WAKEUPS_FUTEX]      ? "io_uring"
+                          : !census.wakeups[WAKEUPS_IO_URING] ? "futex"
+                                                              : "mixed";
+    const char *state = control_is_paused(segment->control) ? "paused" : phases[phase_now()];
+    json_t *resources = json_resources();
+    report_total_usage(resources);
 
     return json_pack(
         "{s:s, s:s, s:s, s:i, s:i, s:s, s:o, s:o, s:o, s:o, s:o, s:{s:I, s:I, s:I}, s:o, s:s, s:o, "
-        "s:o, s:o}",
-        "pool", setup->folder.pool, "version", WEIR_VERSION, "state", phases[phase_now()],
-        "keeper_pid", setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
-        json_text(log), "resources", json_resources(), "classes", report_classes(&usage), "workers",
+        "s:o, s:o, s:o, s:o}",
+        "pool", setup->folder.pool, "version", WEIR_VERSION, "state", state, "keeper_pid",
+        setup->keeper_pid, "scheduler_pid", scheduler_pid, "wakeups", wakeups, "log",
+        json_text(log), "resources", resources, "classes", report_classes(&census), "workers",
         workers, "clients", report_clients(), "shared_memory", "total",
         (json_int_t)settings->shared_memory, "used", (json_int_t)memory_total_held_size(),
-        "client_limit", (json_int_t)settings->client_memory, "counters", report_counters(&usage),
+        "client_limit", (json_int_t)settings->client_memory, "counters", report_counters(&census),
         "node", settings->membership.node, "cluster", report_cluster(), "journal", report_journal(),
-        "memory_limit", report_memory_limit());
+        "memory_limit", report_memory_limit(), "cgroups", report_cgroups(), "enforce",
+        report_enforcement());
 }

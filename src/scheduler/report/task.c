@@ -4,22 +4,21 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "scheduler/alloc/cpus.h"
 #include "scheduler/alloc/demand.h"
 #include "scheduler/alloc/explain.h"
 #include "scheduler/alloc/grants.h"
 #include "scheduler/alloc/holders.h"
 #include "scheduler/alloc/obstacles.h"
 #include "scheduler/report/ahead.h"
+#include "scheduler/report/usage.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/dependencies.h"
 #include "scheduler/tasks/holds.h"
 #include "scheduler/tasks/lookup.h"
 #include "scheduler/tasks/transitions.h"
-#include "shm/gateway_slot.h"
 #include "shm/task_record.h"
-
-static_assert(sizeof((weir_info){0}.node) == NODE_NAME_SIZE, "any node's name fits");
 
 #define SAY(report, ...) snprintf((report)->clause, sizeof(report)->clause, __VA_ARGS__)
 
@@ -28,9 +27,10 @@ static void describe_queued(weir_task id, lane_id lane, channel_id channel, bool
 {
     uint64_t idle_count = holders_count(channel).idle;
     struct obstacle obstacle = obstacles_find_anywhere(channel);
-    if (ahead_in_lane(id, lane, idle_count) < idle_count)
+    bool can_holders_start = obstacle.kind != OBSTACLE_PAUSED && !cpus_explain(channel).kind;
+    if (can_holders_start && ahead_in_lane(id, lane, idle_count) < idle_count)
         obstacle.kind = OBSTACLE_NONE;
-    else if (holders_has_actor(channel))
+    else if (can_holders_start && holders_has_actor(channel))
         obstacle.kind = OBSTACLE_CAP;
 
     report->info.reason = explain_reason(channel, &obstacle);
@@ -63,29 +63,40 @@ static void describe_held(weir_task id, struct task_report *report)
         SAY(report, "%s", hold ?: "it is changing hands");
 }
 
-static void describe_running(worker_id worker, union task_state state, struct task_report *report)
+static void describe_attempt(weir_task id, union task_state state, weir_info *info)
+{
+    struct attempt attempt = {0};
+    report_attempt(id, state, &attempt);
+    attempt_fill_info(&attempt, info);
+}
+
+static void describe_running(weir_task id, worker_id worker, union task_state state,
+                             struct task_report *report)
 {
     const char *remark = leases_at(worker)->lends ? "; it is waiting for other tasks" : "";
     if (worker_slot_awaits_journal(segment, worker, workers_slot(worker)->task))
         remark = "; it waits for the journal to record its start";
+    if (report_is_paused(worker))
+        remark = "; it is paused, until `weir resume`";
     if (state.phase == TASK_ENDING)
         remark =
             state.status == STATUS_PREEMPTED ? "; it is being preempted" : "; it is being ended";
 
     report->info.state = WEIR_RUNNING;
-    report->info.started_ns = past_ns(workers_slot(worker)->started_ns);
+    report->info.paused = report_is_paused(worker);
+    describe_attempt(id, state, &report->info);
     SAY(report, "on worker %d for %s, attempt %d%s", workers_at(worker)->pid,
-        units_duration(now_ns - report->info.started_ns).text, report->info.attempt, remark);
+        units_duration(report->info.run_ns).text, report->info.attempt, remark);
 }
 
 static void describe_finished(weir_task id, union task_state state, struct task_report *report)
 {
     weir_info *info = &report->info;
-    struct task_record record = task_record_read(segment, id);
     info->state = WEIR_FINISHED;
     info->status = state.status;
-    info->started_ns = record.started_ns;
-    info->ended_ns = record.ended_ns;
+    describe_attempt(id, state, info);
+    if (!pool_is_clustered() && !task_record_read(segment, id).task)
+        text_copy(info->node, sizeof info->node, settings->membership.node);
 
     // A client may free its own task at any moment, and with it the message.
     weir_result result = {0};
@@ -95,12 +106,6 @@ static void describe_finished(weir_task id, union task_state state, struct task_
         task_finished_result(segment, id, &result) && result.has_cause)
         text_copy(cause, sizeof cause, result.message);
     status_explain(report->clause, sizeof report->clause, state.status, cause);
-
-    bool is_known = record.node == THIS_NODE
-                        ? record.task || !pool_is_clustered()
-                        : gateway_slot_name_node(segment, record.node, info->node);
-    if (!is_known)
-        memset(info->node, 0, sizeof info->node);
 }
 
 static void describe(weir_task id, union task_state state, bool wants_clause,
@@ -126,7 +131,7 @@ static void describe(weir_task id, union task_state state, bool wants_clause,
         memset(info->node, 0, sizeof info->node);
         SAY(report, "on another node");
     } else if (worker) {
-        describe_running(worker, state, report);
+        describe_running(id, worker, state, report);
     } else if (state.phase == TASK_QUEUED && queue) {
         describe_queued(id, state.owner % LANES_MAX, queue->channel, wants_clause, report);
     } else {

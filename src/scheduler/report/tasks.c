@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/task_json.h"
+#include "scheduler/report/usage.h"
 #include "scheduler/state/channels.h"
 #include "scheduler/state/clients.h"
 #include "scheduler/state/memory.h"
@@ -50,22 +51,26 @@ static void list_task(json_t *tasks, const struct listed *item)
         (!running && json_array_size(tasks) >= TASKS_LISTED_MAX))
         return;
 
+    struct attempt latest;
+    report_attempt(id, state, &latest);
+
     struct label label;
     const struct queue_entry *queue = finished ? NULL : lookup_queue(id);
     (client == CLIENT_POOL ? label_load : label_describe)(id, &label);
-    json_array_append_new(tasks,
-                          json_of_task(&(struct listed_task){
-                              .id = item->public_id,
-                              .state = task_state_name(state),
-                              .class_name = label.class_name,
-                              .work = label.work,
-                              .name = label.name,
-                              .priority = queue ? &channels_key(queue->channel)->priority : NULL,
-                              .code = finished ? &task->code : NULL,
-                              .attempt = state.retries + 1,
-                              .is_detached = client == CLIENT_POOL,
-                              .age_ns = now_ns - past_ns(task->submitted_ns),
-                          }));
+    json_array_append_new(
+        tasks, json_of_task(&(struct listed_task){
+                   .id = item->public_id,
+                   .state = report_is_paused(lookup_worker(id)) ? "paused" : task_state_name(state),
+                   .class_name = label.class_name,
+                   .work = label.work,
+                   .name = label.name,
+                   .priority = queue ? &channels_key(queue->channel)->priority : NULL,
+                   .code = finished ? &task->code : NULL,
+                   .attempt = state.retries + 1,
+                   .is_detached = client == CLIENT_POOL,
+                   .submitted_ns = past_ns(task->submitted_ns),
+                   .latest = &latest,
+               }));
 }
 
 json_t *report_tasks(void)

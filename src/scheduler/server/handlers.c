@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "scheduler/alloc/pausing.h"
 #include "scheduler/alloc/spill.h"
 #include "scheduler/recovery/clients.h"
 #include "scheduler/report/task.h"
@@ -207,6 +208,13 @@ static int send_signal(struct exchange *exchange)
     return orders_signal(exchange->peer, request->serial, request->subject, request->number);
 }
 
+static int pause_or_resume(struct exchange *exchange)
+{
+    const struct request *request = &exchange->request;
+    return request->subject ? pausing_set_task(request->subject, request->number != 0)
+                            : pausing_set_pool(request->number != 0);
+}
+
 static int set_priority(struct exchange *exchange)
 {
     return orders_set_priority(exchange->request.subject, (int)exchange->request.number);
@@ -326,6 +334,7 @@ const struct handler handlers[ASKERS][REQUEST_KINDS] = {
     [ASKER_CLIENT][REQUEST_WITHDRAW] = {withdraw, NO_FD},
     [ASKER_CLIENT][REQUEST_TRACE] = {trace, NO_FD},
     [ASKER_CLIENT][REQUEST_SIGNAL] = {send_signal, NO_FD},
+    [ASKER_CLIENT][REQUEST_PAUSE] = {pause_or_resume, NO_FD},
     [ASKER_CLIENT][REQUEST_SET_PRIORITY] = {set_priority, NO_FD},
     [ASKER_CLIENT][REQUEST_TASK_INFO] = {task_info, NO_FD},
     [ASKER_CLIENT][REQUEST_SET_CAP] = {set_cap, NO_FD},

@@ -3,17 +3,19 @@
 //     1. the events: requests, deaths of clients, output, the doorbell
 //     2. what those have changed about the journal; and the tick, if one is due
 //     3. the flags and completions that other processes have raised
-//     4. what all that has marked as dirty, and then the policy's decisions
+//     4. the pauses, what all that has marked as dirty, and then the policy's decisions
 //     5. what the gateway is to be told
 #include "scheduler/server/loop.h"
 
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/invariant.h"
 #include "scheduler/alloc/demand.h"
 #include "scheduler/alloc/grants.h"
+#include "scheduler/alloc/pausing.h"
 #include "scheduler/alloc/provision.h"
 #include "scheduler/alloc/spill.h"
 #include "scheduler/recovery/clients.h"
@@ -60,6 +62,8 @@ static void on_keeper_death(uint16_t unused)
     clients_wake_all();
     folder_remove(setup->folder.path);
     workers_kill_all();
+    if (*pool_confinement()->cgroup)
+        cgroup_remove(pool_confinement()->cgroup, SECOND_NS);
     _exit(EXIT_SUCCESS);
 }
 
@@ -110,6 +114,7 @@ static int64_t step(void)
     flags_take(&segment->shared->calling_clients, on_calling_client);
     flags_take(&segment->shared->wanted_channels, on_wanted_channel);
     bool is_done = read_completions();
+    pausing_update();
     if (!grants_run())
         return now_ns;
 

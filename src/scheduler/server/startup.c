@@ -23,6 +23,7 @@
 #include "scheduler/state/journal.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/memory.h"
+#include "scheduler/state/pauses.h"
 #include "scheduler/state/phase.h"
 #include "scheduler/state/pool_lanes.h"
 #include "scheduler/state/queues.h"
@@ -62,6 +63,7 @@ static struct policy *start_state(struct control *control)
     clients_start(&control->clients, &control->is_traced);
     queues_start(&control->queues);
     leases_start(control->leases, &control->workers, policy);
+    pauses_start(&control->pauses);
     workers_start(&control->workers, requests_serve_worker);
     return policy;
 }

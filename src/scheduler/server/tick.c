@@ -1,5 +1,6 @@
 #include "scheduler/server/tick.h"
 
+#include "scheduler/alloc/cpus.h"
 #include "scheduler/alloc/demand.h"
 #include "scheduler/alloc/grants.h"
 #include "scheduler/alloc/lending.h"
@@ -7,6 +8,7 @@
 #include "scheduler/recovery/clients.h"
 #include "scheduler/recovery/deadlocks.h"
 #include "scheduler/recovery/gateway.h"
+#include "scheduler/recovery/overuse.h"
 #include "scheduler/recovery/pressure.h"
 #include "scheduler/recovery/workers.h"
 #include "scheduler/recovery/writer.h"
@@ -18,6 +20,7 @@
 #include "scheduler/state/phase.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/sweep.h"
+#include "scheduler/state/usage.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/deadlines.h"
 #include "scheduler/tasks/dependencies.h"
@@ -91,6 +94,8 @@ static bool look_at_everything(void)
     bool may_be_last = segment->control->dormant || phase_now() == POOL_DRAINING;
 
     bool active = timers_tick();
+    usage_tick();
+    overuse_tick();
     pressure_tick();
     lending_update();
     deadlocks_tick();
@@ -99,6 +104,7 @@ static bool look_at_everything(void)
 
     active |= recovery_tick_workers();
     provision_tick();
+    cpus_tick();
     active |= recovery_tick_clients();
     active |= gateway_look();
     active |= writer_tick();

@@ -7,7 +7,7 @@
 enum dirty_flag {
     DIRTY_ACTIVITY, // something is going on, so the ticks must go on for a while
     DIRTY_LENDING,  // some task may have begun or ceased to wait for others
-    DIRTY_TOTALS,   // any work may have become infeasible
+    DIRTY_TOTALS,   // any work may have become infeasible, or been paused or resumed
     DIRTY_FLAGS,
 };
 

@@ -21,7 +21,7 @@ void journal_submit_numbered(void);
 uint64_t journal_next_place(void);
 void journal_note_place(uint64_t place);
 
-// A cap or a total has changed.
+// A cap, a total or the pool's pause has changed.
 void journal_note_limits(void);
 
 // Puts the journal to use if any has, so that they are kept.

@@ -7,7 +7,9 @@
 #include "scheduler/state/classes.h"
 #include "scheduler/state/counters.h"
 #include "scheduler/state/dirty.h"
+#include "scheduler/state/usage.h"
 #include "shm/channel.h"
+#include "shm/samples.h"
 
 static struct lease_entry *table;
 static struct policy *policy;
@@ -66,6 +68,8 @@ void leases_promise(worker_id worker, channel_id channel, uint64_t devices)
     entry->runtime_env = key->as.work.runtime_env;
     entry->granted_ns = now_ns;
     entry->lends = false;
+    entry->is_pinned = false;
+    entry->memory = key->needs.of[RESOURCE_MEMORY];
     set_grant(worker, GRANT_PROMISED, channel);
     FAULT_POINT(grant_entered);
 
@@ -73,11 +77,24 @@ void leases_promise(worker_id worker, channel_id channel, uint64_t devices)
     COUNTER_ADD(leases_granted, 1);
 }
 
+void leases_pin(worker_id worker, const struct cpu_mask *cpus)
+{
+    table[worker].cpus = *cpus;
+    table[worker].is_pinned = true;
+}
+
+void leases_note_affinity(worker_id worker, const struct cpu_mask *affinity)
+{
+    table[worker].affinity = *affinity;
+}
+
 void leases_advance(worker_id worker, enum grant_state state)
 {
     if (leases_state(worker) == GRANT_NONE || leases_state(worker) >= state)
         return;
 
+    if (leases_state(worker) == GRANT_PROMISED)
+        table[worker].offered_ns = now_ns;
     set_grant(worker, state, leases_channel(worker));
     dirty_mark(DIRTY_ACTIVITY);
 }
@@ -85,9 +102,12 @@ void leases_advance(worker_id worker, enum grant_state state)
 // What the worker has recorded under its lease goes to the class.
 static void count_times(worker_id worker, class_id class)
 {
+    struct worker_slot *slot = &segment->shared->worker_slots[worker];
     struct times before = table[worker].counted;
-    table[worker].counted = segment->shared->worker_slots[worker].times;
+    usage_count_cpu(worker);
+    table[worker].counted = slot->times;
     classes_add_times(class, &table[worker].counted, &before);
+    samples_end_lease(slot);
 }
 
 void leases_end(worker_id worker)

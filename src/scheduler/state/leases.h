@@ -38,6 +38,10 @@ void leases_clear(worker_id worker);
 // The worker keeps the runtime environment, the GPUs and being an actor after the lease has ended.
 void leases_promise(worker_id worker, channel_id channel, uint64_t devices);
 
+// The worker keeps these too.
+void leases_pin(worker_id worker, const struct cpu_mask *cpus);
+void leases_note_affinity(worker_id worker, const struct cpu_mask *affinity);
+
 // To GRANT_OFFERED or GRANT_EVICTED. It does nothing if there is no lease, or it is further on.
 void leases_advance(worker_id worker, enum grant_state state);
 

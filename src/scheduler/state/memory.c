@@ -55,6 +55,10 @@ bool memory_start(struct slab_table *given)
     must_commit =
         file_read_text("/proc/sys/vm/overcommit_memory", mode, sizeof mode) && *mode == '2';
 
+    // A page counts against the cgroup that first touches it, and a result is not its task's
+    // memory.
+    must_commit |= pool_confinement()->enforces_memory && pool_confinement()->has_memory_controller;
+
     for (unsigned client = 0; client < MAX(segment->control->clients.end, 1); client++)
         for (unsigned size_class = 0; size_class < SIZE_CLASSES; size_class++)
             *slab_list_of(client, size_class) = 0;

@@ -9,6 +9,7 @@
 #include "scheduler/state/counters.h"
 #include "scheduler/state/dirty.h"
 #include "scheduler/state/leases.h"
+#include "scheduler/state/pauses.h"
 #include "scheduler/state/table.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
@@ -50,9 +51,11 @@ worker_id workers_spawn(void)
     if (!worker)
         return 0;
 
+    uint64_t cgroup = *pool_confinement()->cgroup ? counters_next_serial() : 0;
     leases_clear(worker);
+    pauses_clear(worker);
     worker_slot_reset(workers_slot(worker));
-    if (helper_spawn(&table->at[worker], HELPER_WORKER) < 0) {
+    if (helper_spawn(&table->at[worker], HELPER_WORKER, cgroup) < 0) {
         log_line("%s", error_detail());
         return 0;
     }

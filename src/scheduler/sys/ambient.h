@@ -20,7 +20,9 @@ struct pool_setup {
     struct segment segment;
     int segment_fd;
     int folder_lock;
-    int listeners[ADDRESS_KINDS]; // or -1
+    char cgroup_remark[MESSAGE_SIZE];   // what it lacks of cgroups, and how to get that; or ""
+    struct cpu_mask gpu_cpus[GPUS_MAX]; // those next to each GPU, where that is known
+    int listeners[ADDRESS_KINDS];       // or -1
     int log;
     int null; // /dev/null
     pid_t keeper_pid;
@@ -49,6 +51,11 @@ static inline int64_t past_ns(int64_t time_ns)
 static inline bool pool_is_clustered(void)
 {
     return *settings->membership.join != '\0';
+}
+
+static inline const struct confinement *pool_confinement(void)
+{
+    return &segment->control->confinement;
 }
 
 #define error_out_of_descriptors() \

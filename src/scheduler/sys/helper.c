@@ -1,21 +1,26 @@
 #include "scheduler/sys/helper.h"
 
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/cgroup.h"
 #include "base/error.h"
 #include "base/fault.h"
 #include "base/file.h"
 #include "base/process.h"
+#include "base/process_tree.h"
 #include "scheduler/sys/events.h"
 #include "shm/wire.h"
+#include "shm/worker_cgroup.h"
 
 #define EXIT_NS SECOND_NS
 
@@ -65,27 +70,66 @@ bool helper_resume(struct process_entry *entry)
     return true;
 }
 
+// The kernel puts the pid in the control region, so there is never a worker that they do not name.
+static long clone_sibling(struct process_entry *entry)
+{
+    return syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid, NULL,
+                   NULL);
+}
+
+// Moving a process afterwards takes tens of milliseconds. But containers often forbid clone3().
+static long clone_into(struct process_entry *entry, const char *cgroup)
+{
+    int folder = mkdir(cgroup, 0755) == 0 ? open(cgroup, O_PATH | O_CLOEXEC) : -1;
+    if (folder < 0)
+        return -1;
+
+    struct clone_args arguments = {.flags = CLONE_PARENT | CLONE_PARENT_SETTID | CLONE_INTO_CGROUP,
+                                   .parent_tid = (uintptr_t)&entry->pid,
+                                   .cgroup = folder};
+    long pid = syscall(SYS_clone3, &arguments, sizeof arguments);
+    file_close(&folder);
+    if (pid >= 0)
+        return pid;
+
+    pid = clone_sibling(entry);
+    if (pid == 0 && !cgroup_write(cgroup, "cgroup.procs", "0")) {
+        dprintf(setup->log, "a worker cannot enter the cgroup %s: %m\n", cgroup);
+        _exit(EXIT_FAILURE);
+    }
+    return pid;
+}
+
+static void remove_cgroup(const struct process_entry *entry)
+{
+    char cgroup[PATH_MAX];
+    if (worker_cgroup_find(segment->control, entry, cgroup))
+        cgroup_remove(cgroup, 0);
+}
+
 static int clone_helper(struct process_entry *entry, enum helper helper, int socket, int output)
 {
     entry->live = true;
     FAULT_POINT(worker_slot_entered);
 
-    // The kernel puts the pid in the control region, so there is never a worker that they do not
-    // name.
-    long pid = syscall(SYS_clone, CLONE_PARENT | CLONE_PARENT_SETTID | SIGCHLD, NULL, &entry->pid,
-                       NULL, NULL);
+    char cgroup[PATH_MAX];
+    bool has_cgroup = worker_cgroup_find(segment->control, entry, cgroup);
+    long pid = has_cgroup ? clone_into(entry, cgroup) : clone_sibling(entry);
     if (pid == 0)
         become_helper(helper, socket, output);
     if (pid < 0) {
+        int error = error_system("cannot start a process%s%s", has_cgroup ? " in the cgroup " : "",
+                                 has_cgroup ? cgroup : "");
+        remove_cgroup(entry);
         entry->live = false;
-        return error_system("cannot start a process");
+        return error;
     }
 
     FAULT_POINT(worker_cloned);
     return 0;
 }
 
-int helper_spawn(struct process_entry *entry, enum helper helper)
+int helper_spawn(struct process_entry *entry, enum helper helper, uint64_t cgroup)
 {
     int sockets[2] = {-1, -1};
     int output[2] = {-1, -1};
@@ -93,8 +137,11 @@ int helper_spawn(struct process_entry *entry, enum helper helper)
                 ((setup->is_private && helper == HELPER_WORKER) ||
                  (pipe2(output, O_CLOEXEC) == 0 && fcntl(output[0], F_SETFL, O_NONBLOCK) == 0));
 
-    *entry = (struct process_entry){
-        .started_ns = now_ns, .pidfd = -1, .socket = sockets[0], .output = output[0]};
+    *entry = (struct process_entry){.started_ns = now_ns,
+                                    .pidfd = -1,
+                                    .socket = sockets[0],
+                                    .output = output[0],
+                                    .cgroup = cgroup};
     int error = made ? clone_helper(entry, helper, sockets[1], output[1])
                      : error_system("cannot make a worker's descriptors");
 
@@ -144,8 +191,27 @@ void helper_kill_if_due(struct process_entry *entry)
         helper_kill(entry);
 }
 
+bool helper_freeze(const struct process_entry *entry)
+{
+    char cgroup[PATH_MAX];
+    if (worker_cgroup_find(segment->control, entry, cgroup))
+        return cgroup_write(cgroup, "cgroup.freeze", "1");
+    return entry->fate != PROCESS_ALIVE || process_tree_stop(entry->pid);
+}
+
+void helper_thaw(const struct process_entry *entry)
+{
+    char cgroup[PATH_MAX];
+    if (worker_cgroup_find(segment->control, entry, cgroup))
+        cgroup_write(cgroup, "cgroup.freeze", "0");
+    else if (entry->fate == PROCESS_ALIVE)
+        process_tree_continue(entry->pid);
+}
+
+// The entry names the cgroup for as long as that exists, so no death of a scheduler leaks one.
 void helper_vacate(struct process_entry *entry)
 {
+    remove_cgroup(entry);
     entry->live = false;
     events_close(&entry->socket);
     events_close(&entry->output);

@@ -7,8 +7,9 @@
 // The other two's flags among the calling workers'.
 enum { GATEWAY_FLAG = 0, WRITER_FLAG = WORKER_SLOTS_MAX };
 
-// Fills in the entry and makes it live. If it fails, the entry is not live.
-int helper_spawn(struct process_entry *entry, enum helper helper);
+// Fills in the entry and makes it live. If it fails, the entry is not live. Unless `cgroup` is 0,
+// the process gets a new cgroup with that serial.
+int helper_spawn(struct process_entry *entry, enum helper helper, uint64_t cgroup);
 
 // Completes an entry that an earlier scheduler made. False if no process was started.
 bool helper_resume(struct process_entry *entry);
@@ -19,6 +20,10 @@ void helper_retire(struct process_entry *entry);
 void helper_terminate(struct process_entry *entry);
 void helper_kill(struct process_entry *entry);
 void helper_kill_if_due(struct process_entry *entry);
+
+// With all that it has started. Freezing returns false if it has to be done again to be sure.
+bool helper_freeze(const struct process_entry *entry);
+void helper_thaw(const struct process_entry *entry);
 
 // Frees the entry of one that has gone, or never started.
 void helper_vacate(struct process_entry *entry);

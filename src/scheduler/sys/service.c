@@ -46,7 +46,7 @@ void service_resume(const struct service *service)
 
 int service_launch(const struct service *service)
 {
-    int error = helper_spawn(service->entry, service->helper);
+    int error = helper_spawn(service->entry, service->helper, 0);
     if (error)
         log_line("%s", error_detail());
     else

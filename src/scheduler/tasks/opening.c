@@ -52,6 +52,7 @@ static int find_channel(const struct request *request, int runtime_env_fd,
         .preemptible = options->preemptible != 0,
         .placement = options->placement,
         .as.work.fail_if_infeasible = options->fail_if_infeasible != 0,
+        .as.work.pin = options->pin != 0,
     };
 
     int error = totals_read_needs(request->needs, &key.needs);

@@ -1,5 +1,6 @@
 #include "scheduler/tasks/timers.h"
 
+#include "scheduler/state/pauses.h"
 #include "scheduler/state/queues.h"
 #include "scheduler/state/workers.h"
 #include "scheduler/tasks/deadlines.h"
@@ -19,13 +20,13 @@ static void check_running(worker_id worker)
         return;
 
     // The last scheduler may have died before it sent the signal.
-    bool has_begun = !worker_slot_awaits_journal(segment, worker, id);
-    int64_t ran_ns = now_ns - past_ns(workers_slot(worker)->started_ns);
+    bool is_timed = !worker_slot_awaits_journal(segment, worker, id) && !pauses_is_frozen(worker);
+    int64_t ran_ns = worker_slot_run_ns(segment, worker, now_ns);
     if (state.phase == TASK_ENDING)
         workers_terminate(worker);
     else if (orders_is_abandoned(id))
         transitions_apply(id, TASK_EVENT(CANCEL), (struct cause){0});
-    else if (has_begun)
+    else if (is_timed)
         transitions_apply(id, TASK_EVENT(RAN, .duration_ns = ran_ns), (struct cause){0});
 }
 

@@ -1,31 +1,15 @@
-# What reboots.py runs under systemd. Nothing here starts the pool but the unit.
-tester() {
-    setpriv --reuid 1000 --regid 1000 --clear-groups env -i -C /home/tester HOME=/home/tester \
-        PATH=/usr/local/bin:/bin XDG_RUNTIME_DIR=/run/user/1000 "$@"
-}
+# The shipped unit. Nothing else here starts the pool.
+enable_unit_and_log_out() {
+    runuser -l tester -c 'systemctl --user enable --now weir && weir submit load hold 1 > id &&
+        echo $XDG_SESSION_ID > s && mv s session && exec sleep 600' &
+    eventually "test -e /home/tester/session -a -e /home/tester/held"
+    session=$(cat /home/tester/session)
+    loginctl terminate-session "$session"
+    eventually "! loginctl show-session $session"
 
-eventually() {
-    end=$(($(date +%s) + 90))
-    until eval "$1" > /dev/null 2>&1; do
-        [ "$(date +%s)" -lt $end ] || { echo "never happened: $1"; exit 1; }
-        sleep 0.2
-    done
-}
-
-# expect PATTERN COMMAND...
-expect() {
-    pattern=$1
-    shift
-    answer=$(tester "$@" 2>&1) || true
-    echo "$*: $answer"
-    echo "$answer" | busybox grep -q "$pattern" || { echo "expected: $pattern"; exit 1; }
-}
-
-enable_unit() {
-    chown tester:tester /home/tester
-    loginctl enable-linger tester
-    eventually "systemctl is-active user@1000"
-    tester systemctl --user enable --now weir
+    expect '^cgroups: in .*/weir.service/weir-default-[0-9a-f]*.pool$' weir status
+    tester touch gate
+    tester weir wait "$(cat /home/tester/id)"
 }
 
 # Leaves two tasks running, one waiting for a dependency and one for a cap.
