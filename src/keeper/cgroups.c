@@ -15,6 +15,7 @@
 #include "base/cgroup.h"
 #include "base/file.h"
 #include "base/path.h"
+#include "base/program.h"
 #include "base/text.h"
 
 #define ROOT "/sys/fs/cgroup"
@@ -71,7 +72,22 @@ static bool is_delegated(const char *folder)
     return !has_file(folder, "..", W_OK);
 }
 
-// systemd would lose sight of a service whose processes moved without its leave.
+// A user's own systemd sets no mark in older versions, such as 252, so it has to be asked.
+static bool is_delegated_by_user_manager(const char *folder)
+{
+    const char *words[] = {
+        "systemctl", "--user", "show", "--property=Delegate", "--", strrchr(folder, '/') + 1, NULL};
+    FILE *output = strstr(folder, "/user@") ? program_run(words, "", true) : NULL;
+    if (!output)
+        return false;
+
+    char line[32];
+    bool is_given = fgets(line, sizeof line, output) && strcmp(line, "Delegate=yes\n") == 0;
+    fclose(output);
+    return is_given;
+}
+
+// Not a service: once that had cgroups under it, systemd could not start an ExecStop= in it.
 static bool is_only_ours(const char *folder)
 {
     char own[32];
@@ -94,7 +110,8 @@ static int find_given(char folder[PATH_MAX])
         *name = '\0';
 
     if (!has_file(folder, ".", W_OK) || !has_file(folder, "cgroup.procs", W_OK) ||
-        !(is_arranged || is_delegated(folder) || is_only_ours(folder)))
+        !(is_arranged || is_delegated(folder) || is_only_ours(folder) ||
+          is_delegated_by_user_manager(folder)))
         return error_set(WEIR_EACCES, "the cgroup %.500s is not delegated to the pool" ADVICE,
                          folder);
     return 0;
