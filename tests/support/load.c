@@ -40,7 +40,7 @@ static void print_share(int64_t duration_ns)
 static void touch(long mebibytes)
 {
     if (mmap(NULL, mebibytes * MIB, PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) == MAP_FAILED)
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_POPULATE, -1, 0) == MAP_FAILED)
         exit(EXIT_FAILURE);
 }
 

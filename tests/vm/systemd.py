@@ -63,7 +63,8 @@ def main():
         machine = Machine(build, Path(work), {}, disk=debian)
         for boot in boots:
             if not passes(machine, *boot, console):
-                ending = console_path.read_text().splitlines()[-80:]
+                lines = console_path.read_text().splitlines()
+                ending = [line for line in lines if not re.match(r"\[ *\d+\.", line)][-40:]
                 sys.exit("\n".join([*ending, f"failed; the console is kept in {console_path}"]))
     print("1 passed, 0 failed")
 
