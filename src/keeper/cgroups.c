@@ -210,7 +210,8 @@ static int arrange(const struct pool_setup *pool, struct confinement *confinemen
         return error;
     return error_set(
         WEIR_ENOENT,
-        "the cgroup %.500s lacks the %s; with systemd, give user@.service `Delegate=cpu memory`",
+        "the cgroup %.500s lacks the %s; with systemd, its unit needs `Delegate=yes`, and "
+        "user@.service `Delegate=cpu memory`",
         given,
         confinement->has_cpu_controller      ? "memory controller"
         : confinement->has_memory_controller ? "cpu controller"

@@ -1,7 +1,8 @@
 # Pools in scopes of the user's own, on CPUs 0 to 3 (node 0) and 4 to 7 (node 1). Each two are a core.
 start_pool() {
     tester rm -f held gate pid
-    tester systemd-run --quiet --user --scope taskset -c "${cpus:-0-7}" weir start --set journal=off "$@"
+    tester systemd-run --quiet --user --scope -p Delegate=yes taskset -c "${cpus:-0-7}" \
+        weir start --set journal=off "$@"
     cgroup=$(tester weir status | busybox sed -n 's/^cgroups: in //p')
 }
 
@@ -31,6 +32,10 @@ a_pool_with_no_delegation_says_how_to_get_one() {
     tester weir start --set journal=off
     expect '^cgroups: none, since the cgroup .* is not delegated .*systemd-run' weir status
     tester weir run true
+    tester weir stop
+
+    tester systemd-run --quiet --user --scope weir start --set journal=off
+    expect '^cgroups: in .*lacks the cpu controller.*Delegate=yes' weir status
     tester weir stop
 }
 
