@@ -1,8 +1,7 @@
-# Pools in scopes of the user's own, on CPUs 0 to 3 (node 0) and 4 to 7 (node 1). Each two are a core.
+# Pools in scopes of the user's own.
 start_pool() {
     tester rm -f held gate pid
-    tester systemd-run --quiet --user --scope -p Delegate=yes taskset -c "${cpus:-0-7}" \
-        weir start --set journal=off "$@"
+    tester systemd-run --quiet --user --scope -p Delegate=yes weir start --set journal=off "$@"
     cgroup=$(tester weir status | busybox sed -n 's/^cgroups: in //p')
 }
 
@@ -70,11 +69,11 @@ share_beside_a_hog() {
 }
 
 a_hog_leaves_its_neighbour_its_share() {
-    cpus=0,2 start_pool --set cgroups=off
+    start_pool --set cgroups=off
     within 0 50 "percent of a CPU beside 16 threads, with no cgroups" "$(share_beside_a_hog)"
     tester weir stop
 
-    cpus=0,2 start_pool
+    start_pool
     within 90 100 "percent of a CPU beside 16 threads" "$(share_beside_a_hog)"
     stop_pool
 
@@ -106,6 +105,7 @@ cpu_time_counts_children_that_nobody_waits_for() {
     stop_pool
 }
 
+# CPUs 0 to 3 are node 0, and 4 to 7 node 1. Each two are a core.
 pinned_tasks_get_whole_cores_on_one_node() {
     start_pool --workers 2
     where='echo $WEIR_CPUS $(busybox sed -n s/^Cpus_allowed_list:.//p /proc/self/status)'
@@ -178,7 +178,7 @@ cgroups_are_removed_after_any_death() {
 measure_map() {
     for round in 1 2 3 4 5 6 7 8 9; do
         for setting in on off; do
-            cpus=0,2 start_pool --set cgroups=$setting
+            start_pool --set cgroups=$setting
             seq 50 | tester weir map true
             start=$(date +%s%N)
             seq 1000 | tester weir map true

@@ -1,6 +1,6 @@
 """usage: systemd.py BUILD [STEP...]
 
-Runs Weir as an ordinary user under real systemd, with cgroup v2 and two NUMA nodes. The steps are
+Runs Weir as an ordinary user under real systemd, with cgroup v2. The steps are
 functions of cgroups.sh and unit.sh; given some, it boots once and runs only those.
 """
 import re
@@ -17,21 +17,23 @@ TWO_NODES = ("-m 768 -cpu Nehalem -smp 8,sockets=2,cores=2,threads=2 "
              "-object memory-backend-ram,id=m0,size=384M -numa node,cpus=0-3,memdev=m0 "
              "-object memory-backend-ram,id=m1,size=384M -numa node,cpus=4-7,memdev=m1").split()
 
+TWO_CPUS = "-m 768 -smp 2".split()
+ON_TWO_NODES = "pinned_tasks_get_whole_cores_on_one_node"
+
 # Each with its machine, and how it ends.
 BOOTS = [
-    (TWO_NODES, "systemctl reboot", """start_user_manager
+    (TWO_CPUS, "systemctl reboot", """start_user_manager
         a_pool_with_no_delegation_says_how_to_get_one
         two_pools_share_a_delegated_scope_with_their_shell
         a_leaker_dies_at_its_limit_and_its_neighbour_finishes
         a_hog_leaves_its_neighbour_its_share
         a_daemon_dies_with_its_task
         cpu_time_counts_children_that_nobody_waits_for
-        pinned_tasks_get_whole_cores_on_one_node
         a_paused_task_is_frozen
         cgroups_are_removed_after_any_death
         enable_unit_and_log_out fill_queue""".split()),
     ([], "echo @ cut", ["check_queue", "fill_queue"]),
-    ([], "systemctl poweroff", ["check_queue"]),
+    (TWO_NODES, "systemctl poweroff", ["check_queue", "stop_unit", ON_TWO_NODES]),
 ]
 
 
@@ -58,7 +60,8 @@ def main():
     copy(build / "tests/load", debian / "usr/local/bin/load")
     copy_libraries(debian / "usr/local", debian)
 
-    boots = [(TWO_NODES, "systemctl poweroff", ["start_user_manager", *steps])] if steps else BOOTS
+    options = TWO_NODES if ON_TWO_NODES in steps else TWO_CPUS
+    boots = [(options, "systemctl poweroff", ["start_user_manager", *steps])] if steps else BOOTS
     with tempfile.TemporaryDirectory() as work, console_path.open("w") as console:
         machine = Machine(build, Path(work), {}, disk=debian)
         for boot in boots:

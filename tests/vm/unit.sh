@@ -36,3 +36,8 @@ check_queue() {
     tester weir cap held none
     tester weir wait "$held"
 }
+
+stop_unit() {
+    tester systemctl --user stop weir
+    expect '^success$' systemctl --user show --value --property=Result weir
+}
