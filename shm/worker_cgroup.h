@@ -11,6 +11,13 @@
 // A worker that runs commands exits once its cgroup has held this much.
 #define WORKER_CGROUP_SPENT_SIZE (32 * MIB)
 
+// Its memory.high, for a need as the policy counts it. There is room for the worker itself, and for
+// what earlier commands have left.
+static inline int64_t worker_cgroup_memory_limit(int64_t need)
+{
+    return need / AMOUNT_ONE + (int64_t)(WORKER_CGROUP_SPENT_SIZE + 16 * MIB);
+}
+
 // False if it has none.
 static inline bool worker_cgroup_find(const struct control *control,
                                       const struct process_entry *worker, char folder[PATH_MAX])

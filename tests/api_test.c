@@ -402,6 +402,9 @@ TEST(option_structs_of_other_versions_work)
     assert_ok(weir_queue_open(pool, &newer.options, &queue));
     newer.later = 1;
     assert_error(weir_queue_open(pool, &newer.options, &queue), WEIR_EVERSION, "lacks");
+    newer.later = 0;
+    newer.options.reserved[0] = 1;
+    assert_error(weir_queue_open(pool, &newer.options, &queue), WEIR_EVERSION, "lacks");
     assert_string_equal(weir_version(), WEIR_VERSION);
     older.size = sizeof(void *);
     assert_error(weir_queue_open(pool, &older, &queue), WEIR_EINVAL, "sizeof(weir_queue_options)");

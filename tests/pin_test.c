@@ -64,7 +64,6 @@ TEST(pin_keeps_other_tasks_off_its_cpus_until_it_is_over)
 
     arena->gauges[0].open = true;
     assert_ok(weir_release(pool, expect(pinned, WEIR_DONE).task));
-    weir_queue_close(queue);
     EVENTUALLY(has_affinity(other, &all));
 }
 
@@ -90,6 +89,17 @@ TEST(pin_lends_the_cpus_of_a_task_that_waits_for_another)
     setenv("HWLOC_SYNTHETIC", "core:1 pu:1", true);
     pool_start("--resources cpu=1");
     assert_shell(0, "0\n", "weir run --pin weir run --pin printenv WEIR_CPUS");
+}
+
+TEST(pin_does_not_take_a_parents_count_of_threads_for_the_users)
+{
+    unsetenv("OMP_NUM_THREADS");
+    setenv("HWLOC_SYNTHETIC", "core:2 pu:1", true);
+    pool_start("--resources cpu=2");
+    assert_shell(
+        0, "1\n\n5\n",
+        "weir run --pin --needs cpu=2 sh -c 'say=\"printenv OMP_NUM_THREADS\";"
+        "weir run --pin $say; weir run $say || echo; OMP_NUM_THREADS=5 weir run --pin $say'");
 }
 
 TEST(pin_gives_a_function_the_cpus_that_its_worker_began_with)

@@ -16,6 +16,10 @@
 #define CPUS_PREFIX "WEIR_CPUS="
 #define THREADS_PREFIX "OMP_NUM_THREADS="
 
+// Lists the counts of threads that a worker has set, as NAME=VALUE with spaces between. A task's
+// own tasks do not inherit those. The Python worker writes it too.
+#define OURS_PREFIX "WEIR_THREAD_VARIABLES="
+
 int adopt_place(const struct runtime_env *runtime_env)
 {
     umask(strtol(runtime_env->umask, NULL, 8));
@@ -40,11 +44,32 @@ static char *list_cpus(const struct worker *worker)
     return variable;
 }
 
-static char *count_threads(const struct worker *worker)
+static char **add_thread_count(const struct worker *worker, char **next)
 {
-    static char variable[sizeof THREADS_PREFIX + 16];
-    snprintf(variable, sizeof variable, THREADS_PREFIX "%d", cpu_mask_count(&worker->lease->cpus));
-    return variable;
+    static char ours[sizeof OURS_PREFIX THREADS_PREFIX + 16];
+    snprintf(ours, sizeof ours, OURS_PREFIX THREADS_PREFIX "%d",
+             cpu_mask_count(&worker->lease->cpus));
+    *next++ = ours;
+    *next++ = ours + strlen(OURS_PREFIX);
+    return next;
+}
+
+static const char *find_ours(const char *const *environment)
+{
+    while (*environment && !text_starts_with(*environment, OURS_PREFIX))
+        environment++;
+    return *environment;
+}
+
+static bool is_ours(const char *variable, const char *ours)
+{
+    for (const char *word = ours ? ours + strlen(OURS_PREFIX) : ""; *word;) {
+        size_t length = strcspn(word, " ");
+        if (strncmp(variable, word, length) == 0 && !variable[length])
+            return true;
+        word += length + !!word[length];
+    }
+    return variable == ours;
 }
 
 char **adopt_environment(const struct worker *worker, const struct runtime_env *runtime_env,
@@ -53,14 +78,17 @@ char **adopt_environment(const struct worker *worker, const struct runtime_env *
     const char *const *own = (const char *const *)environ;
     size_t given_count = text_count(runtime_env->environment);
     size_t extra_count = text_count(extra);
-    char **list = calloc(given_count + text_count(own) + extra_count + 4, sizeof *list);
+    char **list = calloc(given_count + text_count(own) + extra_count + 5, sizeof *list);
     if (!list)
         return NULL;
 
     bool has_gpus = worker->segment.control->gpu_count > 0;
     char **next = list;
     bool has_threads = false;
+    const char *ours = find_ours(runtime_env->environment);
     for (const char *const *given = runtime_env->environment; *given; given++) {
+        if (is_ours(*given, ours))
+            continue;
         has_threads |= text_starts_with(*given, THREADS_PREFIX);
         if (!has_gpus || !text_starts_with(*given, DEVICES_PREFIX))
             *next++ = (char *)*given;
@@ -70,7 +98,7 @@ char **adopt_environment(const struct worker *worker, const struct runtime_env *
     if (worker->lease->is_pinned)
         *next++ = list_cpus(worker);
     if (worker->lease->is_pinned && !has_threads)
-        *next++ = count_threads(worker);
+        next = add_thread_count(worker, next);
 
     for (; *own; own++)
         if (runtime_env_is_pools_variable(*own) && !text_starts_with(*own, CPUS_PREFIX))

@@ -52,6 +52,7 @@ static int make_streams(struct command *command)
     if (output < 0)
         return output;
 
+    meter_allow_for_input(call->worker, call->contents.input_size);
     *streams =
         (struct fds){3,
                      {file_seal("weir-input", call->contents.input, call->contents.input_size),
@@ -235,7 +236,7 @@ static void clear_up(struct worker *worker, bool has_started)
     bool is_alone = process_end_descendants();
     bool can_measure = !has_started || meter_finish(worker);
     if (worker->process->cgroup && !(is_alone && can_measure)) {
-        worker_slot_leave(worker->slot);
+        worker->is_spent = true;
         lease_recall(worker->slot, RECALL_AT_ONCE);
     }
 }

@@ -180,3 +180,14 @@ bool meter_finish(const struct worker *worker)
     samples_add_size(worker->slot, 0);
     return meter.cgroup_peak_size < WORKER_CGROUP_SPENT_SIZE;
 }
+
+// The limit is never lowered again, but a worker that has raised it by much is spent.
+void meter_allow_for_input(const struct worker *worker, size_t size)
+{
+    const struct control *control = worker->segment.control;
+    char cgroup[PATH_MAX];
+    if (size >= MIB && control->confinement.enforces_memory && worker->lease->memory > 0 &&
+        worker_cgroup_find(control, worker->process, cgroup))
+        cgroup_write(cgroup, "memory.high", "%" PRId64,
+                     worker_cgroup_memory_limit(worker->lease->memory) + (int64_t)size);
+}

@@ -15,3 +15,7 @@ void meter_note_exit(const struct worker *worker, long resident_kib);
 // The command and its descendants are gone. Returns false if they have left the worker's cgroup
 // unfit to measure another.
 bool meter_finish(const struct worker *worker);
+
+// Raises the cgroup's limit by the size of a command's input, which the worker is about to copy and
+// which is not the command's to answer for.
+void meter_allow_for_input(const struct worker *worker, size_t size);

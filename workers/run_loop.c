@@ -244,7 +244,7 @@ bool run_loop_serve(struct worker *worker, const struct runner *runner, channel_
     for (bool found = false; begin(&loop, channel); found = idle(&loop)) {
         doorbell_ring_if_dormant(loop.segment);
         run_tasks(&loop, found);
-        if (loop.must_exit) {
+        if (loop.must_exit || worker->is_spent) {
             stop_spinning(&loop);
             return false;
         }

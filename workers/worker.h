@@ -15,6 +15,7 @@ struct worker {
     const struct process_entry *process;
     const struct lease_entry *lease;
     unsigned fork_depth;
+    bool is_spent; // it is to exit once its task is over
     bool has_ring;
     struct ring ring;
 

@@ -12,6 +12,7 @@
 #define FOLDER_SOCKET "socket"
 #define FOLDER_GATEWAY_SOCKET "gateway"
 #define FOLDER_LOG "log"
+#define FOLDER_CGROUP "cgroup"       // a link to the pool's
 #define FOLDER_OLDER_SUFFIX ".older" // a full log moves aside to this name
 
 struct folder {

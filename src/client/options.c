@@ -29,6 +29,12 @@ int options_check_size(size_t size, const char *type_name)
     return 0;
 }
 
+int options_error_unknown(const char *type_name)
+{
+    return error_set(WEIR_EVERSION, "%s sets an option that Weir " WEIR_VERSION " lacks",
+                     type_name);
+}
+
 int options_read(void *options, size_t size, const void *given, const char *type_name)
 {
     memset(options, 0, size);
@@ -42,8 +48,7 @@ int options_read(void *options, size_t size, const void *given, const char *type
 
     for (size_t i = size; i < given_size; i++)
         if (((const char *)given)[i])
-            return error_set(WEIR_EVERSION, "%s sets an option that Weir " WEIR_VERSION " lacks",
-                             type_name);
+            return options_error_unknown(type_name);
 
     memcpy(options, given, MIN(size, given_size));
     return 0;

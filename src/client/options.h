@@ -11,3 +11,6 @@ int options_read(void *options, size_t size, const void *given, const char *type
 
 // Copies a name into a request. `what` is for the error.
 int options_copy_name(char *field, size_t size, const char *name, const char *what);
+
+// For a field that only a later version has.
+int options_error_unknown(const char *type_name);

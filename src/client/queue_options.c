@@ -81,6 +81,9 @@ static int fill_request(const weir_queue_options *options, struct request *reque
     const char *problem = contradiction(options);
     if (problem)
         return error_set(WEIR_EINVAL, "%s", problem);
+    if (memcmp(options->reserved, (char[sizeof options->reserved]){0}, sizeof options->reserved) !=
+        0)
+        return options_error_unknown("weir_queue_options");
     if (options->retries > RETRIES_MAX)
         return error_set(WEIR_ELIMIT, "%d retries are over the limit of %d", options->retries,
                          RETRIES_MAX);

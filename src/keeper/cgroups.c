@@ -128,19 +128,24 @@ static int lock(const char *folder, int flags)
     return fd;
 }
 
+static void remove_if_of_dead_pool(const char *folder)
+{
+    bool is_a_pools = text_starts_with(folder, ROOT "/") &&
+                      text_starts_with(basename(folder), PREFIX) &&
+                      strcmp(strrchr(folder, '.') ?: "", ".pool") == 0;
+    int fd = is_a_pools ? lock(folder, LOCK_NB) : -1;
+    if (fd >= 0)
+        cgroup_remove(folder, SECOND_NS);
+    file_close(&fd);
+}
+
 static void remove_those_of_dead_pools(const char *given)
 {
+    char folder[PATH_MAX];
     DIR *entries = opendir(given);
-    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
-        char folder[PATH_MAX];
-        bool is_a_pools = text_starts_with(entry->d_name, PREFIX) &&
-                          !strcmp(strrchr(entry->d_name, '.') ?: "", ".pool") &&
-                          path_format(folder, "%s/%s", given, entry->d_name);
-        int fd = is_a_pools ? lock(folder, LOCK_NB) : -1;
-        if (fd >= 0)
-            cgroup_remove(folder, SECOND_NS);
-        file_close(&fd);
-    }
+    for (const struct dirent *entry; entries && (entry = readdir(entries));)
+        if (path_format(folder, "%s/%s", given, entry->d_name))
+            remove_if_of_dead_pool(folder);
     if (entries)
         closedir(entries);
 }
@@ -199,6 +204,9 @@ static int arrange(const struct pool_setup *pool, struct confinement *confinemen
     remove_those_of_dead_pools(given);
     error = make_own(given, pool->folder.pool, own);
     if (!error) {
+        char link[PATH_MAX];
+        if (path_format(link, "%s/" FOLDER_CGROUP, pool->folder.path))
+            (void)!symlink(own, link);
         empty(given);
         text_copy(confinement->cgroup, sizeof confinement->cgroup, own);
         confinement->has_cpu_controller = enable(given, own, "cpu");
@@ -216,6 +224,15 @@ static int arrange(const struct pool_setup *pool, struct confinement *confinemen
         confinement->has_cpu_controller      ? "memory controller"
         : confinement->has_memory_controller ? "cpu controller"
                                              : "cpu and memory controllers");
+}
+
+void cgroups_remove_last(const struct folder *folder)
+{
+    char link[PATH_MAX];
+    char last[PATH_MAX] = "";
+    if (path_format(link, "%s/" FOLDER_CGROUP, folder->path) &&
+        readlink(link, last, sizeof last - 1) > 0)
+        remove_if_of_dead_pool(last);
 }
 
 void cgroups_create(struct pool_setup *pool, struct confinement *confinement)

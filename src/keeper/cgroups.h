@@ -8,8 +8,12 @@
 
 #include "scheduler/sys/ambient.h"
 
-// Removes those of dead pools too. What cannot be had is left out of `confinement`, and explained
-// in the pool's remark.
+// Kills what the last pool of this name has left, wherever it was started. A task that was frozen
+// when its keeper and scheduler died cannot end by itself.
+void cgroups_remove_last(const struct folder *folder);
+
+// Removes those of dead pools beside it too. What cannot be had is left out of `confinement`, and
+// explained in the pool's remark.
 void cgroups_create(struct pool_setup *pool, struct confinement *confinement);
 
 // Tells the user of each limit that is enforced with no cgroup.

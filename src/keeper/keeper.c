@@ -150,6 +150,14 @@ static void kill_cgroup(const struct process_entry *worker)
         cgroup_kill(cgroup);
 }
 
+// What the keeper has no right to send a signal to dies there, but not at once.
+static bool has_any_in_cgroup(const struct process_entry *worker)
+{
+    char cgroup[PATH_MAX];
+    return worker_cgroup_find(control, worker, cgroup) &&
+           cgroup_read(cgroup, "cgroup.events", "populated ");
+}
+
 // Returns whether the scheduler exited because the pool has ended.
 static bool reap(void)
 {
@@ -197,7 +205,8 @@ static bool report_deaths(void)
             continue;
 
         waited_since_ns[worker] = waited_since_ns[worker] ?: clock_now_ns();
-        if (has_orphans && clock_now_ns() - waited_since_ns[worker] < ORPHAN_NS) {
+        if ((has_orphans || has_any_in_cgroup(entry_of(worker))) &&
+            clock_now_ns() - waited_since_ns[worker] < ORPHAN_NS) {
             waits = true;
             continue;
         }

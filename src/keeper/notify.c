@@ -10,11 +10,19 @@
 #include "base/file.h"
 #include "base/text.h"
 
+// Before version 248 systemd does not say whom it has started.
+static bool was_started_by_systemd(void)
+{
+    const char *started = text_variable("SYSTEMD_EXEC_PID");
+    return started ? strtol(started, NULL, 10) == getpid()
+                   : strtol(text_variable("MANAGERPID") ?: "1", NULL, 10) == getppid();
+}
+
 void notify_ready(pid_t keeper)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     const char *path = text_variable("NOTIFY_SOCKET");
-    if (!path || strtol(text_variable("SYSTEMD_EXEC_PID") ?: "", NULL, 10) != getpid() ||
+    if (!path || !was_started_by_systemd() ||
         !text_copy(address.sun_path, sizeof address.sun_path, path))
         return;
     if (*path == '@')

@@ -226,6 +226,7 @@ int setup_create(struct pool_setup *pool, const char *pool_name, struct inherita
     if (error)
         return error;
 
+    cgroups_remove_last(&pool->folder);
     static struct gpus gpus;
     error = inherit_from_journal(pool, inheritance) ?: complete_settings(pool, &gpus);
     error = error ?: open_control(pool, &gpus, inheritance);

@@ -25,6 +25,7 @@ run_examples README.md ^HELLO WORLD
 run_examples docs/scheduling.md licensed 'made way' nested 'deadlock: task' 'the sum is 385' '2 of 3' \
     'out of memory: the pool'
 run_examples docs/journal.md 'restored 2 tasks' '^run 3' 'forgot 4 tasks'
+run_examples docs/usage.md PEAK 'it had asked for 20MiB' 'on CPU [0-9]' 'is paused'
 run_examples docs/watching.md weir_tasks_run_total traceEvents
 run_examples docs/python.md '\[0, 1, 4, 9\]' 'Segmentation fault' '^499999500000' '^3$' 'root: from a worker'
 run_examples docs/porting.md 'weights 10.0, 4 updates' 'ranks 0 and 1' "best {'C'"

@@ -112,6 +112,16 @@ def test_threads_are_limited_to_the_tasks_cpus_unless_the_user_has_said(monkeypa
         assert limits(executor) == ["4", None, "5"]
 
 
+def test_a_pinned_task_has_its_cpus_to_itself():
+    def where():
+        return os.sched_getaffinity(0), os.environ.get("WEIR_CPUS")
+
+    with weir.Executor(1) as executor:
+        (cpu,), named = executor.options(pin=True).submit(where).result()
+        assert named == str(cpu)
+        assert executor.submit(where).result() == (os.sched_getaffinity(0), None)
+
+
 def test_the_reports_show_the_functions_name(shared_pool):
     def report(subject):
         return json.loads(

@@ -53,7 +53,8 @@ a_leaker_dies_at_its_limit_and_its_neighbour_finishes() {
     expect 'out of memory' weir run --needs memory=64M sh -c 'cat /dev/zero > /dev/shm/leak'
     rm /dev/shm/leak
 
-    # The cache of files is not the task's to answer for.
+    # Neither its input nor the cache of files is the task's to answer for.
+    expect '^83886080$' feed memory=8M 80
     tester weir run --needs memory=20M sh -c 'head -c 100M /dev/zero > large; cat large > /dev/null; rm large'
     tester touch gate
     tester weir wait "$neighbour"
@@ -162,13 +163,13 @@ cgroups_are_removed_after_any_death() {
     kill -9 "$(field keeper_pid status)"
     eventually "! test -e '$cgroup'"
 
-    # With both killed, and the task frozen, it is left to the next pool.
+    # With both killed, and the task frozen, it is left to the next pool of its name.
     start_in "$scope/weir-main"
     cgroup=$(tester weir status | busybox sed -n 's/^cgroups: in //p')
     start_a_task
     tester weir pause
     echo 1 > "$scope/weir-main/cgroup.kill"
-    start_in "$scope/weir-main"
+    tester weir start --workers 1 --set journal=off
     test ! -e "$cgroup"
     is_gone
     tester weir stop

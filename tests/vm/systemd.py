@@ -57,7 +57,8 @@ def main():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
     build, steps = Path(sys.argv[1]), sys.argv[2:]
     debian, console_path = build / "vm/debian", build / "vm/systemd.log"
-    copy(build / "tests/load", debian / "usr/local/bin/load")
+    for program in "load", "feed":
+        copy(build / "tests" / program, debian / "usr/local/bin" / program)
     copy_libraries(debian / "usr/local", debian)
 
     options = TWO_NODES if ON_TWO_NODES in steps else TWO_CPUS

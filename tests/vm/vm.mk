@@ -26,7 +26,10 @@ vm-cuts: all $(VM)/kernel/image $(VM)/no_sync.so
 $(VM)/debian/etc/passwd: tests/vm/debian.sh tests/vm/apt.sh
 	$< $(VM)/debian
 
-vm-systemd: all $(TESTS_BIN)/load $(VM)/kernel/image $(VM)/debian/etc/passwd
+$(TESTS_BIN)/feed: $(call objects,tests/vm/feed.c) $(LIB)/libweir.so
+	$(call program,../lib)
+
+vm-systemd: all $(TESTS_BIN)/load $(TESTS_BIN)/feed $(VM)/kernel/image $(VM)/debian/etc/passwd
 	rm -rf $(VM)/debian/usr/local
 	$(MAKE) --no-print-directory install PREFIX=/usr/local DESTDIR=$(abspath $(VM))/debian
 	$(PYTHON) -B tests/vm/systemd.py $(BUILD) $(STEPS)

@@ -23,13 +23,12 @@ _PLANS_KEPT = 1024
 _PLANS_SIZE_MAX = 128 << 20
 
 _THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
     "MKL_NUM_THREADS",
     "BLIS_NUM_THREADS",
     "NUMEXPR_NUM_THREADS",
 )
-_OURS = "WEIR_THREAD_VARIABLES"  # those that a worker has set, and not the user
+_OURS = "WEIR_THREAD_VARIABLES"  # see workers/adopt.c
 
 # The code and the output; and perhaps a header, and the function to call for it from now on.
 Answer = tuple[Any, ...]
@@ -291,11 +290,11 @@ def _describe(error: BaseException) -> _wire.Pieces:
 
 def _limit_threads(count: int) -> None:
     """Each library reads OMP_NUM_THREADS if its own is not set, so that one speaks for all."""
-    ours = os.environ.get(_OURS, "").split()
-    users = [name for name in _THREAD_VARIABLES if os.environ.get(name) and name not in ours]
-    if "OMP_NUM_THREADS" not in users:
-        ours = [name for name in _THREAD_VARIABLES if name not in users]
-        os.environ |= dict.fromkeys(ours, str(count)) | {_OURS: " ".join(ours)}
+    if os.environ.get("OMP_NUM_THREADS") and _OURS not in os.environ:
+        return
+    ours = ["OMP_NUM_THREADS", *(name for name in _THREAD_VARIABLES if not os.environ.get(name))]
+    os.environ |= dict.fromkeys(ours, str(count))
+    os.environ[_OURS] = " ".join(f"{name}={count}" for name in ours)
 
 
 def _leave_shared_memory_alone() -> None:

@@ -30,14 +30,18 @@ static int64_t count_to_pin(const struct channel_key *key)
 
 enum lent { LENT_ARE_HELD, LENT_ARE_FREE };
 
+static bool holds_cpus(worker_id worker, enum lent lent)
+{
+    const struct lease_entry *lease = leases_at(worker);
+    return lease->is_pinned && leases_channel(worker) && !(lease->lends && lent == LENT_ARE_FREE);
+}
+
 static struct cpu_mask unpinned_among(const struct cpu_mask *all, enum lent lent)
 {
     struct cpu_mask free = *all;
-    FOR_EACH_WORKER(worker) {
-        const struct lease_entry *lease = leases_at(worker);
-        if (lease->is_pinned && leases_channel(worker) && !(lease->lends && lent == LENT_ARE_FREE))
-            cpu_mask_subtract(&free, &lease->cpus);
-    }
+    FOR_EACH_WORKER(worker)
+        if (holds_cpus(worker, lent))
+            cpu_mask_subtract(&free, &leases_at(worker)->cpus);
     return free;
 }
 
@@ -108,6 +112,23 @@ bool cpus_assign(worker_id worker)
 
     leases_pin(worker, &chosen);
     return true;
+}
+
+struct cpu_mask cpus_held_twice(void)
+{
+    struct cpu_mask held = {0};
+    struct cpu_mask twice = {0};
+    FOR_EACH_WORKER(worker) {
+        const struct lease_entry *lease = leases_at(worker);
+        if (!holds_cpus(worker, LENT_ARE_FREE))
+            continue;
+
+        struct cpu_mask again = lease->cpus;
+        cpu_mask_intersect(&again, &held);
+        cpu_mask_unite(&twice, &again);
+        cpu_mask_unite(&held, &lease->cpus);
+    }
+    return twice;
 }
 
 // ---- Affinity -----------------------------------------------------------------------------------

@@ -16,6 +16,9 @@ bool cpus_suit(worker_id worker, const struct channel_key *key);
 // Gives a promised lease its CPUs, if it is to be pinned. False if too few are free.
 bool cpus_assign(worker_id worker);
 
+// Those that two leases have, since one had lent them and has taken them back.
+struct cpu_mask cpus_held_twice(void);
+
 // Moves a worker to where its lease is to run, and others out of its way.
 void cpus_place(worker_id worker);
 

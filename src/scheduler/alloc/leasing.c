@@ -15,6 +15,8 @@
 #include "shm/eventcount.h"
 #include "shm/journal_slot.h"
 
+#define PINNED_IDLE_NS (100 * MILLISECOND_NS)
+
 static enum recall early_recalls[WORKER_SLOTS_MAX]; // of leases that are only promised
 static struct id_set seized;
 
@@ -29,12 +31,17 @@ void leasing_start(void)
     }
 }
 
+static bool can_give_cpus_back(worker_id worker)
+{
+    return leases_at(worker)->is_pinned && !leases_at(worker)->is_actor &&
+           leases_state(worker) == GRANT_OFFERED;
+}
+
 // The policy has room for them all, and would never ask.
 static void recall_pinned(void)
 {
     FOR_EACH_WORKER(worker)
-        if (leases_at(worker)->is_pinned && !leases_at(worker)->is_actor &&
-            leases_state(worker) == GRANT_OFFERED)
+        if (can_give_cpus_back(worker))
             lease_recall(workers_slot(worker), RECALL_AFTER_TASK);
 }
 
@@ -100,6 +107,29 @@ bool leasing_reclaim(worker_id worker)
     if (lease_load(workers_slot(worker)).state == LEASE_IDLE)
         leasing_recall(worker, RECALL_WHEN_IDLE);
     return !leases_channel(worker);
+}
+
+void leasing_review_pinned(void)
+{
+    static int64_t next_ns;
+    static uint64_t tasks_run[WORKER_SLOTS_MAX];
+    if (now_ns < next_ns)
+        return;
+
+    next_ns = now_ns + PINNED_IDLE_NS;
+    struct cpu_mask twice = cpus_held_twice();
+    FOR_EACH_WORKER(worker) {
+        if (!can_give_cpus_back(worker))
+            continue;
+
+        struct cpu_mask shared = leases_at(worker)->cpus;
+        cpu_mask_intersect(&shared, &twice);
+        if (!cpu_mask_is_empty(&shared))
+            leasing_recall(worker, RECALL_AFTER_TASK);
+        else if (tasks_run[worker] == workers_slot(worker)->tasks_run)
+            leasing_reclaim(worker);
+        tasks_run[worker] = workers_slot(worker)->tasks_run;
+    }
 }
 
 void leasing_seize(worker_id worker)

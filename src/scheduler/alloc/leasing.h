@@ -17,6 +17,10 @@ void leasing_recall(worker_id worker, enum recall when);
 // Takes back an idle lease. Returns whether the worker now has none.
 bool leasing_reclaim(worker_id worker);
 
+// Takes back the pinned leases that have long been idle, since they keep the other workers off
+// their CPUs; and those that have come to share one.
+void leasing_review_pinned(void);
+
 // For a worker that answers nothing. After this it starts no task.
 void leasing_seize(worker_id worker);
 

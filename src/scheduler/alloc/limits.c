@@ -15,9 +15,6 @@ enum {
     QUOTA_MIN_US = 1000,
 };
 
-// Room for the worker itself, and for what earlier commands have left.
-#define SLACK_SIZE (WORKER_CGROUP_SPENT_SIZE + 16 * MIB)
-
 // A limit of 0 is none.
 static void set(const char *cgroup, const char *file, int64_t limit)
 {
@@ -39,7 +36,7 @@ static void limit_cpu(const char *cgroup, int64_t need)
 // memory.max the kernel would kill some one process, and the task might carry on without it.
 static void limit_memory(const char *cgroup, int64_t need)
 {
-    set(cgroup, "memory.high", need ? need / AMOUNT_ONE + (int64_t)SLACK_SIZE : 0);
+    set(cgroup, "memory.high", need ? worker_cgroup_memory_limit(need) : 0);
 }
 
 void limits_apply(worker_id worker)

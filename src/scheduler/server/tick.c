@@ -3,6 +3,7 @@
 #include "scheduler/alloc/cpus.h"
 #include "scheduler/alloc/demand.h"
 #include "scheduler/alloc/grants.h"
+#include "scheduler/alloc/leasing.h"
 #include "scheduler/alloc/lending.h"
 #include "scheduler/alloc/provision.h"
 #include "scheduler/recovery/clients.h"
@@ -104,6 +105,7 @@ static bool look_at_everything(void)
 
     active |= recovery_tick_workers();
     provision_tick();
+    leasing_review_pinned();
     cpus_tick();
     active |= recovery_tick_clients();
     active |= gateway_look();
