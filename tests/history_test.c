@@ -59,7 +59,7 @@ TEST(the_history_shows_what_the_pool_does_and_users_text_as_text)
     assert_shell(0, "",
                  "weir tasks --json %s > now; weir tasks --json --history %s > all; cmp now all",
                  without_ages, without_ages);
-    assert_shell(0, "27\n", "wc -l < all");
+    assert_shell(0, "36\n", "wc -l < all");
     assert_shell_contains(0, "it's    echo \\x1b[2J\\xff \"; DROP\n", "weir tasks --history");
 }
 

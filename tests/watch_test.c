@@ -171,9 +171,9 @@ TEST(watch_top_shows_it_all_in_80_by_24)
     assert_shell(0, "",
                  TMUX "new-session -d -x 80 -y 24 'weir top --interval 50ms; echo $? > status'");
     for (const char *const *row =
-             WORDS("^cpu .* 1 of 2$", "^render +1/1 +3 ", "^render +class \"render\" is at its cap",
-                   "^b +running +cpu 0/1", "^[0-9]+ +running .* render$", "^WORKER .* more$",
-                   "x1b.2J日本語 +0 ");
+             WORDS("^cpu .* 1 of 2, [0-9.]+ used$", "^render +1/1 +3 ",
+                   "^render +class \"render\" is at its cap", "^b +running +cpu 0/1",
+                   "^[0-9]+ +running .* render$", "^WORKER .* more$", "x1b.2J日本語 +0 ");
          *row; row++)
         EVENTUALLY(SCREEN_SHOWS(*row));
 
