@@ -15,11 +15,13 @@
 #include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/process.h"
+#include "keeper/notify.h"
 #include "scheduler/server/loop.h"
 #include "scheduler/server/startup.h"
 #include "scheduler/sys/helper.h"
 #include "scheduler/sys/log.h"
 #include "shm/doorbell.h"
+#include "shm/gateway_slot.h"
 #include "shm/worker_cgroup.h"
 
 #define ENDING_NS (3 * SECOND_NS) // beyond the grace period, before the keeper kills what is left
@@ -237,6 +239,23 @@ static struct news read_signals(int signals)
     return news;
 }
 
+bool keeper_is_ready(const struct segment *segment)
+{
+    return segment->control->journal.is_restored &&
+           (!control_is_clustered(segment->control) || segment->shared->gateway_slot.has_joined);
+}
+
+// Returns whether that is yet to be done.
+static bool report_readiness(void)
+{
+    static bool is_reported;
+    if (!is_reported && keeper_is_ready(&pool->segment)) {
+        notify_ready();
+        is_reported = true;
+    }
+    return !is_reported;
+}
+
 static void supervise(int signals, int owner)
 {
     struct pollfd events[] = {{signals, POLLIN, 0}, {owner, POLLIN, 0}};
@@ -247,6 +266,7 @@ static void supervise(int signals, int owner)
             start_scheduler();
 
         bool is_unsettled = report_deaths() || !scheduler || end_ns != NEVER_NS;
+        is_unsettled |= report_readiness();
         poll(events, COUNT_OF(events), is_unsettled ? RETRY_MS : -1);
 
         struct news news = read_signals(signals);

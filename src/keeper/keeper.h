@@ -10,3 +10,6 @@
 
 // Runs the pool until it ends, and returns an exit status. `owner` is a pidfd, or -1.
 int keeper_run(struct pool_setup *given, int owner);
+
+// Whether the pool has restored its tasks, and joined its cluster if it has one.
+bool keeper_is_ready(const struct segment *segment);

@@ -13,7 +13,6 @@
 #include "base/text.h"
 #include "keeper/cgroups.h"
 #include "keeper/keeper.h"
-#include "keeper/notify.h"
 #include "keeper/setup.h"
 #include "scheduler/config/file.h"
 #include "shm/gateway_slot.h"
@@ -200,10 +199,8 @@ static int check_start(void)
 
 static int await_readiness(pid_t keeper)
 {
-    const struct control *control = pool.segment.control;
     const struct gateway_slot *gateway_slot = &pool.segment.shared->gateway_slot;
-    while (!control->journal.is_restored ||
-           (control_is_clustered(control) && !gateway_slot->has_joined)) {
+    while (!keeper_is_ready(&pool.segment)) {
         if (waitpid(keeper, NULL, WNOHANG) != 0)
             return check_start() ?: error_set(WEIR_ECLOSED, "the pool ended before it was ready");
         poll(NULL, 0, READY_POLL_MS);
@@ -212,7 +209,6 @@ static int await_readiness(pid_t keeper)
     inherit_report(&inheritance, STDERR_FILENO);
     if (*gateway_slot->remark)
         fprintf(stderr, "weir: warning: %.900s\n", gateway_slot->remark);
-    notify_ready(keeper);
     return 0;
 }
 
@@ -253,12 +249,10 @@ int main(int argc, char **argv)
         dprintf(pool.log, "%s\n", pool.settings.warning);
     }
     cgroups_warn(&pool, STDERR_FILENO);
-    if (invocation.foreground) {
+    if (invocation.foreground)
         inherit_report(&inheritance, STDERR_FILENO);
-        notify_ready(getpid());
-    } else {
+    else
         detach();
-    }
     (void)!chdir("/");
     int status = keeper_run(&pool, pool.is_private ? LAUNCH_OWNER_FD : -1);
     return invocation.foreground && check_start() ? report(WEIR_ESYSTEM) : status;

@@ -1,7 +1,5 @@
 // Tells systemd that the pool is ready, as sd_notify(3) describes.
 #pragma once
 
-#include <sys/types.h>
-
 // Does nothing unless systemd has itself started this very process, and wants to know.
-void notify_ready(pid_t keeper);
+void notify_ready(void);

@@ -38,6 +38,10 @@ check_queue() {
 }
 
 stop_unit() {
+    tester rm -f ready
+    tester weir submit sh -c 'trap "sleep 1; touch graceful" TERM; touch ready; sleep 600 & wait'
+    eventually "test -e /home/tester/ready"
     tester systemctl --user stop weir
+    test -e /home/tester/graceful
     expect '^success$' systemctl --user show --value --property=Result weir
 }
