@@ -65,7 +65,7 @@ a_leaker_dies_at_its_limit_and_its_neighbour_finishes() {
 share_beside_a_hog() {
     hog=$(tester weir submit load spin 0 16)
     eventually "tester weir status --json | busybox grep -A1 '\"over\": \[$'"
-    tester weir run load share 5000
+    tester weir run load share "${1:-5000}"
     tester weir cancel "$hog"
 }
 
@@ -173,6 +173,17 @@ cgroups_are_removed_after_any_death() {
     test ! -e "$cgroup"
     is_gone
     tester weir stop
+}
+
+# Not a test: the percent of a CPU that a task has beside a hog, with cgroups and without, in turn.
+measure_share() {
+    for round in 1 2 3 4 5 6 7 8 9; do
+        for setting in on off; do
+            start_pool --set cgroups=$setting
+            echo "@ round $round, cgroups=$setting: $(share_beside_a_hog 10000) percent"
+            tester weir stop
+        done
+    done
 }
 
 # Not a test: milliseconds for `weir map` of many commands, with cgroups and without, in turn.
