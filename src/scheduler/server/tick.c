@@ -5,6 +5,7 @@
 #include "scheduler/alloc/grants.h"
 #include "scheduler/alloc/leasing.h"
 #include "scheduler/alloc/lending.h"
+#include "scheduler/alloc/limits.h"
 #include "scheduler/alloc/provision.h"
 #include "scheduler/recovery/clients.h"
 #include "scheduler/recovery/deadlocks.h"
@@ -96,6 +97,7 @@ static bool look_at_everything(void)
 
     bool active = timers_tick();
     usage_tick();
+    limits_tick();
     overuse_tick();
     pressure_tick();
     lending_update();
