@@ -129,6 +129,12 @@ int worker_slot_take_signal(const struct worker_slot *slot, weir_task id, uint64
     return found;
 }
 
+bool worker_slot_was_stopped(const struct worker_slot *slot, weir_task id)
+{
+    return atomic_load(&slot->signalled) == id &&
+           atomic_load(&slot->tickets[SIGSTOP]) > atomic_load(&slot->tickets[SIGCONT]);
+}
+
 bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id)
 {
     return atomic_load(&slot->interrupted) == id;

@@ -30,6 +30,9 @@ int worker_slot_take_signal(const struct worker_slot *slot, weir_task id, uint64
 // Whether somebody has sent the task a signal, and so does not want it retried.
 bool worker_slot_was_interrupted(const struct worker_slot *slot, weir_task id);
 
+// Whether somebody has sent it SIGSTOP, and no SIGCONT since.
+bool worker_slot_was_stopped(const struct worker_slot *slot, weir_task id);
+
 // For the scheduler.
 void worker_slot_reset(struct worker_slot *slot);
 

@@ -1,5 +1,6 @@
 // Pausing tasks and pools.
 #include <inttypes.h>
+#include <signal.h>
 
 #include "base/process.h"
 #include "tests/support/support.h"
@@ -39,6 +40,7 @@ TEST(pause_freezes_a_task_with_its_descendants_and_keeps_what_it_holds)
     assert_contains(task_states(""), "1 paused,");
     assert_shell_contains(0, "it is paused", "weir why %" PRIu64, task);
     assert_int_equal(info_of(next).reason, WEIR_WAITS_FOR_RESOURCES);
+    assert_shell_contains(0, "paused tasks hold some", "weir why %" PRIu64, next);
 
     assert_shell(0, "", "weir resume %" PRIu64, task);
     expect(task, WEIR_DONE);
@@ -82,9 +84,34 @@ TEST(pause_does_not_keep_a_task_from_being_cancelled)
 TEST(pause_does_not_keep_weir_run_from_ending_on_a_signal)
 {
     pool_start("");
-    assert_shell(0, "143\n",
+    assert_shell(0, "weir: cancelling the command, since the pool is paused\n143\n",
                  "weir run load hold 1 & until [ -e held ]; do sleep 0.01; done;"
-                 "weir pause; kill $!; wait $!; echo $?");
+                 "weir pause 2> said; kill $!; wait $!; echo $?");
+}
+
+TEST(pause_of_weir_runs_task_ends_so_that_it_can_act_on_a_signal)
+{
+    pool_start("");
+    assert_shell(
+        0, "3\n",
+        "weir run sh -c 'trap \"exit 3\" TERM; echo $WEIR_TASK > i; mv i id; sleep 600 & wait' &"
+        "until [ -e id ]; do sleep 0.01; done; weir pause $(cat id); kill $!; wait $!; echo $?");
+}
+
+TEST(pause_and_resume_leave_a_stopped_command_stopped)
+{
+    pool_start("");
+    weir_task task =
+        submit_text(queue_open(.command = SHELL("echo $$ > p; mv p pid; exec load spin 0")), "");
+    pid_t command = await_daemon();
+    assert_ok(weir_signal(pool, task, SIGSTOP));
+    EVENTUALLY(process_is_stopped(command));
+
+    assert_ok(weir_pause(pool, task));
+    assert_ok(weir_resume(pool, task));
+    EVENTUALLY(process_is_stopped(command));
+    assert_ok(weir_signal(pool, task, SIGCONT));
+    EVENTUALLY(is_running(command));
 }
 
 TEST(pause_refuses_a_task_that_is_not_running)
@@ -109,7 +136,7 @@ TEST(pause_of_the_pool_freezes_all_and_starts_nothing)
     weir_task running = submit_text(queue_open(.command = SHELL(DAEMON)), "");
     pid_t daemon = await_daemon();
 
-    assert_shell(0, "", "weir pause");
+    assert_shell_contains(0, "the whole pool is paused", "weir pause");
     EVENTUALLY(!is_running(daemon));
     weir_task waiting[] = {submit_text(warm, ""), submit_text(actor, ""),
                            submit_text(queue_open(.command = WORDS("true")), "")};
@@ -147,7 +174,7 @@ TEST(pause_amid_a_stream_of_tasks_loses_none)
 TEST(pause_of_the_pool_is_kept_with_its_queue_and_ends_with_a_drain)
 {
     pool_start("");
-    assert_shell(0, "1\n", "weir pause; weir submit touch ran");
+    assert_shell(0, "1\n", "weir pause 2> said; weir submit touch ran");
     pool_kill();
 
     assert_shell_contains(0, "still paused", "weir start");

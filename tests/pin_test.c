@@ -40,6 +40,7 @@ TEST(pin_gives_a_command_its_cpus_and_names_them)
     assert_shell(0, "7\n", "OMP_NUM_THREADS=7 weir run --pin printenv OMP_NUM_THREADS");
     assert_shell(0, "\n", "WEIR_CPUS=3 weir run sh -c '" SAY_CPUS "'");
     assert_shell(0, "", "test $(weir run nproc) = $(nproc)");
+    assert_shell_contains(2, "--pin takes no value", "weir submit --pin 0,1 -- true");
     assert_shell_contains(125, "cannot need cpu=0.5", "weir run --pin --needs cpu=0.5 true");
 }
 

@@ -97,9 +97,18 @@ static int for_each_id_or_all(int argc, char **argv, int (*act)(weir_pool *pool,
     return for_each_id(pool, argc, argv, act);
 }
 
+// An empty "$id" must not do this in silence.
+static int pause_all(weir_pool *pool)
+{
+    int error = weir_pause_all(pool);
+    if (!error)
+        cli_warn("the whole pool is paused, until `weir resume`");
+    return error;
+}
+
 int command_pause(int argc, char **argv)
 {
-    return for_each_id_or_all(argc, argv, weir_pause, weir_pause_all);
+    return for_each_id_or_all(argc, argv, weir_pause, pause_all);
 }
 
 int command_resume(int argc, char **argv)

@@ -33,7 +33,7 @@ extern const char autoscale_help[];
       "\"$(weir submit -- sleep 1)\"")                                                             \
     X(cancel, "ID...", "cancel tasks, queued or running", "\"$id\"")                               \
     X(pause, "[ID...]", "freeze running tasks; with no id, the whole pool", "\"$id\"")             \
-    X(resume, "[ID...]", "let them go on; with no id, the pool and every task", "\"$id\"")         \
+    X(resume, "[ID...]", "let paused tasks go on; with no id, the pool and all", "\"$id\"")        \
     X(logs, "ID", "print what a submitted task has printed", "\"$id\"")                            \
     X(why, "ID", "say what a task is doing, or why it waits", "\"$id\"")                           \
     X(priority, "ID N", "change a waiting task's priority", "\"$id\" 10")                          \

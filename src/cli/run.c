@@ -36,13 +36,22 @@ static void catch_signals(void)
     sigprocmask(SIG_BLOCK, &caught, NULL);
 }
 
-// A signal that is meant to end a member cancels it if it has not started, or is paused.
+// Returns whether it can now act on a signal.
+static bool resume(weir_task member)
+{
+    if (!cli_task_info(pool, member).paused || weir_resume(pool, member) == 0)
+        return true;
+
+    cli_warn("cancelling the command, since the pool is paused");
+    return false;
+}
+
+// A signal that is meant to end a member cancels it if it has not started.
 static void signal_all(int signal)
 {
     for (int rank = 0; rank < member_count; rank++) {
         int error = weir_signal(pool, members[rank], signal);
-        if (signal == received &&
-            (error == WEIR_EAGAIN || cli_task_info(pool, members[rank]).paused))
+        if (signal == received && (error == WEIR_EAGAIN || !resume(members[rank])))
             weir_cancel(pool, members[rank]);
     }
 }

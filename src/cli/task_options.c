@@ -171,6 +171,8 @@ struct task *task_read(int argc, char **argv, bool is_for_map)
 
     // With the arguments in the task, the pool can keep like commands in one queue.
     cli_expect(argc, 1, INT_MAX);
+    if (task.queue.pin && !argv[optind][strspn(argv[optind], "0123456789,-")])
+        cli_usage_error("--pin takes no value; Weir chooses the CPUs, as many as --needs cpu=N");
     task.program[0] = argv[optind];
     task.options.arguments = (const char *const *)&argv[optind + 1];
     return &task;

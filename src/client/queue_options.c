@@ -59,6 +59,20 @@ static const char *contradiction(const weir_queue_options *options)
     return NULL;
 }
 
+static int check(const weir_queue_options *options)
+{
+    const char *problem = contradiction(options);
+    if (problem)
+        return error_set(WEIR_EINVAL, "%s", problem);
+    if (memcmp(options->reserved, (char[sizeof options->reserved]){0}, sizeof options->reserved) !=
+        0)
+        return options_error_unknown("weir_queue_options");
+    if (options->retries > RETRIES_MAX)
+        return error_set(WEIR_ELIMIT, "%d retries are over the limit of %d", options->retries,
+                         RETRIES_MAX);
+    return 0;
+}
+
 // The function or command, and its needs unless they are the default: "render[cpu=2]".
 static void name_class(const weir_queue_options *options, const struct resource_list *needs,
                        char name[CLASS_NAME_SIZE])
@@ -78,18 +92,8 @@ static void name_class(const weir_queue_options *options, const struct resource_
 
 static int fill_request(const weir_queue_options *options, struct request *request)
 {
-    const char *problem = contradiction(options);
-    if (problem)
-        return error_set(WEIR_EINVAL, "%s", problem);
-    if (memcmp(options->reserved, (char[sizeof options->reserved]){0}, sizeof options->reserved) !=
-        0)
-        return options_error_unknown("weir_queue_options");
-    if (options->retries > RETRIES_MAX)
-        return error_set(WEIR_ELIMIT, "%d retries are over the limit of %d", options->retries,
-                         RETRIES_MAX);
-
     struct resource_list needs;
-    int error = resources_parse_needs(options->needs, &needs);
+    int error = check(options) ?: resources_parse_needs(options->needs, &needs);
     if (error)
         return error;
 

@@ -45,8 +45,9 @@ static int find_own(char folder[PATH_MAX])
 {
     struct statfs system;
     if (statfs(ROOT, &system) < 0 || system.f_type != CGROUP2_SUPER_MAGIC)
-        return error_set(WEIR_ENOENT, "this host has no cgroup v2 at " ROOT
-                                      "; boot it with systemd.unified_cgroup_hierarchy=1");
+        return error_set(WEIR_ENOENT,
+                         "this host has no cgroup v2 at " ROOT
+                         "; its administrator can boot it with systemd.unified_cgroup_hierarchy=1");
 
     char text[2 * PATH_MAX] = "\n";
     file_read_text("/proc/self/cgroup", text + 1, sizeof text - 1);

@@ -117,9 +117,11 @@ def test_a_pinned_task_has_its_cpus_to_itself():
         return os.sched_getaffinity(0), os.environ.get("WEIR_CPUS")
 
     with weir.Executor(1) as executor:
+        assert executor.submit(where).result() == (os.sched_getaffinity(0), None)
         (cpu,), named = executor.options(pin=True).submit(where).result()
         assert named == str(cpu)
-        assert executor.submit(where).result() == (os.sched_getaffinity(0), None)
+        with pytest.raises(ValueError, match="True or False"):
+            executor.options(pin=2)
 
 
 def test_the_reports_show_the_functions_name(shared_pool):

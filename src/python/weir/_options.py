@@ -46,6 +46,8 @@ class Options:
             raise ValueError("cap must be greater than 0")
         if self.retries < 0 or self.restarts < 0:
             raise ValueError("retries and restarts must be 0 or more")
+        if not isinstance(self.pin, bool):
+            raise ValueError("pin is True or False; the number of CPUs goes in needs")
 
     def changed(self, changes: Mapping[str, Any]) -> Options:
         known = [field.name for field in dataclasses.fields(self)]

@@ -7,7 +7,18 @@
 #include "scheduler/state/channels.h"
 #include "scheduler/state/classes.h"
 #include "scheduler/state/groups.h"
+#include "scheduler/state/leases.h"
+#include "scheduler/state/pauses.h"
 #include "scheduler/state/totals.h"
+#include "scheduler/state/workers.h"
+
+static bool is_held_by_paused_task(int resource)
+{
+    FOR_EACH_WORKER(worker)
+        if (pauses_at(worker)->task && channels_key(leases_channel(worker))->needs.of[resource] > 0)
+            return true;
+    return false;
+}
 
 static bool has_remote_actor(channel_id channel)
 {
@@ -92,7 +103,9 @@ static void describe_shortage(const char *who, const struct obstacle *obstacle, 
         snprintf(text + length, size - length, "%s of %s is free%s",
                  resources_figure(name, obstacle->free).text,
                  resources_figure(name, obstacle->total).text,
-                 obstacle->free >= obstacle->need ? ", but not in pieces that fit" : "");
+                 obstacle->free >= obstacle->need             ? ", but not in pieces that fit"
+                 : is_held_by_paused_task(obstacle->resource) ? "; paused tasks hold some"
+                                                              : "");
 }
 
 static void describe_bundle(const struct channel_key *key, char *text, size_t size)

@@ -1,8 +1,11 @@
 #include "scheduler/alloc/pausing.h"
 
 #include <inttypes.h>
+#include <signal.h>
 
+#include "base/process.h"
 #include "scheduler/alloc/leasing.h"
+#include "scheduler/state/counters.h"
 #include "scheduler/state/leases.h"
 #include "scheduler/state/pauses.h"
 #include "scheduler/state/phase.h"
@@ -33,6 +36,18 @@ static bool is_to_be_frozen(worker_id worker)
     return (is_held_by_pool(worker) || named) && !workers_is_ending(worker);
 }
 
+// Thawing by SIGCONT would also undo the Ctrl-Z of `weir run`, so the worker sends that again.
+static void thaw(worker_id worker)
+{
+    weir_task id =
+        pauses_is_frozen(worker) && !workers_is_ending(worker) ? workers_task(worker) : 0;
+    if (id && worker_slot_was_stopped(workers_slot(worker), id)) {
+        worker_slot_leave_signal(workers_slot(worker), id, SIGSTOP, counters_next_serial());
+        process_signal(workers_at(worker)->pidfd, SIGURG);
+    }
+    pauses_thaw(worker);
+}
+
 void pausing_update(void)
 {
     if (!any_may_be_frozen && !segment->control->pauses.is_on)
@@ -40,7 +55,7 @@ void pausing_update(void)
 
     any_may_be_frozen = false;
     FOR_EACH_WORKER(worker) {
-        (is_to_be_frozen(worker) ? pauses_freeze : pauses_thaw)(worker);
+        (is_to_be_frozen(worker) ? pauses_freeze : thaw)(worker);
         any_may_be_frozen |= pauses_is_frozen(worker);
     }
 }

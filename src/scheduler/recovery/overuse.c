@@ -32,7 +32,7 @@ static void check(worker_id worker)
         return;
 
     char message[MESSAGE_SIZE];
-    snprintf(message, sizeof message, "out of memory: it had asked for %s, and used %s",
+    snprintf(message, sizeof message, "out of memory: it had asked for %s, and used %s or more",
              units_size(asked_size).text, units_size(size).text);
     if (id == workers_task(worker))
         samples_add_peak(workers_slot(worker), size);
