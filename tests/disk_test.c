@@ -221,9 +221,9 @@ TEST(a_read_only_disk_holds_the_queue_back_until_it_can_be_written)
         "a\nfine\nb\n",
         "exec 2>&1; weir start --cap c=0; weir submit echo a; weir wait 1; weir submit --class c "
         "echo b;"
-        "weir stop --keep 2> errors; mount -o remount,ro state; weir start --cap c=none;"
+        "weir stop --keep 2> errors; mount -o remount,bind,ro state; weir start --cap c=none;"
         "weir submit true; weir why 2; weir logs 1; weir run echo fine;"
-        "mount -o remount,rw state; weir wait 2; weir logs 2");
+        "mount -o remount,bind,rw state; weir wait 2; weir logs 2");
 }
 
 // A limit on the size of the writer's files stands in for the disk.
