@@ -107,12 +107,12 @@ TEST(cluster_uses_tls_passwords_and_a_second_url)
 TEST(cluster_node_with_another_key_gets_nothing_and_is_counted)
 {
     broker_start("");
-    node_start("a", "--resources cpu=1");
+
+    // "x" warns of what it hears while it joins, and "a" cannot answer it.
+    node_start("a", "--resources cpu=1 --set heartbeat=10ms");
     assert_shell_contains(
         0, "is it the same key?",
-        "weir keygen other; " JOIN
-        "--pool x --node x --key other --resources cpu=0 --set heartbeat=10ms && cat run/*-x/log",
-        broker_port);
+        "weir keygen other; " JOIN "--pool x --node x --key other --resources cpu=0", broker_port);
     assert_shell(
         125,
         "weir: infeasible: it needs cpu=1, and this node has none; there is no other node; it "
