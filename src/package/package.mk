@@ -66,11 +66,11 @@ APT_ARM64 := apt-get -qq -oAPT::Architecture=arm64 -oAPT::Architectures=arm64 \
 $(SYSROOT)/usr:
 	mkdir -p $(SYSROOT)/lists/partial
 	cd $(SYSROOT) && $(APT_ARM64) update && \
-	    $(APT_ARM64) download liburing2 liburing-dev libjemalloc2 libjemalloc-dev
+	    $(APT_ARM64) download liburing2 liburing-dev libjemalloc2 libjemalloc-dev libhwloc-dev
 	for package in $(SYSROOT)/*.deb; do dpkg-deb -x $$package $(SYSROOT); done
 
 aarch64: $(SYSROOT)/usr
 	$(MAKE) --no-print-directory BUILD=$(BUILD)/aarch64 CC=aarch64-linux-gnu-gcc \
-	    CPPFLAGS='-isystem $(SYSROOT)/usr/include' \
+	    CPPFLAGS='-isystem $(SYSROOT)/usr/include -isystem $(SYSROOT)/usr/include/aarch64-linux-gnu' \
 	    LDFLAGS='-L$(SYSROOT)/usr/lib/aarch64-linux-gnu -Wl,--allow-shlib-undefined,-rpath-link,$(SYSROOT)/usr/lib/aarch64-linux-gnu' \
 	    $(BUILD)/aarch64/lib/weir/weir-worker
