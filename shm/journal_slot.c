@@ -84,10 +84,11 @@ void journal_slot_wait(const struct segment *segment, uint64_t ticket, int64_t t
         eventcount_wait(answers, announcement, timeout_ns);
 }
 
-void journal_slot_read_error(const struct segment *segment, char error[MESSAGE_SIZE])
+int journal_slot_read_error(const struct segment *segment, char error[MESSAGE_SIZE])
 {
     memcpy(error, segment->shared->journal_slot.error, MESSAGE_SIZE - 1);
     error[MESSAGE_SIZE - 1] = '\0';
+    return atomic_load(&segment->shared->journal_slot.error_code);
 }
 
 // A node that fails to join ends at once, and must not have spent an attempt of any task by then.
@@ -170,16 +171,17 @@ void journal_slot_set_saved(const struct segment *segment, weir_task id, union t
     mark_clean(segment, id);
 }
 
-static void set_error(struct journal_slot *slot)
+static void set_error(struct journal_slot *slot, int error)
 {
+    atomic_store(&slot->error_code, error);
     if (strncmp(slot->error, error_detail(), sizeof slot->error) != 0)
         text_copy(slot->error, sizeof slot->error, error_detail());
 }
 
-void journal_slot_refuse(const struct segment *segment, weir_task id)
+void journal_slot_refuse(const struct segment *segment, weir_task id, int error)
 {
     struct journal_slot *slot = &segment->shared->journal_slot;
-    set_error(slot);
+    set_error(slot, error);
     atomic_fetch_add(&slot->refusals, 1);
     atomic_store(&task_annex(segment, id)->entry.saved, JOURNAL_REFUSED);
     journal_slot_repeat_answer(segment, id);
@@ -187,7 +189,7 @@ void journal_slot_refuse(const struct segment *segment, weir_task id)
 
 void journal_slot_fail_lookup(const struct segment *segment, client_id client, int error)
 {
-    set_error(&segment->shared->journal_slot);
+    set_error(&segment->shared->journal_slot, error);
     atomic_store(&segment->shared->journal_slot.lookups[client].error, error);
 }
 
@@ -195,7 +197,7 @@ void journal_slot_set_failing(const struct segment *segment, bool is_failing)
 {
     struct journal_slot *slot = &segment->shared->journal_slot;
     if (is_failing)
-        set_error(slot);
+        set_error(slot, WEIR_ESYSTEM);
     if (atomic_exchange(&slot->is_failing, is_failing) != is_failing)
         doorbell_ring(segment, DOORBELL_SCHEDULER);
 }

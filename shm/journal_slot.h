@@ -58,7 +58,8 @@ bool journal_slot_has_saved(const struct segment *segment, uint64_t ticket);
 // reason.
 void journal_slot_wait(const struct segment *segment, uint64_t ticket, int64_t timeout_ns);
 
-void journal_slot_read_error(const struct segment *segment, char error[MESSAGE_SIZE]);
+// Returns the code that goes with it.
+int journal_slot_read_error(const struct segment *segment, char error[MESSAGE_SIZE]);
 
 // ---- For whoever has claimed a task that has an entry ----
 
@@ -87,7 +88,7 @@ void journal_slot_set_saved(const struct segment *segment, weir_task id, union t
 void journal_slot_repeat_answer(const struct segment *segment, weir_task id);
 
 // With error_detail() as the cause. The first is for a task that has never been saved.
-void journal_slot_refuse(const struct segment *segment, weir_task id);
+void journal_slot_refuse(const struct segment *segment, weir_task id, int error);
 void journal_slot_fail_lookup(const struct segment *segment, client_id client, int error);
 void journal_slot_set_failing(const struct segment *segment, bool is_failing);
 

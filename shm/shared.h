@@ -262,6 +262,7 @@ struct journal_slot {
     atomic_bool is_closed;         // it has saved the pool's end
     atomic_bool has_given_up;      // it cannot do that, or cannot restore the pool
     char error[MESSAGE_SIZE];      // the cause of the latest refusal or failure
+    _Atomic int error_code;        // and its kind
 
     // A number that a client has asked for and that is not in memory; and how the search ended.
     struct lookup {

@@ -204,6 +204,13 @@ TEST(the_journal_forgets_the_oldest_past_its_limits_but_none_that_is_needed)
     assert_shell(0, "5\n", "ls state/*/logs | wc -l");
     assert_shell(1, "weir: cannot depend on task 3, which the journal has forgotten\n",
                  "weir submit --after 3 true");
+
+    // Task 3 is still in memory, so it is the journal's writer that refuses.
+    weir_task task;
+    weir_task_options after = {.size = sizeof after, .after = &(weir_task){3}, .after_count = 1};
+    assert_int_equal(
+        weir_submit_with(queue_open(.function = "echo", .detached = true), "", 0, &after, &task),
+        WEIR_ESTALE);
     pool_stop("");
 
     static char input[300 * KIB];

@@ -55,7 +55,7 @@ static int detach_some(weir_queue *queue, const struct iovec *inputs, size_t cou
 static size_t count_saved(weir_pool *pool, const weir_task *tasks, size_t count, int *error)
 {
     char cause[MESSAGE_SIZE];
-    journal_slot_read_error(&pool->connection.segment, cause);
+    int refusal = journal_slot_read_error(&pool->connection.segment, cause);
 
     size_t saved = 0;
     for (size_t end = count; saved < end;) {
@@ -66,7 +66,7 @@ static size_t count_saved(weir_pool *pool, const weir_task *tasks, size_t count,
         else
             end = middle;
         if (result)
-            *error = result == WEIR_ESTALE ? error_set(WEIR_ESYSTEM, "%s", cause) : result;
+            *error = result == WEIR_ESTALE ? error_set(refusal, "%s", cause) : result;
     }
     return saved;
 }

@@ -72,34 +72,37 @@ static bool is_accepted(const struct changes *changes, size_t count, weir_task n
            rows_has_task(number) || database_has_failed();
 }
 
-static bool has_its_dependencies(const struct changes *changes, size_t count, weir_task id)
+static int check_dependencies(const struct changes *changes, size_t count, weir_task id)
 {
     uint32_t size = task_at(segment, id)->preamble_size;
     const unsigned char *preamble = size ? task_input(segment, id, size, 0) : NULL;
     for (size_t i = 0; preamble && i < preamble_dependency_count(preamble, size); i++) {
         weir_task needed = task_public_id(segment, preamble_dependency(preamble, i));
-        if (!is_accepted(changes, count, needed)) {
-            error_describe("cannot depend on task %" PRIu64 ", which the journal has forgotten",
-                           needed);
-            return false;
-        }
+        if (!is_accepted(changes, count, needed))
+            return error_set(WEIR_ESTALE,
+                             "cannot depend on task %" PRIu64 ", which the journal has forgotten",
+                             needed);
     }
-    return true;
+    return 0;
 }
 
 // A batch is accepted up to some task and refused from there on, for the cause of that first
 // refusal.
-static bool has_its_predecessor(const struct changes *changes, size_t count, weir_task id)
+static int check_predecessor(const struct changes *changes, size_t count, weir_task id)
 {
     weir_task followed = task_annex(segment, id)->entry.follows;
     if (segment->shared->journal_slot.refusals == 0 || !followed ||
         is_accepted(changes, count, followed))
-        return true;
+        return 0;
 
     char cause[MESSAGE_SIZE];
-    journal_slot_read_error(segment, cause);
-    error_describe("%s", cause);
-    return false;
+    int refusal = journal_slot_read_error(segment, cause);
+    return error_set(refusal, "%s", cause);
+}
+
+static int check_new_task(const struct changes *changes, size_t count, weir_task id)
+{
+    return check_predecessor(changes, count, id) ?: check_dependencies(changes, count, id);
 }
 
 // All of them, or those that need a task which the journal does not have.
@@ -107,9 +110,11 @@ static void refuse_new_tasks(struct changes *changes, bool refuses_all)
 {
     size_t kept = 0;
     FOR_EACH_CHANGE(change, changes) {
-        if (change->is_new && (refuses_all || !has_its_predecessor(changes, kept, change->id) ||
-                               !has_its_dependencies(changes, kept, change->id)))
-            journal_slot_refuse(segment, change->id);
+        int error = 0;
+        if (change->is_new)
+            error = refuses_all ? WEIR_ESYSTEM : check_new_task(changes, kept, change->id);
+        if (error)
+            journal_slot_refuse(segment, change->id, error);
         else
             changes->at[kept++] = *change;
     }

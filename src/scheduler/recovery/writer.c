@@ -68,7 +68,7 @@ static void refuse_if_unsaved(weir_task id, client_id client)
     (void)client;
     const struct journal_entry *task = task_journal_entry(segment, id);
     if (task && task->saved == 0)
-        journal_slot_refuse(segment, id);
+        journal_slot_refuse(segment, id, WEIR_ESYSTEM);
 }
 
 static bool has_calls(void)
