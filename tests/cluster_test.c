@@ -75,6 +75,16 @@ TEST(cluster_pool_that_joins_nothing_has_no_gateway_and_no_port)
                  (pid_t)report_number("status.keeper_pid"));
 }
 
+TEST(cluster_refuses_a_name_in_use_however_long_it_took_to_connect)
+{
+    pid_t broker = broker_start("");
+    node_start("a", "");
+    assert_shell_contains(1, "the node name \"a\" is in use",
+                          "kill -STOP %d; (sleep 0.5; kill -CONT %d) & " JOIN
+                          "--pool x --key key --node a",
+                          broker, broker, broker_port);
+}
+
 TEST(cluster_uses_tls_passwords_and_a_second_url)
 {
     assert_shell_status(

@@ -20,9 +20,14 @@ static bool was_rung = true;
 static int jobs_done; // an eventfd
 static struct list jobs = {&jobs, &jobs};
 
-int loop_open(void)
+void loop_read_clock(void)
 {
     now_ns = clock_now_ns();
+}
+
+int loop_open(void)
+{
+    loop_read_clock();
     doorbell_listen(segment, DOORBELL_GATEWAY);
     watches = epoll_create1(EPOLL_CLOEXEC);
     jobs_done = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -41,7 +46,7 @@ void loop_sleep(struct pollfd *broker)
     struct timespec timeout = clock_timespec(MAX(MIN(wake_ns - clock_now_ns(), SECOND_NS), 0));
     ppoll(events, COUNT_OF(events), &timeout, NULL);
 
-    now_ns = clock_now_ns();
+    loop_read_clock();
     gateway_slot()->pulse_ns = now_ns;
     wake_ns = NEVER_NS;
     was_rung = events[DOORBELL].revents != 0;

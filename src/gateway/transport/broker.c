@@ -173,6 +173,7 @@ int broker_open(const char *own_subject, const char *common_subject, bool keeps_
     natsStatus status = natsOptions_Create(&options) ?: set_options();
     if (!status && !keeps_trying)
         status = dial();
+    loop_read_clock();
 
     // The URL may hold a password.
     const char *host = strrchr(membership->join, '@');
