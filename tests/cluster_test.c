@@ -240,6 +240,7 @@ TEST(cluster_broker_restart_in_mid_stream_loses_nothing)
         assert_string_equal(run_for_node(queue_open(.function = "where", .strategy = "hybrid")),
                             "a");
         broker = broker_start("");
+        EVENTUALLY(json_is_true(report("status.cluster.connected")));
     }
 
     for (size_t i = 0; i < COUNT_OF(tasks); i++)
